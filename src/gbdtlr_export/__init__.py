@@ -1,0 +1,63 @@
+"""Train GBDT+LR models and serve them exactly, through Numba or ONNX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gbdtlr_export.artifact import load, save
+    from gbdtlr_export.conversion import convert, verify
+    from gbdtlr_export.errors import GbdtlrError
+    from gbdtlr_export.insight import diff, evaluate, explain
+    from gbdtlr_export.model import Model
+    from gbdtlr_export.onnx_export import onnx_feed, to_onnx
+    from gbdtlr_export.parity import ParityReport
+    from gbdtlr_export.scoring import Scorer
+    from gbdtlr_export.training import GBDTLRClassifier, refit
+
+__all__ = [
+    "GBDTLRClassifier",
+    "GbdtlrError",
+    "Model",
+    "ParityReport",
+    "Scorer",
+    "convert",
+    "diff",
+    "evaluate",
+    "explain",
+    "load",
+    "onnx_feed",
+    "refit",
+    "save",
+    "to_onnx",
+    "verify",
+]
+
+# Names load on first use, so that a serving process never imports a training library.
+_HOMES = {
+    "GBDTLRClassifier": "training",
+    "GbdtlrError": "errors",
+    "Model": "model",
+    "ParityReport": "parity",
+    "Scorer": "scoring",
+    "convert": "conversion",
+    "diff": "insight",
+    "evaluate": "insight",
+    "explain": "insight",
+    "load": "artifact",
+    "onnx_feed": "onnx_export",
+    "refit": "training",
+    "save": "artifact",
+    "to_onnx": "onnx_export",
+    "verify": "conversion",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,28 @@
+"""The one representation that importers write and back ends read. NumPy only."""
+
+from gbdtlr_export.model.builder import ForestBuilder, Tree
+from gbdtlr_export.model.features import Feature
+from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.model import Label, Link, Model
+from gbdtlr_export.model.recoding import Recoding, recode
+from gbdtlr_export.model.regression import NumericTerm, Regression
+from gbdtlr_export.model.schema import MISSING, UNSEEN, Column, Kind, Schema
+
+__all__ = [
+    "MISSING",
+    "UNSEEN",
+    "Column",
+    "Feature",
+    "Forest",
+    "ForestBuilder",
+    "Kind",
+    "Label",
+    "Link",
+    "Model",
+    "NumericTerm",
+    "Recoding",
+    "Regression",
+    "Schema",
+    "Tree",
+    "recode",
+]

@@ -1,0 +1,111 @@
+"""Features: a column, and the rule by which splits and weights read it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, freeze
+from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.schema import Schema
+
+Rule = Literal["number", "vocabulary", "intervals"]
+
+
+def _no_intervals() -> Array:
+    return np.empty((0, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Feature:
+    """A reading of one column. Make one with `number`, `of_vocabulary` or `of_intervals`.
+
+    A categorical feature sorts values into `size` categories and two more slots: `size` for an
+    unseen value and `size + 1` for a missing one.
+
+    Attributes
+    ----------
+    rule
+        "number" compares a numeric column with thresholds. "vocabulary" takes the categories of a
+        string or integer column. "intervals" finds categories in a numeric column, which expresses
+        truncation to a code, rounding to float32 and exact matching alike.
+    intervals : (size, 2)
+        Each category's lowest and highest value, ascending and disjoint.
+    missing : (any, 2)
+        Closed intervals whose values count as missing, as NaN always does.
+    """
+
+    column: int
+    rule: Rule
+    size: int = 0
+    intervals: Array = field(default_factory=_no_intervals)
+    missing: Array = field(default_factory=_no_intervals)
+
+    def __post_init__(self) -> None:
+        require(self.rule in get_args(Rule), f"{self.rule!r} is not a feature's rule")
+        require_within_limit("categories in one column", self.size)
+        for name in ("intervals", "missing"):
+            freeze(self, name, np.float64)
+            spans = getattr(self, name)
+            require(spans.ndim == 2 and spans.shape[1] == 2, "an interval does not have two ends")
+            if len(spans):
+                ordered = (spans[:, 0] <= spans[:, 1]).all() and (
+                    spans[1:, 0] > spans[:-1, 1]
+                ).all()
+                require(ordered, "a feature's intervals are not ascending and disjoint")
+        expected = self.size if self.rule == "intervals" else 0
+        require(len(self.intervals) == expected, "a feature does not have an interval per category")
+        require(self.is_categorical or self.size == 0, "a number has categories")
+
+    @classmethod
+    def number(cls, column: int, missing: Any = ()) -> "Feature":
+        return cls(column, "number", missing=np.reshape(missing, (-1, 2)))
+
+    @classmethod
+    def of_vocabulary(cls, column: int, size: int) -> "Feature":
+        return cls(column, "vocabulary", size)
+
+    @classmethod
+    def of_intervals(cls, column: int, intervals: Any, missing: Any = ()) -> "Feature":
+        spans = np.reshape(intervals, (-1, 2))
+        return cls(column, "intervals", len(spans), spans, np.reshape(missing, (-1, 2)))
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.rule != "number"
+
+    def is_missing(self, values: Array) -> Array:
+        """Which of a column's encoded float64 values this feature takes as missing."""
+        missing: Array = np.isnan(values)
+        for low, high in self.missing:
+            missing |= (values >= low) & (values <= high)
+        return missing
+
+    def slots(self, values: Array) -> Array:
+        """The slot of each of a column's encoded float64 values."""
+        if self.rule == "vocabulary":
+            found = np.where(values >= 0, values, self.size).astype(np.int64)
+        else:
+            found = np.searchsorted(self.intervals[:, 1], values)
+            lows = np.append(self.intervals[:, 0], np.nan)
+            found = np.where(values >= lows[found], found, self.size)
+        return np.where(self.is_missing(values), self.size + 1, found)
+
+    def typical_values(self) -> Array:
+        """An encoded value for each category: the whole number in its interval, if there is one."""
+        if self.rule == "vocabulary":
+            return np.arange(self.size, dtype=np.float64)
+        low, high = self.intervals.T
+        return np.where(np.ceil(low) <= high, np.ceil(low) + 0.0, low)
+
+    def check_against(self, schema: Schema) -> None:
+        require(
+            0 <= self.column < len(schema.columns), "a feature reads a column that is not there"
+        )
+        column = schema.columns[self.column]
+        if self.rule == "vocabulary":
+            fits = column.kind != "numeric" and self.size == len(column.vocabulary)
+            fits = fits and len(self.missing) == 0
+        else:
+            fits = column.kind == "numeric"
+        require(fits, f"a feature's rule does not suit column {column.name!r}")

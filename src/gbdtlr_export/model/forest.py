@@ -1,0 +1,176 @@
+"""The trees, as flat arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, are_offsets, freeze, owners_of
+from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.features import Feature
+
+ROUTING_ARRAYS = {
+    "split_offsets": "<i8",
+    "feature": "<i4",
+    "threshold": "<f8",
+    "missing_left": "bool",
+    "unseen_left": "bool",
+    "member_offsets": "<i8",
+    "members": "<i4",
+    "left": "<i4",
+    "right": "<i4",
+    "leaf_ids": "<i4",
+}
+STATISTIC_ARRAYS = {"gains": "<f8", "leaf_counts": "<f8"}
+
+
+class Spans(NamedTuple):
+    """For each split: leaves `first:middle` lie to its left, and `middle:end` to its right."""
+
+    first: Array
+    middle: Array
+    end: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Binary trees, numbered through the whole forest: splits in pre-order, leaves left to right.
+
+    A missing value goes left if `missing_left`. Otherwise a number goes left if it is at most
+    `threshold`, a category if it is among the split's members, an unseen one if `unseen_left`.
+
+    Attributes
+    ----------
+    split_offsets : (trees + 1,)
+        Tree `t` has the splits `split_offsets[t]:split_offsets[t + 1]`, and one leaf more.
+    feature, threshold, missing_left, unseen_left : (splits,)
+    member_offsets : (splits + 1,)
+        Split `s` has the ascending categories `members[member_offsets[s]:member_offsets[s + 1]]`.
+    left, right : (splits,)
+        A child: a split, or `~leaf` if negative.
+    leaf_ids : (leaves,)
+        What the source library calls each leaf.
+    gains : (splits,)
+    leaf_counts : (leaves,)
+        The source's statistics, or zeros. They affect no score.
+    """
+
+    features: tuple[Feature, ...]
+    split_offsets: Array
+    feature: Array
+    threshold: Array
+    missing_left: Array
+    unseen_left: Array
+    member_offsets: Array
+    members: Array
+    left: Array
+    right: Array
+    leaf_ids: Array
+    gains: Array
+    leaf_counts: Array
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(self.features))
+        for name, dtype in (ROUTING_ARRAYS | STATISTIC_ARRAYS).items():
+            freeze(self, name, dtype)
+            require(getattr(self, name).ndim == 1, f"{name} is not a flat array")
+        require_within_limit("features", len(self.features))
+        require_within_limit("trees", self.tree_count)
+        require_within_limit("splits", self.split_count)
+        self._check_lengths()
+        self._check_tests()
+        self._check_shape()
+
+    @property
+    def tree_count(self) -> int:
+        return len(self.split_offsets) - 1
+
+    @property
+    def split_count(self) -> int:
+        return len(self.feature)
+
+    @property
+    def leaf_count(self) -> int:
+        return self.split_count + self.tree_count
+
+    @cached_property
+    def leaf_offsets(self) -> Array:
+        """Tree `t` has the leaves `leaf_offsets[t]:leaf_offsets[t + 1]`."""
+        return self.split_offsets + np.arange(self.tree_count + 1)
+
+    @cached_property
+    def roots(self) -> Array:
+        """Each tree's top node, written like a child."""
+        has_splits = np.diff(self.split_offsets) > 0
+        return np.where(has_splits, self.split_offsets[:-1], ~self.leaf_offsets[:-1])
+
+    @cached_property
+    def spans(self) -> Spans:
+        first = _outermost_leaves(self.left)
+        middle = np.where(self.right < 0, ~self.right, first[np.maximum(self.right, 0)])
+        return Spans(first, middle, _outermost_leaves(self.right) + 1)
+
+    def members_of(self, split: int) -> Array:
+        return self.members[self.member_offsets[split] : self.member_offsets[split + 1]]
+
+    def goes_left(self, split: int, values: Array) -> Array:
+        """Which of these encoded float64 values of the split's column go left."""
+        feature = self.features[self.feature[split]]
+        if feature.is_categorical:
+            slots = feature.slots(values)
+            left = np.isin(slots, self.members_of(split))
+            left[slots == feature.size] = self.unseen_left[split]
+        else:
+            left = values <= self.threshold[split]
+        return np.where(feature.is_missing(values), self.missing_left[split], left)
+
+    def _check_lengths(self) -> None:
+        require(are_offsets(self.split_offsets, self.split_count), "trees do not cover the splits")
+        require(self.tree_count > 0, "it has no trees")
+        for name in ("threshold", "missing_left", "unseen_left", "left", "right", "gains"):
+            require(len(getattr(self, name)) == self.split_count, f"{name} is not one per split")
+        for name in ("leaf_ids", "leaf_counts"):
+            require(len(getattr(self, name)) == self.leaf_count, f"{name} is not one per leaf")
+        require(len(self.member_offsets) == self.split_count + 1, "sets are not one per split")
+        require(
+            are_offsets(self.member_offsets, len(self.members)), "sets do not cover the members"
+        )
+
+    def _check_tests(self) -> None:
+        in_range = (self.feature >= 0) & (self.feature < len(self.features))
+        require(in_range.all(), "a split reads a feature that is not there")
+        require(not np.isnan(self.threshold).any(), "a threshold is NaN")
+        owners = owners_of(self.member_offsets)
+        sizes = np.array([feature.size for feature in self.features], dtype=np.int64)
+        known = (self.members >= 0) & (self.members < sizes[self.feature[owners]])
+        require(known.all(), "a set holds a category that is not there")
+        ascending = (np.diff(self.members) > 0) | (np.diff(owners) > 0)
+        require(ascending.all(), "a set's categories are not ascending")
+
+    def _check_shape(self) -> None:
+        splits = np.arange(self.split_count)
+        for child in (self.left, self.right):
+            onward = ((child > splits) & (child < self.split_count)) | (child < 0)
+            require(onward.all(), "a child is out of range or closes a cycle")
+        # Children that tile their parent's leaves, under roots that span their tree's, leave no
+        # room for a node that is shared, unreached or out of order.
+        first, middle, end = self.spans
+        left_end = np.where(self.left < 0, ~self.left.astype(np.int64) + 1, end[self.left.clip(0)])
+        grown = np.flatnonzero(self.roots >= 0)
+        require(
+            (left_end == middle).all()
+            and ((self.left < 0) | (self.left == splits + 1)).all()
+            and ((self.right < 0) | (self.right == splits + middle - first)).all()
+            and (first[self.roots[grown]] == self.leaf_offsets[grown]).all()
+            and (end[self.roots[grown]] == self.leaf_offsets[grown + 1]).all(),
+            "its nodes do not form trees in pre-order",
+        )
+
+
+def _outermost_leaves(child: Array) -> Array:
+    """The leaf that each split reaches by always taking this child."""
+    reached = child.astype(np.int64)
+    while len(pending := np.flatnonzero(reached >= 0)):
+        reached[pending] = reached[reached[pending]]  # doubles the distance covered
+    return ~reached

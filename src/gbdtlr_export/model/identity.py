@@ -1,0 +1,61 @@
+"""A model's canonical form: the bytes behind its id, and the core of its saved file.
+
+Saved models carry their ids, so this form must never change for a model that it can express.
+"""
+
+import hashlib
+import json
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.forest import ROUTING_ARRAYS
+
+if TYPE_CHECKING:
+    from gbdtlr_export.model.model import Model
+
+
+def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
+    """All that decides a prediction: a JSON header without floats, and little-endian arrays.
+
+    Float class labels are the one exception; JSON writes them in their shortest exact form.
+    """
+    columns, regression = model.schema.columns, model.regression
+    features = model.forest.features + regression.category_terms
+    texts = [text.encode() for c in columns if c.kind == "string" for text in c.vocabulary]
+    ids = [value for c in columns if c.kind == "integer" for value in c.vocabulary]
+    header = {
+        "columns": [[c.name, c.kind, len(c.vocabulary)] for c in columns],
+        "named": bool(model.schema.named),
+        "absent_is_missing": bool(model.schema.absent_is_missing),
+        "features": [[int(f.column), f.rule, int(f.size), len(f.missing)] for f in features],
+        "category_terms": len(regression.category_terms),
+        "numeric_terms": [int(term.column) for term in regression.numeric_terms],
+        "link": model.link,
+        "classes": None if model.classes is None else list(model.classes),
+        "extra_trees": int(model.extra_trees),
+    }
+    no_intervals = np.empty((0, 2))
+    ranges = [(term.low, term.high, term.center, term.scale) for term in regression.numeric_terms]
+    arrays = {name: getattr(model.forest, name) for name in ROUTING_ARRAYS} | {
+        "string_bytes": np.frombuffer(b"".join(texts), np.uint8),
+        "string_offsets": offsets_of(list(map(len, texts))).astype("<i8"),
+        "integer_ids": np.array(ids, "<i8"),
+        "intervals": np.vstack([no_intervals, *(f.intervals for f in features)], dtype="<f8"),
+        "missing": np.vstack([no_intervals, *(f.missing for f in features)], dtype="<f8"),
+        "term_ranges": np.array(ranges, "<f8").reshape(-1, 4),
+        "weights": regression.weights,
+        "link_scale": np.array([model.link_scale], "<f8"),
+    }
+    return header, arrays
+
+
+def digest(header: dict[str, Any], arrays: dict[str, Array]) -> str:
+    """SHA-256 of the compact, key-sorted JSON `[header, shapes]`, then of the arrays by name."""
+    shapes = {name: [array.dtype.name, *array.shape] for name, array in arrays.items()}
+    text = json.dumps([header, shapes], sort_keys=True, separators=(",", ":"))
+    hashed = hashlib.sha256(text.encode())
+    for name in sorted(arrays):
+        hashed.update(arrays[name].tobytes())
+    return hashed.hexdigest()

@@ -1,0 +1,94 @@
+"""The model: a schema, a forest, a regression and a link."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from math import isfinite
+from typing import Any, Literal, get_args
+
+from gbdtlr_export.model.checks import require
+from gbdtlr_export.model.features import Feature
+from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.identity import digest, essentials
+from gbdtlr_export.model.regression import Regression
+from gbdtlr_export.model.schema import Schema
+
+Link = Literal["identity", "sigmoid", "softmax", "exp"]
+Label = str | int | float | bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """An immutable, validated model that no longer depends on the library that trained it.
+
+    It predicts `link(link_scale * raw)`, where `raw` is the sum of the regression's weights that
+    apply to a row.
+
+    Attributes
+    ----------
+    classes
+        The class labels, or None for a regression. With two labels and one output, the prediction
+        is the probability of the second.
+    extra_trees
+        How many of the last trees are not the source's but bins of raw columns. They are weighed
+        like any other and left out of leaf indices.
+    metadata
+        JSON data about the model's origin. It affects neither scores nor `id`.
+    parent_id
+        The id of the model that this one was refitted from.
+    """
+
+    schema: Schema
+    forest: Forest
+    regression: Regression
+    link: Link
+    link_scale: float = 1.0
+    classes: tuple[Label, ...] | None = None
+    extra_trees: int = 0
+    metadata: dict[str, Any] = field(default_factory=dict)
+    parent_id: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metadata", json.loads(json.dumps(self.metadata)))
+        require(self.link in get_args(Link), f"{self.link!r} is not a link")
+        require(
+            isfinite(self.link_scale) and self.link_scale > 0, "the link's scale is not positive"
+        )
+        require(self.link != "softmax" or self.outputs > 1, "softmax has only one output")
+        require(0 <= self.extra_trees < self.forest.tree_count, "it has none of its source's trees")
+        weighed = self.regression.term_rows[0] - 1
+        require(weighed == self.forest.leaf_count, "its weights do not match its leaves and terms")
+        numbers = [Feature.number(term.column) for term in self.regression.numeric_terms]
+        for feature in (*self.forest.features, *self.regression.category_terms, *numbers):
+            feature.check_against(self.schema)
+        if self.classes is not None:
+            object.__setattr__(self, "classes", tuple(self.classes))
+            plain = all(type(label) in get_args(Label) for label in self.classes)
+            require(plain, "a class label is not text, a number or a boolean")
+            counts = {len(self.classes), len(set(self.classes))}
+            require(counts == {max(self.outputs, 2)}, "its classes do not match its outputs")
+
+    @cached_property
+    def id(self) -> str:
+        """A SHA-256 of all that decides a prediction: equal models have equal ids anywhere."""
+        return digest(*essentials(self))
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The input columns, in the order that arrays must have."""
+        return self.schema.names
+
+    @property
+    def outputs(self) -> int:
+        return self.regression.outputs
+
+    @property
+    def source_trees(self) -> int:
+        """How many trees came from the training library."""
+        return self.forest.tree_count - self.extra_trees
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model {self.id[:12]}: {len(self.feature_names)} columns, "
+            f"{self.source_trees} trees, {self.link} link>"
+        )

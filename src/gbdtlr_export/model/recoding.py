@@ -1,0 +1,59 @@
+"""Restating trees that were trained on codes in terms of the values behind the codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.features import Feature
+from gbdtlr_export.model.forest import Forest
+
+
+@dataclass(frozen=True)
+class Recoding:
+    """One input of the trees was not a column itself but a number for each of its categories.
+
+    Attributes
+    ----------
+    feature
+        The categorical feature of the real column.
+    shown : (feature.size + 2,)
+        The number that the trees were shown for each slot: the categories, unseen, missing.
+    """
+
+    feature: Feature
+    shown: Array
+
+
+def recode(forest: Forest, sources: Sequence[int | Recoding]) -> Forest:
+    """Make a forest read a schema's columns.
+
+    `sources` says, for each column that the forest reads now, where it came from: the position of
+    a numeric column, or a `Recoding`. Splits of either kind on a recoded input become sets.
+    """
+    features = []
+    sets = [forest.members_of(split) for split in range(forest.split_count)]
+    threshold, unseen_left, missing_left = (
+        array.copy() for array in (forest.threshold, forest.unseen_left, forest.missing_left)
+    )
+    for index, feature in enumerate(forest.features):
+        source = sources[feature.column]
+        if not isinstance(source, Recoding):
+            features.append(replace(feature, column=int(source)))
+            continue
+        features.append(source.feature)
+        shown, slot_of = np.unique(np.asarray(source.shown, np.float64), return_inverse=True)
+        for split in np.flatnonzero(forest.feature == index).tolist():
+            left = forest.goes_left(split, shown)[slot_of]
+            sets[split] = np.flatnonzero(left[:-2])
+            threshold[split], unseen_left[split], missing_left[split] = 0.0, left[-2], left[-1]
+    return replace(
+        forest,
+        features=tuple(features),
+        threshold=threshold,
+        unseen_left=unseen_left,
+        missing_left=missing_left,
+        member_offsets=offsets_of([len(members) for members in sets]),
+        members=np.concatenate(sets or [[]]),
+    )

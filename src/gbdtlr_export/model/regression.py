@@ -1,0 +1,122 @@
+"""The linear stage: what is weighed, and by how much."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, freeze, offsets_of
+from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.features import Feature
+
+
+@dataclass(frozen=True)
+class NumericTerm:
+    """A numeric column in the regression, with one weight for its value and one for "missing"."""
+
+    column: int
+    low: float
+    high: float
+    center: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        finite = all(map(isfinite, (self.low, self.high, self.center, self.scale)))
+        require(finite and self.low <= self.high and self.scale > 0, "a numeric term is malformed")
+
+    def standardize(self, values: Array) -> Array:
+        """What the value's weight is multiplied by; NaN stays NaN."""
+        return (np.clip(values, self.low, self.high) - self.center) / self.scale
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Every weight of a model, in one matrix with a column per output.
+
+    Its rows are the bias, the forest's leaves, each category term's slots (`size + 2`), and each
+    numeric term's pair (value, missing). A score adds what applies to a row in just that order,
+    which is also the order in which tree libraries add, so their sums are met to the bit.
+
+    Attributes
+    ----------
+    gradient_squares
+        Like `weights`: the sums of squared gradients that pace online updates, if any are known.
+    """
+
+    weights: Array
+    category_terms: tuple[Feature, ...] = ()
+    numeric_terms: tuple[NumericTerm, ...] = ()
+    gradient_squares: Array | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "category_terms", tuple(self.category_terms))
+        object.__setattr__(self, "numeric_terms", tuple(self.numeric_terms))
+        require_within_limit("weights", np.size(self.weights))
+        freeze(self, "weights", "<f8")
+        require(self.weights.ndim == 2 and self.weights.size, "its weights are not a matrix")
+        require_within_limit("outputs", self.outputs)
+        require(np.isfinite(self.weights).all(), "a weight is not finite")
+        require(
+            all(term.is_categorical for term in self.category_terms), "a term has no categories"
+        )
+        if self.gradient_squares is not None:
+            freeze(self, "gradient_squares", "<f8")
+            squares = self.gradient_squares
+            require(squares.shape == self.weights.shape, "gradient sums are not one per weight")
+            require((np.isfinite(squares) & (squares >= 0)).all(), "a gradient sum is out of range")
+
+    @classmethod
+    def of_leaves(cls, leaf_weights: Array, bias: Array | float = 0.0) -> "Regression":
+        """A regression on leaves alone, from their (leaves, outputs) weights."""
+        return cls(np.vstack((np.broadcast_to(bias, leaf_weights.shape[1:]), leaf_weights)))
+
+    @property
+    def outputs(self) -> int:
+        return int(self.weights.shape[1])
+
+    @cached_property
+    def term_rows(self) -> Array:
+        """The first row of each category term, then of each numeric term, then the end."""
+        sizes = [term.size + 2 for term in self.category_terms] + [2] * len(self.numeric_terms)
+        return offsets_of(sizes) + (len(self.weights) - sum(sizes))
+
+    @property
+    def bias(self) -> Array:
+        """(outputs,)"""
+        return self.weights[0, :]
+
+    @property
+    def leaf_weights(self) -> Array:
+        """(leaves, outputs)"""
+        return self.weights[1 : self.term_rows[0]]
+
+    @property
+    def category_weights(self) -> list[Array]:
+        """For each category term, (size + 2, outputs)."""
+        rows = self.term_rows
+        return [self.weights[rows[at] : rows[at + 1]] for at in range(len(self.category_terms))]
+
+    @property
+    def numeric_weights(self) -> Array:
+        """(numeric terms, 2, outputs)"""
+        return self.weights[self.term_rows[len(self.category_terms)] :].reshape(-1, 2, self.outputs)
+
+    def design(self, leaves: Array, rows: Array) -> tuple[Array, Array]:
+        """The sparse design matrix of encoded `rows`, which reach the forest's `leaves`.
+
+        Returns two (rows, 1 + trees + terms) arrays: which row of `weights` applies, and the
+        factor that it is multiplied by.
+        """
+        start = 1 + leaves.shape[1]
+        places = np.zeros((len(rows), start + len(self.term_rows) - 1), np.int64)
+        factors = np.ones(places.shape)
+        places[:, 1:start] = 1 + leaves
+        places[:, start:] = self.term_rows[:-1]
+        for at, feature in enumerate(self.category_terms, start):
+            places[:, at] += feature.slots(rows[:, feature.column].astype(np.float64))
+        for at, term in enumerate(self.numeric_terms, start + len(self.category_terms)):
+            values = term.standardize(rows[:, term.column].astype(np.float64))
+            places[:, at] += np.isnan(values)
+            factors[:, at] = np.where(np.isnan(values), 1.0, values)
+        return places, factors

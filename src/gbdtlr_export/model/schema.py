@@ -1,0 +1,92 @@
+"""The columns that a model reads.
+
+Whatever its container, input reaches a model as *encoded rows*: a float matrix with one column per
+schema column. A numeric column holds its values. A string or integer column holds each value's
+position in the vocabulary, or `UNSEEN`. Missing values are `MISSING` (NaN) in both.
+"""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+from typing import Any, Literal, get_args
+
+from gbdtlr_export.model.checks import require, require_within_limit
+
+Kind = Literal["numeric", "string", "integer"]
+
+MISSING = float("nan")
+UNSEEN = -1.0
+
+SMALLEST_ID = -(2**63)
+LARGEST_ID = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Column:
+    """One input: a number, or a category given as a string or as a 64-bit integer id."""
+
+    name: str
+    kind: Kind = "numeric"
+    vocabulary: tuple[Any, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "vocabulary", tuple(self.vocabulary))
+        known = self.vocabulary
+        require(type(self.name) is str, f"the column name {self.name!r} is not text")
+        require(self.kind in get_args(Kind), f"column {self.name!r} is of no known kind")
+        require_within_limit("categories in one column", len(known))
+        types = {"numeric": set(), "string": {str}, "integer": {int}}[self.kind]
+        require(set(map(type, known)) <= types, f"column {self.name!r} has mistyped categories")
+        require(len(set(known)) == len(known), f"column {self.name!r} lists a category twice")
+        if self.kind == "integer" and known:
+            fits = min(known) >= SMALLEST_ID and max(known) <= LARGEST_ID
+            require(fits, f"column {self.name!r} has an id beyond 64 bits")
+
+    @cached_property
+    def stand_in(self) -> str | int:
+        """The value that means "missing" where there is no null, as in an ONNX tensor.
+
+        It is the empty string or the smallest int64, unless that is a category.
+        """
+        known = set(self.vocabulary)
+        if self.kind == "integer":
+            return next(value for value in count(SMALLEST_ID) if value not in known)
+        return next(value for length in count() if (value := "?" * length) not in known)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns, in the order that arrays must have.
+
+    Attributes
+    ----------
+    named
+        False if the source was trained without names, so that these are made up.
+    absent_is_missing
+        Whether an entry left out of a sparse matrix is missing; otherwise it is 0.
+    """
+
+    columns: tuple[Column, ...]
+    named: bool = True
+    absent_is_missing: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "columns", tuple(self.columns))
+        require(self.columns, "it has no columns")
+        require_within_limit("columns", len(self.columns))
+        name, uses = Counter(self.names).most_common(1)[0]
+        require(uses == 1, f"{uses} columns are named {name!r}")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def positions(self, kind: Kind) -> list[int]:
+        """Where the columns of this kind are."""
+        return [at for at, column in enumerate(self.columns) if column.kind == kind]
+
+
+def made_up_names(width: int) -> list[str]:
+    """Names for columns that came without any."""
+    return [f"x{position}" for position in range(width)]
