@@ -1,0 +1,70 @@
+"""The measures of a classifier that both training and evaluation report.
+
+`labels` are positions among the classes. `probabilities` are (n, classes), or, for two classes,
+the second one's as (n,) or (n, 1). A measure that the rows leave undefined is NaN.
+"""
+
+from math import nan
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array
+
+_SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
+
+
+def row_losses(labels: Array, probabilities: Array) -> Array:
+    """(n,): each row's log loss, which stays finite when a model is certain and wrong."""
+    table = _as_table(probabilities)
+    if table.shape[1] == 1:
+        given = np.where(labels, table[:, 0], 1 - table[:, 0])
+    else:
+        given = table[np.arange(len(table)), np.asarray(labels, np.intp)]
+    losses: Array = -np.log(np.maximum(given, _SMALLEST_PROBABILITY))
+    return losses
+
+
+def log_loss(labels: Array, probabilities: Array, weights: Array | None = None) -> float:
+    """The mean of `row_losses`."""
+    losses = row_losses(labels, probabilities)
+    if weights is None:
+        return ratio(losses.sum(), len(losses))
+    return ratio((losses * weights).sum(), np.sum(weights))
+
+
+def entropy(labels: Array, weights: Array | None = None) -> float:
+    """The log loss of always predicting these rows' own class rates."""
+    totals = class_totals(labels, weights)
+    rates = totals[totals > 0] / totals.sum()
+    return float(-(rates * np.log(rates)).sum())
+
+
+def normalized_entropy(labels: Array, probabilities: Array, weights: Array | None = None) -> float:
+    """Log loss over `entropy`: lower is better, and 1 is no better than the class rates."""
+    return ratio(log_loss(labels, probabilities, weights), entropy(labels, weights))
+
+
+def calibration(labels: Array, probabilities: Array, weights: Array | None = None) -> float:
+    """Predicted over observed positives; with more classes, the ratio that is furthest from 1."""
+    table = _as_table(probabilities)
+    predicted = table.sum(axis=0) if weights is None else np.asarray(weights) @ table
+    observed = class_totals(labels, weights, max(table.shape[1], 2))
+    if len(observed) == 2:
+        return ratio(predicted[-1], observed[1])
+    ratios = predicted[observed > 0] / observed[observed > 0]
+    return float(max(ratios, key=lambda value: abs(value - 1), default=nan))
+
+
+def class_totals(labels: Array, weights: Array | None = None, classes: int = 0) -> Array:
+    """The weight of each class, for at least so many classes."""
+    return np.bincount(np.asarray(labels, np.intp), weights, minlength=classes)
+
+
+def ratio(part: float, whole: float) -> float:
+    """`part / whole`, or NaN if there is nothing to divide by."""
+    return float(part / whole) if whole > 0 else nan
+
+
+def _as_table(probabilities: Array) -> Array:
+    table = np.asarray(probabilities, np.float64)
+    return table[:, None] if table.ndim == 1 else table
