@@ -1,0 +1,123 @@
+"""A header and named arrays in one safetensors file, with a format version and a checksum."""
+
+import hashlib
+import json
+import os
+from typing import Any, BinaryIO, NoReturn
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from gbdtlr_export.errors import ModelError
+from gbdtlr_export.model.arrays import Array
+
+# Raise this for any change to what a file holds, and keep reading the older formats.
+FORMAT_VERSION = 1
+
+FILE_LIMIT = 4 * 2**30
+INDEX_LIMIT = 100_000_000  # safetensors' own limit on its JSON, which holds our header
+
+_KEY = "gbdtlr"
+_LENGTH_BYTES = 8
+_CHECKSUM_BYTES = 32
+
+
+def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
+    """The bytes of a file. Equal contents give equal bytes."""
+    # safetensors copies memory as it lies, whatever the strides.
+    tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    tensors["checksum"] = np.zeros(_CHECKSUM_BYTES, np.uint8)
+    header = {"format_version": FORMAT_VERSION} | header
+    try:
+        text = json.dumps(header, sort_keys=True, separators=(",", ":"), allow_nan=False)
+        data = bytearray(safetensors.numpy.save(tensors, {_KEY: text}))
+    except (SafetensorError, TypeError, ValueError) as error:
+        raise ModelError(
+            f"The model's header cannot be written ({error}). "
+            f"It must be plain JSON of at most {INDEX_LIMIT:,} bytes: check the metadata."
+        ) from error
+    _require_within_limit(len(data))
+    place, checksum = _checksum(data)
+    data[place] = checksum
+    return data
+
+
+def unpack(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """What `pack` was given. A foreign, newer or oversized file is refused before it is read."""
+    size = os.fstat(file.fileno()).st_size
+    index = _read_index(file, size)
+    header = _header_in(index)
+    _require_within_limit(size)
+    file.seek(0)
+    data = file.read(size)
+    if not data.startswith(index, _LENGTH_BYTES):
+        _refuse_damaged("it changed while it was being read")
+    try:
+        arrays = safetensors.numpy.load(data)
+        place, checksum = _checksum(data)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        _refuse_damaged(f"it is cut short, or its arrays are not as listed: {error}")
+    if data[place] != checksum:
+        _refuse_damaged("its checksum does not match")
+    del arrays["checksum"]
+    return header, arrays
+
+
+def _read_index(file: BinaryIO, size: int) -> bytes:
+    """The JSON with which a safetensors file starts."""
+    start = file.read(_LENGTH_BYTES + 1)
+    length = int.from_bytes(start[:_LENGTH_BYTES], "little")
+    if start[_LENGTH_BYTES:] != b"{" or length > INDEX_LIMIT:
+        _refuse_foreign("it is empty" if size == 0 else "it does not start like one")
+    if _LENGTH_BYTES + length > size:
+        _refuse_damaged("it ends within its header")
+    file.seek(_LENGTH_BYTES)
+    return file.read(length)
+
+
+def _header_in(index: bytes) -> dict[str, Any]:
+    try:
+        header: dict[str, Any] = json.loads(json.loads(index)["__metadata__"][_KEY])
+        version = header["format_version"]
+    except (KeyError, TypeError):
+        _refuse_foreign(f"it has no {_KEY!r} header")
+    except (ValueError, RecursionError):
+        _refuse_damaged("its header is not JSON")
+    if type(version) is not int or version < 1:
+        _refuse_damaged("its format version is not a positive whole number")
+    # This comes before the checksum, which a later format is free to change.
+    if version > FORMAT_VERSION:
+        raise ModelError(
+            f"The file has format version {version}, which is newer than this release reads "
+            f"(up to {FORMAT_VERSION}). Upgrade gbdtlr-export."
+        )
+    del header["format_version"]
+    return header
+
+
+def _checksum(data: bytes | bytearray) -> tuple[slice, bytes]:
+    """Where a file keeps its checksum, and the SHA-256 of all its other bytes."""
+    arrays_start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
+    offsets = json.loads(data[_LENGTH_BYTES:arrays_start])["checksum"]["data_offsets"]
+    start, stop = (arrays_start + offset for offset in offsets)
+    with memoryview(data) as view:
+        hashed = hashlib.sha256(view[:start])
+        hashed.update(view[stop:])
+    return slice(start, stop), hashed.digest()
+
+
+def _require_within_limit(size: int) -> None:
+    if size > FILE_LIMIT:
+        raise ModelError(f"The model's file takes {size:,} bytes; the limit is {FILE_LIMIT:,}.")
+
+
+def _refuse_foreign(reason: str) -> NoReturn:
+    raise ModelError(
+        f"The file is not a saved gbdtlr model ({reason}). "
+        "If it is a LightGBM or XGBoost model, convert it first."
+    )
+
+
+def _refuse_damaged(reason: str) -> NoReturn:
+    raise ModelError(f"The file is damaged ({reason}). Copy it again, or save the model anew.")

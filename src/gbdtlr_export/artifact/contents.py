@@ -1,0 +1,156 @@
+"""A model as a header and named arrays, and back. Nothing that is read is trusted."""
+
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import ModelError
+from gbdtlr_export.model import Column, Feature, Forest, Model, NumericTerm, Regression, Schema
+from gbdtlr_export.model.arrays import Array, are_offsets
+from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.forest import ROUTING_ARRAYS, STATISTIC_ARRAYS
+from gbdtlr_export.model.identity import essentials
+
+# In these patterns a tuple is a list of just those items, and a list is any number of its item.
+_HEADER = {"id": str, "parent_id": str | None, "metadata": dict, "model": dict}
+_DESCRIPTION = {
+    "columns": [(str, str, int)],
+    "named": bool,
+    "absent_is_missing": bool,
+    "features": [(int, str, int, int)],
+    "category_terms": int,
+    "numeric_terms": [int],
+    "link": str,
+    "classes": list | None,
+    "extra_trees": int,
+}
+_FOREST_ARRAYS = ROUTING_ARRAYS | STATISTIC_ARRAYS
+
+
+def to_contents(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
+    description, arrays = essentials(model)
+    arrays |= {name: getattr(model.forest, name) for name in STATISTIC_ARRAYS}
+    if model.regression.gradient_squares is not None:
+        arrays["gradient_squares"] = model.regression.gradient_squares
+    header = {
+        "id": model.id,
+        "parent_id": model.parent_id,
+        "metadata": model.metadata,
+        "model": description,
+    }
+    return header, arrays
+
+
+def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
+    """Build the model, taking its arrays out of `arrays`.
+
+    This checks that the parts fit together; the model's own classes check what they mean.
+    """
+    _check_fields(header, _HEADER)
+    description = header["model"]
+    _check_fields(description, _DESCRIPTION)
+
+    schema = Schema(
+        _columns(description["columns"], arrays),
+        description["named"],
+        description["absent_is_missing"],
+    )
+    features = _features(description["features"], arrays)
+    in_forest = len(features) - description["category_terms"]
+    require(in_forest >= 0, "it has more category terms than features")
+    parts = {name: take(arrays, name, dtype, None) for name, dtype in _FOREST_ARRAYS.items()}
+    model = Model(
+        schema,
+        Forest(features[:in_forest], **parts),
+        _regression(features[in_forest:], description["numeric_terms"], arrays),
+        description["link"],
+        link_scale=take(arrays, "link_scale", "<f8", 1).item(),
+        classes=description["classes"],
+        extra_trees=description["extra_trees"],
+        metadata=header["metadata"],
+        parent_id=header["parent_id"],
+    )
+    require(model.id == header["id"], "its id is not that of its contents")
+    return model
+
+
+def take(arrays: dict[str, Array], name: str, dtype: str, *shape: int | None) -> Array:
+    """Remove an array, which must have this type and shape. None stands for any length."""
+    require(name in arrays, f"the array {name!r} is absent")
+    array = arrays.pop(name)
+    require(array.dtype == dtype, f"{name} holds {array.dtype}, not {np.dtype(dtype)}")
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    )
+    require(fits, f"the shape of {name} does not match the header")
+    # NumPy and compiled code would disagree on any other byte.
+    require(dtype != "bool" or array.view(np.uint8).max(initial=0) <= 1, f"{name} is not 0 or 1")
+    return array
+
+
+def _columns(entries: list[Any], arrays: dict[str, Array]) -> tuple[Column, ...]:
+    require_within_limit("columns", len(entries))
+    require_within_limit("categories in one column", max((e[2] for e in entries), default=0))
+    string_counts = [size if kind == "string" else 0 for _, kind, size in entries]
+    id_counts = [0 if kind == "string" else size for _, kind, size in entries]
+    offsets = take(arrays, "string_offsets", "<i8", sum(string_counts) + 1)
+    strings = _strings(take(arrays, "string_bytes", "u1", None).tobytes(), offsets)
+    ids = take(arrays, "integer_ids", "<i8", sum(id_counts)).tolist()
+    runs = zip(entries, _runs(strings, string_counts), _runs(ids, id_counts), strict=True)
+    return tuple(Column(name, kind, texts or numbers) for (name, kind, _), texts, numbers in runs)
+
+
+def _strings(joined: bytes, offsets: Array) -> list[str]:
+    require(are_offsets(offsets, len(joined)), "its strings do not cover their bytes")
+    try:
+        return [joined[start:stop].decode() for start, stop in pairwise(offsets.tolist())]
+    except UnicodeDecodeError as error:
+        raise ModelError("The model is not valid: a category is not UTF-8.") from error
+
+
+def _features(entries: list[Any], arrays: dict[str, Array]) -> tuple[Feature, ...]:
+    require_within_limit("features", len(entries))
+
+    def spans(name: str, counts: list[int]) -> list[Array]:
+        return _runs(take(arrays, name, "<f8", sum(counts), 2), counts)
+
+    intervals = spans("intervals", [e[2] if e[1] == "intervals" else 0 for e in entries])
+    missing = spans("missing", [entry[3] for entry in entries])
+    return tuple(
+        Feature(column, rule, size, intervals[at], missing[at])
+        for at, (column, rule, size, _) in enumerate(entries)
+    )
+
+
+def _regression(
+    category_terms: tuple[Feature, ...], numeric_columns: list[int], arrays: dict[str, Array]
+) -> Regression:
+    ranges = take(arrays, "term_ranges", "<f8", len(numeric_columns), 4).tolist()
+    terms = tuple(NumericTerm(column, *ranges[at]) for at, column in enumerate(numeric_columns))
+    weights = take(arrays, "weights", "<f8", None, None)
+    has_squares = "gradient_squares" in arrays
+    squares = take(arrays, "gradient_squares", "<f8", *weights.shape) if has_squares else None
+    return Regression(weights, category_terms, terms, squares)
+
+
+def _runs(items: Any, counts: list[int]) -> list[Any]:
+    return [items[start:stop] for start, stop in pairwise(accumulate(counts, initial=0))]
+
+
+def _check_fields(fields: dict[str, Any], patterns: dict[str, Any]) -> None:
+    for name in sorted(fields.keys() | patterns.keys()):
+        require(name in patterns, f"its header has the unknown field {name[:50]!r}")
+        require(name in fields, f"its header lacks the field {name!r}")
+        require(_matches(fields[name], patterns[name]), f"its header's {name!r} is malformed")
+
+
+def _matches(value: Any, pattern: Any) -> bool:
+    if isinstance(pattern, list):
+        return isinstance(value, list) and all(_matches(item, pattern[0]) for item in value)
+    if isinstance(pattern, tuple):
+        is_record = isinstance(value, list) and len(value) == len(pattern)
+        return is_record and all(map(_matches, value, pattern))
+    if pattern is int:  # always a count or a position
+        return type(value) is int and 0 <= value < 2**31
+    return isinstance(value, pattern)

@@ -1,0 +1,69 @@
+"""Saving and loading models."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from gbdtlr_export.artifact.container import pack, unpack
+from gbdtlr_export.artifact.contents import from_contents, to_contents
+from gbdtlr_export.artifact.self_test import SelfTest
+from gbdtlr_export.errors import InputError, ModelError
+from gbdtlr_export.files import StrPath, replacing
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.checks import require
+
+
+def save(model: Model, path: StrPath, *, tags: Mapping[str, str] | None = None) -> None:
+    """Write a model to one file, by convention `*.gbdtlr`.
+
+    The file appears whole or not at all, so it may replace one that a service is following.
+
+    Parameters
+    ----------
+    tags
+        Your own labels, added to the file's `metadata["tags"]`. They do not change the id.
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Expected a Model to save, not a {type(model).__name__}. Call convert on it first."
+        )
+    if tags:
+        merged = {**model.metadata.get("tags", {}), **tags}
+        model = replace(model, metadata=model.metadata | {"tags": merged})
+    with replacing(path) as draft:
+        header, arrays = to_contents(model)
+        draft.write_bytes(pack(header, arrays | SelfTest.of(model)._asdict()))
+
+
+def load(path: StrPath) -> Model:
+    """Read a model that `save` wrote. The file is data only: nothing in it is run.
+
+    Raises
+    ------
+    GbdtlrError
+        If the file is absent, foreign, damaged, past a limit, or of a newer format.
+    """
+    return _read(path)[0]
+
+
+def run_self_test(path: StrPath) -> bool:
+    """Whether the model in this file gives the scores that were saved with it."""
+    model, self_test = _read(path)
+    return self_test.passes(model)
+
+
+def _read(path: StrPath) -> tuple[Model, SelfTest]:
+    try:
+        # Opening a pipe would wait for its writer.
+        if Path(path).exists() and not Path(path).is_file():
+            raise ModelError("It is not a regular file. Give the name of a saved model.")
+        with open(path, "rb") as file:
+            header, arrays = unpack(file)
+        model = from_contents(header, arrays)
+        self_test = SelfTest.take_from(arrays, model)
+        require(not arrays, f"it has the unknown array {min(arrays, default='')[:50]!r}")
+    except OSError as error:
+        raise InputError(f"Cannot load {path}: {error.strerror}. Check the path.") from error
+    except ModelError as error:
+        raise ModelError(f"Cannot load {path}. {error}") from error
+    return model, self_test
