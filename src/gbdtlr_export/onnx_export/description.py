@@ -1,0 +1,114 @@
+"""The `gbdtlr` metadata entry: all that a client in any language needs to feed a graph."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from onnx import ModelProto
+
+from gbdtlr_export.errors import InputError, ModelError
+from gbdtlr_export.inputs import decode
+from gbdtlr_export.model import Model, reference
+from gbdtlr_export.model.landmarks import self_test_rows
+
+METADATA_KEY = "gbdtlr"
+FORMAT = 1
+
+
+def describe(model: Model, carriers: list[str], graph: str, dtype: str) -> str:
+    """The entry's JSON. Ids are written as text, since JavaScript would round them."""
+    columns = [
+        {"name": column.name, "kind": column.kind, "input": carrier}
+        | ({} if column.kind == "numeric" else {"missing": str(column.stand_in)})
+        for column, carrier in zip(model.schema.columns, carriers, strict=True)
+    ]
+    description = {
+        "format": FORMAT,
+        "model_id": model.id,
+        "parent_id": model.parent_id,
+        "graph": graph,
+        "dtype": dtype,
+        "link": model.link,
+        "outputs": model.outputs,
+        "classes": model.classes and [_plain_label(label) for label in model.classes],
+        "named": bool(model.schema.named),
+        "absent_is_missing": bool(model.schema.absent_is_missing),
+        "columns": columns,
+        "self_test": _self_test(model, dtype),
+    }
+    return json.dumps(description, allow_nan=False, separators=(",", ":"))
+
+
+def read_description(exported: Any) -> dict[str, Any]:
+    """The description in an exported graph, given as the proto, its path or a session."""
+    if hasattr(exported, "get_modelmeta"):
+        entries = exported.get_modelmeta().custom_metadata_map
+    else:
+        proto = exported if isinstance(exported, ModelProto) else _read_proto(exported)
+        entries = {entry.key: entry.value for entry in proto.metadata_props}
+    try:
+        description: dict[str, Any] = json.loads(entries[METADATA_KEY])
+        version = description["format"]
+    except (KeyError, TypeError, ValueError):
+        raise ModelError(
+            "This ONNX model has no readable 'gbdtlr' metadata. Export it with to_onnx."
+        ) from None
+    if version != FORMAT:
+        raise ModelError(
+            f"This ONNX model's metadata has format {version}, and this release reads {FORMAT}. "
+            "Upgrade gbdtlr-export."
+        )
+    return description
+
+
+def escaped(text: str) -> str:
+    """A second spelling, known to the graph, for text that some language bindings would mangle.
+
+    C strings end at NUL, and Java's native interface does not write UTF-8 beyond U+FFFF.
+    """
+    if "\0" in text or (not text.isascii() and max(text) > "\uffff"):
+        return "\x1b" + text.encode().hex()
+    return text
+
+
+def _read_proto(path: object) -> ModelProto:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(
+            f"Expected an ONNX model, its path or a session, not a {type(path).__name__}."
+        )
+    try:
+        return ModelProto.FromString(Path(path).read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except DecodeError:
+        raise ModelError(f"{path} is not an ONNX file, or it is damaged.") from None
+
+
+def _plain_label(label: Any) -> Any:
+    is_rounded = not isinstance(label, str) and not abs(label) <= 2**53
+    return str(label) if is_rounded else label
+
+
+def _self_test(model: Model, dtype: str) -> dict[str, Any]:
+    rows = self_test_rows(model)
+    largest = np.finfo(dtype).max
+    rows = rows.clip(-largest, largest).astype(dtype).astype(np.float64)
+    expected = {
+        "prediction": reference.predict(model, rows),
+        "raw": reference.predict_raw(model, rows),
+    }
+    fits_json = np.isfinite(np.hstack(list(expected.values()))).all(axis=1)
+    columns = [
+        [None if value is None or value != value else write(value) for value in values]
+        for values, write in zip(
+            decode(model.schema, rows[fits_json]).values(),
+            (float if column.kind == "numeric" else str for column in model.schema.columns),
+            strict=True,
+        )
+    ]
+    return {"rows": list(zip(*columns, strict=True))} | {
+        name: scores[fits_json].tolist() for name, scores in expected.items()
+    }

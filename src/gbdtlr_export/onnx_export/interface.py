@@ -1,0 +1,78 @@
+"""The graph's inputs: which tensor carries each column."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.model import Kind, Schema
+from gbdtlr_export.onnx_export.description import escaped
+from gbdtlr_export.onnx_export.graph import NAMESPACE, Graph
+
+GROUP_NAMES: dict[Kind, str] = {"numeric": "numeric", "string": "strings", "integer": "integers"}
+_OUTPUT_NAMES = ("prediction", "raw", "leaves", "one_hot")
+
+
+class Inputs:
+    """Declares every column of a schema as input, and offers the columns of a kind as one matrix.
+
+    Attributes
+    ----------
+    carriers
+        For each column, the name of its input.
+    """
+
+    def __init__(self, graph: Graph, schema: Schema, dtype: str, grouped: bool) -> None:
+        self._graph, self._schema, self._dtype = graph, schema, dtype
+        self._matrices: dict[Kind, str] = {}
+        self._places = {
+            position: place
+            for kind in GROUP_NAMES
+            for place, position in enumerate(schema.positions(kind))
+        }
+        kinds = [column.kind for column in schema.columns]
+        if grouped:
+            self.carriers = [GROUP_NAMES[kind] for kind in kinds]
+            declared = [(name, kind, kinds.count(kind)) for kind, name in GROUP_NAMES.items()]
+        else:
+            self.carriers = _input_names(schema.names)
+            declared = [(name, kind, 1) for name, kind in zip(self.carriers, kinds, strict=True)]
+        for name, kind, width in declared:
+            if width:
+                graph.add_input(name, element_type(kind, dtype), width)
+
+    def place(self, position: int) -> int:
+        """Where a schema's column is in the matrix of its kind."""
+        return self._places[position]
+
+    def matrix(self, kind: Kind) -> str:
+        """All columns of a kind. Numbers are float64, which holds any float32 exactly."""
+        if kind not in self._matrices:
+            names = dict.fromkeys(self.carriers[at] for at in self._schema.positions(kind))
+            matrix = self._graph.join(list(names))
+            if kind == "numeric" and self._dtype != "float64":
+                matrix = self._graph.cast(matrix, np.float64)
+            self._matrices[kind] = matrix
+        return self._matrices[kind]
+
+    def numbers(self, positions: list[int]) -> str:
+        """A matrix of these numeric columns."""
+        if positions == self._schema.positions("numeric"):
+            return self.matrix("numeric")
+        return self._graph.columns(self.matrix("numeric"), [self.place(at) for at in positions])
+
+
+def element_type(kind: Kind, dtype: str) -> Any:
+    return {"numeric": dtype, "string": object, "integer": np.int64}[kind]
+
+
+def _input_names(columns: tuple[str, ...]) -> list[str]:
+    """Each column's own name, unless a graph or a runtime cannot take it."""
+    taken = set(columns)
+    spare = (name for serial in count() if (name := f"input_{serial}") not in taken)
+    return [
+        next(spare)
+        if name in ("", *_OUTPUT_NAMES) or name.startswith(NAMESPACE) or escaped(name) != name
+        else name
+        for name in columns
+    ]

@@ -1,0 +1,169 @@
+"""From trees to scores: the three ways to weigh leaves, the regression's own terms, the link."""
+
+import numpy as np
+from onnx import numpy_helper
+
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.onnx_export.graph import Graph
+from gbdtlr_export.onnx_export.interface import Inputs
+from gbdtlr_export.onnx_export.lookup import Groups
+from gbdtlr_export.onnx_export.trees import Routing, route
+
+_FLOAT32_ROUNDING = 2.0**-24
+_SPARE_ERROR = 1e-9  # what rounding may add to a score, of the 1e-7 that is promised
+_MOST_PARTS = 3
+
+
+def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
+    """Add everything between the inputs and the outputs of this kind of graph."""
+    routing = route(graph, model, inputs, prune=kind == "folded")
+    terms = _category_terms(graph, routing.groups) + _numeric_terms(graph, model, inputs)
+    weights = model.regression.leaf_weights.copy()
+    weights[: model.forest.leaf_offsets[1]] += model.regression.bias  # one of them always applies
+
+    parts = _float32_parts(model, weights, is_whole_score=not terms) if kind == "folded" else None
+    if parts is not None:
+        sums = [_sum_folded(graph, routing, parts)]
+    else:
+        reached = _reached_leaves(graph, model, routing)
+        if kind == "one_hot":
+            hot, sums = _sum_one_hot(graph, model, reached, weights)
+        else:
+            sums = [_sum_rows(graph, weights, reached)]
+
+    sums += terms
+    raw = sums[0] if len(sums) == 1 else graph.apply("Sum", *sums)
+    prediction = graph.add_output("prediction", _link(graph, model, raw), np.float64, model.outputs)
+    is_raw = model.link == "identity" and model.link_scale == 1
+    graph.add_output("raw", prediction if is_raw else raw, np.float64, model.outputs)
+    if kind != "folded":
+        of_source = graph.columns(reached, np.arange(model.source_trees))
+        ids = graph.apply("Gather", model.forest.leaf_ids.astype(np.int64), of_source)
+        graph.add_output("leaves", ids, np.int64, model.source_trees)
+    if kind == "one_hot":
+        graph.add_output("one_hot", hot, np.float64, model.forest.leaf_offsets[model.source_trees])
+
+
+def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[Array] | None:
+    """Cut the weights into parts whose sums are still exact enough once rounded to float32.
+
+    The tree operator rounds each sum. Multiples of a power of two, so coarse that no sum needs more
+    than 24 bits, come through unharmed, and leave remainders that are millions of times smaller.
+    Returns None for weights so large that a few parts do not suffice.
+    """
+
+    def largest_sum(part: Array) -> float:
+        by_tree = np.maximum.reduceat(np.abs(part), model.forest.leaf_offsets[:-1])
+        return float(by_tree.sum(axis=0).max())
+
+    # Rounding a whole score costs it 6e-8 of its size, and a sigmoid of it less than that.
+    if is_whole_score and model.link == "sigmoid" and largest_sum(weights) < 1e6:
+        return [weights]
+    parts = []
+    while (bound := largest_sum(weights)) * max(1, model.link_scale) > (
+        _SPARE_ERROR / _FLOAT32_ROUNDING
+    ):
+        if len(parts) + 1 == _MOST_PARTS or not 1e-30 < bound < 1e30:
+            return None
+        step = 2 ** np.ceil(np.log2(bound)) * _FLOAT32_ROUNDING
+        parts.append(np.trunc(weights / step) * step)
+        weights = weights - parts[-1]
+    return [*parts, weights]
+
+
+def _sum_folded(graph: Graph, routing: Routing, parts: list[Array]) -> str:
+    outputs = parts[0].shape[1]
+    weights = np.stack(parts, axis=2)[routing.leaves].reshape(len(routing.leaves), -1)
+    rows, targets = np.nonzero(weights)
+    sums = routing.ensemble.write(
+        graph,
+        routing.source,
+        weights.shape[1],
+        routing.nodes[rows],
+        targets,
+        weights[rows, targets],
+    )
+    sums = graph.cast(sums, np.float64)
+    if len(parts) == 1:
+        return sums
+    if outputs == 1:
+        return graph.apply("ReduceSum", sums, [1])
+    by_output = graph.apply("Reshape", sums, [0, outputs, len(parts)])
+    return graph.apply("ReduceSum", by_output, [2], keepdims=0)
+
+
+def _reached_leaves(graph: Graph, model: Model, routing: Routing) -> str:
+    """(rows, trees): the forest's leaf numbers. Counted from each tree's first, they fit float32."""
+    forest = model.forest
+    trees = owners_of(forest.leaf_offsets)[routing.leaves]
+    within = routing.leaves - forest.leaf_offsets[trees]
+    found = routing.ensemble.write(
+        graph, routing.source, forest.tree_count, routing.nodes, trees, within
+    )
+    return graph.apply("Add", graph.cast(found, np.int64), forest.leaf_offsets[:-1])
+
+
+def _sum_rows(graph: Graph, weights: Array, rows: str) -> str:
+    return graph.apply("ReduceSum", graph.apply("Gather", weights, rows), [1], keepdims=0)
+
+
+def _sum_one_hot(graph: Graph, model: Model, reached: str, weights: Array) -> tuple[str, list[str]]:
+    """The source trees' one-hot leaves, by tree and then by leaf id, and all trees' sums."""
+    forest, trees = model.forest, model.source_trees
+    width = forest.leaf_offsets[trees]
+    order = np.lexsort((forest.leaf_ids, owners_of(forest.leaf_offsets)))[:width]
+    places = graph.apply("Gather", np.argsort(order), graph.columns(reached, np.arange(trees)))
+
+    shape = graph.apply("Concat", graph.apply("Shape", places, end=1), [width], axis=0)
+    zeros, ones = (
+        graph.apply("ConstantOfShape", size, value=numpy_helper.from_array(np.array([value])))
+        for size, value in ((shape, 0.0), (graph.apply("Shape", places), 1.0))
+    )
+    hot = graph.apply("ScatterElements", zeros, places, ones, axis=1)
+    sums = [graph.apply("MatMul", hot, weights[order])]
+    if model.extra_trees:
+        extra = graph.columns(reached, np.arange(trees, forest.tree_count))
+        sums.append(_sum_rows(graph, weights, extra))
+    return hot, sums
+
+
+def _category_terms(graph: Graph, groups: Groups | None) -> list[str]:
+    weighed = [r.weights for r in groups.readings if r.weights is not None] if groups else []
+    if groups is None or not weighed:
+        return []
+    tables = [
+        np.zeros((len(r.examples), weighed[0].shape[1]))
+        if r.weights is None
+        else r.weights[r.examples]
+        for r in groups.readings
+    ]
+    return [_sum_rows(graph, np.vstack(tables), groups.tensor)]
+
+
+def _numeric_terms(graph: Graph, model: Model, inputs: Inputs) -> list[str]:
+    regression = model.regression
+    kept = np.flatnonzero(regression.numeric_weights.any(axis=(1, 2)))
+    if not len(kept):
+        return []
+    terms = [regression.numeric_terms[at] for at in kept]
+    low, high, center, scale = np.array(
+        [(term.low, term.high, term.center, term.scale) for term in terms], np.float64
+    ).T
+    slopes, if_missing = regression.numeric_weights[kept].transpose(1, 0, 2)
+
+    values = inputs.numbers([term.column for term in terms])
+    is_missing = graph.apply("IsNaN", values)
+    clipped = graph.apply("Min", graph.apply("Max", values, low), high)
+    centered = graph.apply("Where", is_missing, 0.0, graph.apply("Sub", clipped, center))
+    # ONNX Runtime would fuse a division into the product, and round the divisor to float32.
+    return [
+        graph.apply("MatMul", centered, slopes / scale[:, None]),
+        graph.apply("MatMul", graph.cast(is_missing, np.float64), if_missing),
+    ]
+
+
+def _link(graph: Graph, model: Model, raw: str) -> str:
+    scores = raw if model.link_scale == 1 else graph.apply("Mul", raw, float(model.link_scale))
+    operators = {"sigmoid": "Sigmoid", "softmax": "Softmax", "exp": "Exp"}
+    return graph.apply(operators[model.link], scores) if model.link in operators else scores
