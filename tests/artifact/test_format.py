@@ -1,0 +1,136 @@
+"""docs/format.md is enough: a reader made of that page and the standard library agrees with us."""
+
+import hashlib
+import json
+import math
+import struct
+from dataclasses import replace
+from itertools import islice, pairwise
+
+import pytest
+
+import gbdtlr_export as gx
+from gbdtlr_export.inputs import decode
+from gbdtlr_export.model import reference
+from tests.support.exactness import assert_exact
+from tests.support.random_models import edge_rows, random_model
+
+CODES = {"U8": "B", "BOOL": "?", "I32": "i", "I64": "q", "F32": "f", "F64": "d"}
+TYPES = {"U8": "uint8", "BOOL": "bool", "I32": "int32", "I64": "int64", "F64": "float64"}
+OUTSIDE_THE_ID = ("checksum", "gains", "leaf_counts", "gradient_squares", "test_")
+
+
+class Reader:
+    def __init__(self, data):
+        body = 8 + int.from_bytes(data[:8], "little")
+        self.index = json.loads(data[8:body])
+        self.header = json.loads(self.index.pop("__metadata__")["gbdtlr"])
+        assert self.header["format_version"] == 1
+        start, end = (body + at for at in self.index["checksum"]["data_offsets"])
+        assert hashlib.sha256(data[:start] + data[end:]).digest() == data[start:end]
+
+        self.model, self.bytes, self.arrays = self.header["model"], {}, {}
+        for name, entry in self.index.items():
+            self.bytes[name] = data[body:][slice(*entry["data_offsets"])]
+            layout = f"<{math.prod(entry['shape'][1:])}{CODES[entry['dtype']]}"
+            rows = list(struct.iter_unpack(layout, self.bytes[name]))
+            self.arrays[name] = rows if len(entry["shape"]) == 2 else [row[0] for row in rows]
+
+        bounds = pairwise(self.arrays["string_offsets"])
+        known = {
+            "numeric": (),
+            "string": (self.bytes["string_bytes"][start:end].decode() for start, end in bounds),
+            "integer": iter(self.arrays["integer_ids"]),
+        }
+        self.vocabularies = [list(islice(known[kind], n)) for _, kind, n in self.model["columns"]]
+        intervals, missing = iter(self.arrays["intervals"]), iter(self.arrays["missing"])
+        self.intervals, self.missing = [], []
+        for _, rule, size, gaps in self.model["features"]:
+            self.intervals.append(list(islice(intervals, size if rule == "intervals" else 0)))
+            self.missing.append(list(islice(missing, gaps)))
+
+    def id(self):
+        names = sorted(name for name in self.index if not name.startswith(OUTSIDE_THE_ID))
+        shapes = {n: [TYPES[self.index[n]["dtype"]], *self.index[n]["shape"]] for n in names}
+        text = json.dumps([self.model, shapes], sort_keys=True, separators=(",", ":"))
+        return hashlib.sha256(text.encode() + b"".join(map(self.bytes.get, names))).hexdigest()
+
+    def encode(self, record):
+        for (name, kind, _), known in zip(self.model["columns"], self.vocabularies, strict=True):
+            value = record[name]
+            if value is None or kind == "numeric":
+                yield math.nan if value is None else value
+            else:
+                yield known.index(value) if value in known else -1
+
+    def read(self, feature, row):
+        """A number (None if missing), or a slot."""
+        column, rule, size, _ = self.model["features"][feature]
+        x = row[column]
+        if math.isnan(x) or any(low <= x <= high for low, high in self.missing[feature]):
+            return None if rule == "number" else size + 1
+        if rule == "intervals":
+            spans = enumerate(self.intervals[feature])
+            return next((slot for slot, (low, high) in spans if low <= x <= high), size)
+        return x if rule == "number" else int(x) if x >= 0 else size
+
+    def goes_left(self, split, row):
+        arrays = self.arrays
+        _, rule, size, _ = self.model["features"][arrays["feature"][split]]
+        x = self.read(arrays["feature"][split], row)
+        if rule == "number":
+            return arrays["missing_left"][split] if x is None else x <= arrays["threshold"][split]
+        if x >= size:
+            return arrays["unseen_left" if x == size else "missing_left"][split]
+        return x in arrays["members"][slice(*arrays["member_offsets"][split : split + 2])]
+
+    def raw(self, row):
+        arrays, features = self.arrays, self.model["features"]
+        terms = [(0, 1)]
+        for tree, (start, end) in enumerate(pairwise(arrays["split_offsets"])):
+            node = start if start < end else -1 - (start + tree)
+            while node >= 0:
+                node = arrays["left" if self.goes_left(node, row) else "right"][node]
+            terms.append((1 + (-1 - node), 1))
+        place = 1 + len(arrays["leaf_ids"])
+        for feature in range(len(features) - self.model["category_terms"], len(features)):
+            terms.append((place + self.read(feature, row), 1))
+            place += features[feature][2] + 2
+        for column, ranges in zip(self.model["numeric_terms"], arrays["term_ranges"], strict=True):
+            x, (low, high, center, scale) = row[column], ranges
+            factor = (min(max(x, low), high) - center) / scale
+            terms.append((place + 1, 1) if math.isnan(x) else (place, factor))
+            place += 2
+        outputs = zip(*arrays["weights"], strict=True)
+        return [sum(weights[at] * factor for at, factor in terms) for weights in outputs]
+
+    def predict(self, row):
+        z = [self.arrays["link_scale"][0] * raw for raw in self.raw(row)]
+        link = {
+            "identity": lambda x: x,
+            "sigmoid": lambda x: 1 / (1 + math.exp(-x)),
+            "softmax": lambda x: math.exp(x) / sum(map(math.exp, z)),
+            "exp": math.exp,
+        }[self.model["link"]]
+        return list(map(link, z))
+
+
+@pytest.mark.parametrize(
+    ("link", "outputs"), [("sigmoid", 1), ("softmax", 3), ("exp", 1), ("identity", 2)]
+)
+def test_an_independent_reader_gets_the_same_id_and_scores(tmp_path, link, outputs):
+    model = random_model(len(link), trees=20, leaves=8, link=link, outputs=outputs)
+    model = replace(model, link_scale=1.5)
+    gx.save(model, tmp_path / "m")
+    reader = Reader((tmp_path / "m").read_bytes())
+    assert reader.id() == reader.header["id"] == model.id
+
+    rows = edge_rows(model, 200)
+    columns = decode(model.schema, rows)
+    records = [{name: values[at] for name, values in columns.items()} for at in range(len(rows))]
+    scores = [reader.predict(list(reader.encode(record))) for record in records]
+    assert_exact(scores, reference.predict(model, rows))
+
+    stored = reader.arrays
+    assert_exact(list(map(reader.raw, stored["test_rows"])), stored["test_raw"])
+    assert_exact(list(map(reader.predict, stored["test_rows"])), stored["test_prediction"], 1e-6)
