@@ -1,0 +1,7 @@
+"""One module per training library: the only code that knows their quirks."""
+
+from gbdtlr_export.importers.adoption import adopt
+from gbdtlr_export.importers.example import Example
+from gbdtlr_export.importers.source import Source
+
+__all__ = ["Example", "Source", "adopt"]

@@ -1,0 +1,93 @@
+"""Telling which columns LightGBM's lists of pandas categories belong to.
+
+LightGBM stores the lists in column order, without names or positions. A column of codes shows in
+the range or the codes that the file records for it; where that leaves a choice, we do not guess.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers.example import Example, names_of
+from gbdtlr_export.importers.lightgbm_text import ModelText
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require
+
+
+def known_codes(info: str) -> list[int]:
+    """The category codes in an entry of `feature_infos`; none for a numeric column."""
+    if info == "none" or info.startswith("["):
+        return []
+    return [code for code in map(int, info.split(":")) if code >= 0]
+
+
+def category_columns(text: ModelText, example: Example) -> list[int]:
+    """The position of each list's column."""
+    lists, offered = text.pandas_categories, sorted(example.categories)
+    require(len(lists) <= len(text.names), "it has more category columns than columns")
+    if len(offered) == len(lists):
+        columns = offered
+        highest = [_highest_code(text.infos[at]) for at in offered]
+        fits = all(top < len(listed) for top, listed in zip(highest, lists, strict=True))
+    else:
+        columns = _told_from_file(text) if len(offered) < len(lists) else []
+        fits = set(offered) <= set(columns)
+    if not fits:
+        names = ", ".join(repr(names_of(example)[at]) for at in offered)
+        raise InputError(
+            f"The category columns of `example` ({names}) do not fit the {len(lists)} that "
+            "LightGBM recorded. Pass rows with the column types used in training."
+        )
+    return columns
+
+
+def _told_from_file(text: ModelText) -> list[int]:
+    lists = text.pandas_categories
+    highest = np.array([_highest_code(info) for info in text.infos])
+    declared = text.parameters.get("categorical_feature", "").split(",")
+    is_declared = np.array([bool(known_codes(info)) for info in text.infos])
+    is_declared[[int(at) for at in declared if at.isdecimal()]] = True
+
+    possible = [highest < len(listed) for listed in lists]
+    if is_declared.sum() == len(lists):
+        # The usual case. A numeric rival would be an ordered category, beside a column of plain
+        # numbers that was declared categorical. One that does not even span its list counts only
+        # where the declared column might be such numbers.
+        for fits, listed, at in zip(possible, lists, np.flatnonzero(is_declared), strict=True):
+            last = len(listed) - 1
+            if fits[at] and (highest[at] == last or _is_text(listed)):
+                fits &= is_declared | (highest == last)
+    earliest = _first_fits(possible)
+    latest = _first_fits([fits[::-1] for fits in possible[::-1]])
+    if len(earliest) < len(lists) or earliest != [len(highest) - 1 - at for at in latest[::-1]]:
+        raise InputError(
+            f"This LightGBM model was trained with {len(lists)} pandas category column(s), and "
+            "does not record which they were. Pass a few training rows, with their column types, "
+            "as `example`."
+        )
+    return earliest
+
+
+def _highest_code(info: str) -> float:
+    """The highest code in a column: -1 if it is not known, infinity if these are not codes."""
+    if not info.startswith("["):
+        return max(known_codes(info), default=-1)
+    low, high = map(float, info.strip("[]").split(":"))
+    return high if low >= 0 and low.is_integer() and high.is_integer() else np.inf
+
+
+def _is_text(categories: Sequence[Any]) -> bool:
+    return all(isinstance(value, str) for value in categories)
+
+
+def _first_fits(possible: list[Array]) -> list[int]:
+    """Each list's leftmost column that keeps the lists in order, for as long as there is one."""
+    columns: list[int] = []
+    for fits in possible:
+        start = columns[-1] + 1 if columns else 0
+        if not fits[start:].any():
+            break
+        columns.append(start + int(fits[start:].argmax()))
+    return columns

@@ -1,0 +1,118 @@
+"""What every importer makes: a library's ensemble, beside our reading of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from math import isfinite
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import GbdtlrError, ModelError, UnsupportedError
+from gbdtlr_export.inputs import encode
+from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require_within_limit
+
+USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
+
+
+class Source(ABC):
+    """A fitted ensemble. `leaves` and `predict` ask the library itself, never our own code.
+
+    Attributes
+    ----------
+    schema, forest
+        The columns and the trees, which are known even where `to_model` refuses.
+    is_live
+        False for a model file, whose library need not be installed.
+    sums_in_float32
+        Whether the library's own scores have only float32's precision.
+    scores_missing
+        False if the library routes missing values but refuses to score them.
+    """
+
+    schema: Schema
+    forest: Forest
+    is_live = True
+    sums_in_float32 = False
+    scores_missing = True
+
+    @abstractmethod
+    def to_model(self) -> Model:
+        """The model that predicts what the library does, or an UnsupportedError."""
+
+    def leaves(self, X: Any) -> Array:
+        """(rows, trees): the library's leaf ids."""
+        rows = self._encode(X)
+        found = self._leaves(rows) if len(rows) else np.empty(0)
+        return np.asarray(found, np.int32).reshape(len(rows), self.forest.tree_count)
+
+    def predict(self, X: Any) -> Array:
+        """(rows,) or (rows, outputs). Of two classes, the second one's probability."""
+        rows = self._encode(X)
+        return np.asarray(self._predict(rows) if len(rows) else (), np.float64)
+
+    @abstractmethod
+    def _leaves(self, rows: Array) -> Any: ...
+
+    @abstractmethod
+    def _predict(self, rows: Array) -> Any: ...
+
+    def _encode(self, X: Any) -> Array:
+        return np.asarray(encode(self.schema, X), np.float64)
+
+
+def refusal(what: str, advice: str = USE_AS_TREES) -> UnsupportedError:
+    return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
+
+
+def summed_leaves(
+    values: Sequence[Array], tree_outputs: Any, outputs: int, bias: Any = 0.0
+) -> Regression:
+    """The regression that adds up each tree's leaf values, in the tree's own output.
+
+    A tree whose values are (leaves, outputs) adds to every output.
+    """
+    leaves = sum(map(len, values))
+    require_within_limit("outputs", outputs)
+    require_within_limit("weights", leaves * outputs)
+    weights, start = np.zeros((leaves, outputs)), 0
+    for tree, output in zip(values, tree_outputs, strict=True):
+        weights[start : start + len(tree), output if tree.ndim == 1 else slice(None)] = tree
+        start += len(tree)
+    return Regression.of_leaves(weights, bias)
+
+
+def class_labels(estimator: Any, link: str, outputs: int) -> tuple[Label, ...] | None:
+    """A classifier's own labels; otherwise 0, 1, ... wherever the link gives probabilities."""
+    if hasattr(estimator, "classes_"):
+        return tuple(np.asarray(estimator.classes_).tolist())
+    return tuple(range(max(outputs, 2))) if link in ("sigmoid", "softmax") else None
+
+
+def provenance(library: str, version: str | None, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's metadata, with those parameters that JSON can hold."""
+    plain = {
+        name: value
+        for name, value in parameters.items()
+        if type(value) in (str, int, bool) or (type(value) is float and isfinite(value))
+    }
+    return {"libraries": {library: version} if version else {}, "parameters": plain}
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turn whatever malformed content trips over into one clear error."""
+    advice = "It may be cut short or altered: save it again."
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"Cannot read {what}. {error} {advice}") from error
+    except GbdtlrError:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"It has no {error}" if isinstance(error, KeyError) else str(error).capitalize()
+        raise ModelError(f"Cannot read {what}. {cause[:200].rstrip('.')}. {advice}") from error
+    except RecursionError:
+        raise ModelError(f"Cannot read {what}. It is nested too deeply. {advice}") from None

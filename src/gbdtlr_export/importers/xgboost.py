@@ -1,0 +1,212 @@
+"""XGBoost: boosters, their scikit-learn wrappers, and model files."""
+
+import json
+from collections import defaultdict
+from functools import cache, cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.categories import Codes, Layout
+from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, categories, parse
+from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require
+
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror"), "identity"),
+    **dict.fromkeys(("reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"), "identity"),
+    **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"), "identity"),
+    **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
+    **dict.fromkeys(("survival:cox", "survival:aft"), "exp"),
+    **dict.fromkeys(("binary:logistic", "reg:logistic"), "sigmoid"),
+    **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
+}
+
+
+class XGBoostSource(Source):
+    """`booster` wrote `text`, if it is at hand, and `wrapper` holds the booster."""
+
+    sums_in_float32 = True
+
+    def __init__(
+        self, text: str, example: Example | None, booster: Any = None, wrapper: Any = None
+    ) -> None:
+        self._given_booster, self._wrapper, self.is_live = booster, wrapper, booster is not None
+        self._file_text = "" if self.is_live else text
+        self._json = parsed = parse(json.loads(text))
+        missing = getattr(wrapper, "missing", None)
+        self._missing = np.nan if missing is None else float(float32.rounded(missing))
+        example = aligned(example, parsed.names, parsed.width)
+        self._unstored_zeros = example.unstored_zeros
+        # An unseen category is a code that no split lists.
+        codes = {at: Codes(v, unseen=len(v)) for at, v in categories(parsed, example).items()}
+        self._layout = Layout.of(example, codes, absent_is_missing=True)
+        self.schema = self._layout.schema
+        forest, self._values = self._read_forest()
+        self.forest = self._layout.restate(forest)
+
+    @classmethod
+    def of_fitted(cls, fitted: Any, example: Example | None) -> "XGBoostSource":
+        wrapper = fitted if hasattr(fitted, "get_booster") else None
+        booster = fitted.get_booster() if wrapper is not None else fitted
+        # A wrapper predicts up to its best iteration; a bare booster uses every tree.
+        if (best := booster.attr("best_iteration")) and wrapper is not None:
+            booster = booster if fitted.booster == "gblinear" else booster[: int(best) + 1]
+        return cls(booster.save_raw("json").decode(), example, booster, wrapper)
+
+    def to_model(self) -> Model:
+        parsed = self._json
+        objective, outputs = parsed.objective, parsed.outputs
+        if objective not in _LINKS:
+            raise refusal(f"the XGBoost objective {objective[:60]!r}")
+        if objective == "reg:quantileerror" and outputs > 1:
+            raise refusal("several quantiles in one XGBoost model", "Train a model for each.")
+        link = _LINKS[objective]
+        require(
+            np.unique(parsed.tree_outputs).size == outputs or self._values[0].ndim == 2,
+            "an output has no trees",
+        )
+        bias = _base_margin(parsed, link)
+        is_multilabel = outputs > 1 and link != "softmax"
+        parameters = {"objective": objective} | (
+            self._wrapper.get_params() if self._wrapper is not None else {}
+        )
+        return Model(
+            self.schema,
+            self.forest,
+            summed_leaves(self._values, parsed.tree_outputs, outputs, bias),
+            link,
+            classes=None if is_multilabel else class_labels(self._wrapper, link, outputs),
+            metadata=provenance("xgboost", ".".join(map(str, parsed.version)), parameters),
+        )
+
+    def _read_forest(self) -> tuple[Forest, list[Array]]:
+        builder, parsed = ForestBuilder(), self._json
+        sets_by_column = defaultdict(list)
+        for tree in parsed.trees:
+            for node, members in tree.sets.items():
+                sets_by_column[int(tree.feature[node])].append(members)
+        codes = {column: np.unique(np.concatenate(sets)) for column, sets in sets_by_column.items()}
+        for column in codes.keys() & self._layout.codes.keys():
+            known = len(self._layout.codes[column].categories)
+            require((codes[column] < known).all(), "a split lists a category that is not known")
+
+        @cache
+        def feature_of(column: int, is_set: bool) -> int:
+            missing = self._missing_intervals(column)
+            if not is_set:
+                return builder.add_feature(Feature.number(column, missing))
+            lowest = float32.first_rounding_to(codes[column])
+            highest = float32.last_rounding_to(float32.below(codes[column] + 1))
+            spans = np.column_stack((lowest, highest))
+            return builder.add_feature(Feature.of_intervals(column, spans, missing))
+
+        values = []
+        for tree, weight in zip(parsed.trees, parsed.tree_weights, strict=True):
+            splits = np.flatnonzero(tree.left >= 0).tolist()
+            features = np.zeros(len(tree.left), np.int64)
+            are_sets = (node in tree.sets for node in splits)
+            features[splits] = list(map(feature_of, tree.feature[splits].tolist(), are_sets))
+            leaves = builder.add_tree(_normalized(tree, features, codes))
+            values.append(tree.values[leaves].astype(np.float64) * float(weight))
+        return builder.build(), values
+
+    def _missing_intervals(self, column: int) -> list[tuple[float, float]]:
+        spans = []
+        if not np.isnan(self._missing):
+            ends = float32.first_rounding_to(self._missing), float32.last_rounding_to(self._missing)
+            spans.append((float(ends[0]), float(ends[1])))
+        if column in self._unstored_zeros and self._missing != 0:
+            spans.append((0.0, 0.0))
+        return sorted(spans)
+
+    def _leaves(self, rows: Array) -> Any:
+        return self._ask(rows, pred_leaf=True)
+
+    def _predict(self, rows: Array) -> Any:
+        if self._json.objective == "multi:softmax":  # which would predict a class
+            from scipy.special import softmax
+
+            return softmax(self._ask(rows, output_margin=True), axis=1)
+        found = self._ask(rows)
+        return found[:, 0] if found.shape[1] == 1 else found
+
+    def _ask(self, rows: Array, **options: bool) -> Array:
+        """XGBoost recodes categories by value where it can be trusted to, and gets codes else."""
+        rows = rows.copy() if np.isinf(self._missing) else float32.clipped(rows)
+        if zeros := sorted(self._unstored_zeros):
+            rows[:, zeros] = np.where(rows[:, zeros] == 0, np.nan, rows[:, zeros])
+        codes, by_value = rows.copy(), np.full(len(rows), self._recodes_by_value)
+        for at, coded in self._layout.codes.items():
+            codes[:, at] = self._layout.shown(rows, at)
+            by_value &= codes[:, at] != coded.unseen
+        found = self._run(codes, self._json.types or None, options)
+        if by_value.any():
+            found[by_value] = self._run(self._layout.frame(rows[by_value]), None, options)
+        return found
+
+    def _run(self, data: Any, types: list[str] | None, options: dict[str, bool]) -> Array:
+        matrix = import_xgboost().DMatrix(
+            data, missing=self._missing, feature_types=types, enable_categorical=True
+        )
+        found = self._booster.predict(matrix, validate_features=False, **options)
+        return np.array(found, np.float64).reshape(len(data), -1)
+
+    @cached_property
+    def _recodes_by_value(self) -> bool:
+        """Not with `missing=`, which XGBoost compares with the codes of the frame at hand."""
+        lists = (coded.categories for coded in self._layout.codes.values())
+        is_ascii = all(str(value).isascii() for listed in lists for value in listed)
+        is_recorded = self._layout.codes and self._json.encodings
+        return bool(is_recorded and is_ascii and np.isnan(self._missing) and find_spec("pandas"))
+
+    @cached_property
+    def _booster(self) -> Any:
+        if self.is_live:
+            return self._given_booster
+        return import_xgboost().Booster(model_file=bytearray(self._file_text.encode()))
+
+
+def import_xgboost() -> Any:
+    try:
+        import xgboost
+    except ImportError:
+        raise InputError("This needs XGBoost: pip install 'gbdtlr-export[xgboost]'.") from None
+    return xgboost
+
+
+def _base_margin(parsed: ModelJson, link: Link) -> Array:
+    """The base score is stored as a prediction, and taken back through the link in float32."""
+    base = parsed.base_score
+    with np.errstate(all="ignore"):
+        if link == "sigmoid":
+            require(((base >= 0) & (base <= 1)).all(), "its base score is not a probability")
+            base = -np.log(1 / np.clip(base, 1e-6, 1 - 1e-6) - 1)
+        return np.asarray(np.log(base) if link == "exp" else base, np.float64)
+
+
+def _normalized(tree: JsonTree, features: Array, codes: dict[int, Array]) -> Tree:
+    """XGBoost sends listed categories right, and numbers left if below the condition."""
+    is_set = np.zeros(len(tree.left), bool)
+    is_set[list(tree.sets)] = True
+    at_most = float32.below(tree.condition)
+    nothing_left = (at_most == -np.inf) & ~is_set
+    swapped = (is_set | nothing_left) & (tree.left >= 0)
+    threshold = np.where(nothing_left, np.inf, float32.threshold(at_most))
+    return Tree(
+        left=np.where(swapped, tree.right, tree.left),
+        right=np.where(swapped, tree.left, tree.right),
+        feature=features,
+        threshold=np.where(is_set, 0.0, threshold),
+        missing_left=tree.default_left != swapped,
+        leaf_ids=np.arange(len(tree.left)),
+        members={at: np.searchsorted(codes[tree.feature[at]], s) for at, s in tree.sets.items()},
+        gains=tree.gains,
+        leaf_counts=tree.hessians,
+    )

@@ -1,0 +1,192 @@
+"""XGBoost's JSON format, read and checked without XGBoost."""
+
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.example import Example, names_of
+from gbdtlr_export.importers.source import refusal
+from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.checks import require
+
+# XGBoost takes no larger value as a category.
+_CODES_END = 2**24
+_ID_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
+
+
+@dataclass(frozen=True)
+class JsonTree:
+    """Arrays by node, pruned ones included. `sets` holds the codes that go right."""
+
+    left: Array
+    right: Array
+    feature: Array
+    condition: Array
+    default_left: Array
+    sets: dict[int, Array]
+    values: Array
+    gains: Array
+    hessians: Array
+
+
+@dataclass(frozen=True)
+class ModelJson:
+    """The parts of a model file. `encodings` is XGBoost's own record of each column's values."""
+
+    version: tuple[int, ...]
+    width: int
+    names: list[str] | None
+    types: list[str]
+    encodings: list[dict[str, Any]]
+    objective: str
+    outputs: int
+    base_score: Array
+    trees: list[JsonTree]
+    tree_outputs: Array
+    tree_weights: Array
+
+
+def parse(document: dict[str, Any]) -> ModelJson:
+    learner = document["learner"]
+    booster, settings = learner["gradient_booster"], learner["learner_model_param"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise refusal(f"the XGBoost booster {str(booster['name'])[:20]!r}", "Train a gbtree model.")
+    model = booster["gbtree"]["model"] if booster["name"] == "dart" else booster["model"]
+    width = int(settings["num_feature"])
+    outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
+    names, types = learner.get("feature_names", []), learner.get("feature_types", [])
+    encodings = model.get("cats", {}).get("enc", [])
+    for listed in (names, types, encodings):
+        require(type(listed) is list and len(listed) in (0, width), "a column is not described")
+
+    trees = [_tree(tree, number, width, outputs) for number, tree in enumerate(model["trees"])]
+    require(len(trees) == int(model["gbtree_model_param"]["num_trees"]), "a tree is not there")
+    tree_outputs = _whole(model, "tree_info", len(trees), 0, outputs)
+    # Release 3.3 moved dart's weights into the model.
+    holder = booster if booster["name"] == "dart" else model
+    has_weights = holder is booster or holder.get("weight_drop")
+    weights = _floats(holder, "weight_drop", len(trees)) if has_weights else np.ones(len(trees))
+    base_score = float32.rounded([float(v) for v in settings["base_score"].strip("[]").split(",")])
+    require(len(base_score) in (1, outputs), "it does not have a base score per output")
+    objective = learner["objective"]["name"]
+    require(type(objective) is str, "its objective has no name")
+    version = tuple(_whole(document, "version", 3, 0, 1000).tolist())
+    return ModelJson(
+        *(version, width, names or None, types, encodings, objective, outputs, base_score),
+        *(trees, tree_outputs, weights),
+    )
+
+
+def _whole(holder: Any, key: str, count: int | None, low: int, end: int) -> Array:
+    numbers = _flat(holder, key, count, {int, bool}, np.int64)
+    require(((numbers >= low) & (numbers < end)).all(), f"{key} has an entry out of range")
+    return numbers
+
+
+def _floats(holder: Any, key: str, count: int | None) -> Array:
+    # The file has short decimals, which are exact only once they are rounded back.
+    return float32.rounded(_flat(holder, key, count, {int, float}, np.float64))
+
+
+def _flat(holder: Any, key: str, count: int | None, types: set[type], dtype: Any) -> Array:
+    listed = holder[key]
+    are_numbers = type(listed) is list and types.issuperset(map(type, listed))
+    require(are_numbers, f"{key} is not a list of numbers")
+    require(count in (None, len(listed)), f"{key} has {len(listed)} entries, not {count}")
+    return np.array(listed, dtype)
+
+
+def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTree:
+    settings = tree["tree_param"]
+    nodes, per_leaf = int(settings["num_nodes"]), max(int(settings["size_leaf_vector"]), 1)
+    require(tree["id"] == number and per_leaf in (1, outputs), f"tree {number} is out of place")
+    left, right = (_whole(tree, f"{s}_children", nodes, -1, nodes) for s in ("left", "right"))
+    is_split = left >= 0
+    feature = np.where(is_split, _whole(tree, "split_indices", nodes, 0, 2**32), 0)
+    require((feature < width).all(), "a split reads a column that is not there")
+    parents, splits = _whole(tree, "parents", nodes, -1, 2**32), np.flatnonzero(is_split)
+    is_linked = (parents[left[splits]] == splits) & (parents[right[splits]] == splits)
+    # A pruned node hangs from a split that became a leaf, so any other is a child lost.
+    reached = 2 * len(splits) + 1 + int(settings.get("num_deleted", 0))
+    require(is_linked.all() and reached == nodes, f"the nodes of tree {number} do not form a tree")
+
+    values = condition = _floats(tree, "split_conditions", nodes)
+    if per_leaf > 1 and "leaf_weights" in tree:
+        by_leaf = _floats(tree, "leaf_weights", (nodes - len(splits)) * per_leaf)
+        is_numbered = np.sort(right[~is_split]) == np.arange(nodes - len(splits))
+        require(is_numbered.all(), "a leaf has no values")
+        values = by_leaf.reshape(-1, per_leaf)[np.where(is_split, 0, right)]
+    elif per_leaf > 1:
+        values = _floats(tree, "base_weights", nodes * per_leaf).reshape(-1, per_leaf)
+
+    def statistic(key: str) -> Array:
+        found = _floats(tree, key, nodes) if key in tree else np.zeros(nodes)
+        return np.where(np.isfinite(found), found, 0.0)
+
+    default_left = _whole(tree, "default_left", nodes, 0, 2) == 1
+    return JsonTree(
+        *(left, right, feature, condition, default_left, _sets(tree, is_split), values),
+        *(statistic("loss_changes"), statistic("sum_hessian")),
+    )
+
+
+def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
+    if "split_type" not in tree and "categories" not in tree:
+        return {}
+    nodes = np.flatnonzero(_whole(tree, "split_type", len(is_split), 0, 2)).tolist()
+    bounds = offsets_of(_whole(tree, "categories_sizes", len(nodes), 0, _CODES_END))
+    codes = _whole(tree, "categories", bounds[-1], 0, _CODES_END)
+    require(
+        tree["categories_nodes"] == nodes and tree["categories_segments"] == bounds[:-1].tolist(),
+        "a tree does not have a set per categorical split",
+    )
+    spans = zip(nodes, pairwise(bounds), strict=True)
+    return {node: codes[start:end] for node, (start, end) in spans if is_split[node]}
+
+
+def categories(model: ModelJson, example: Example) -> dict[int, Any]:
+    """Each category column's values, in the order of their codes."""
+    found = {}
+    for at in (at for at, kind in enumerate(model.types) if kind == "c"):
+        stored = model.encodings[at] if model.encodings else {"values": []}
+        offered, name = example.categories.get(at), names_of(example)[at]
+        if "type" in stored:
+            require(set(map(type, stored["values"])) <= {int}, "an id is not a whole number")
+            found[at] = np.array(stored["values"]).astype(_ID_TYPES[stored["type"]])
+        elif stored["values"]:
+            found[at] = _texts(stored, model.version, offered, name)
+        elif offered is not None:
+            found[at] = list(offered)
+        elif at in example.categories or (
+            model.names and model.version < (3, 1) and not example.is_given
+        ):
+            raise _needs_example(f"XGBoost did not record the categories of column {name!r}.")
+    return found
+
+
+def _texts(stored: Any, version: tuple[int, ...], offered: Any, name: str) -> list[str]:
+    data = _whole(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
+    bounds = _whole(stored, "offsets", None, 0, len(data) + 1).tolist()
+    require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
+    require(bounds[-1] == len(data), "its categories do not cover their text")
+    if data.isascii() or version >= (3, 4):
+        return [data[start:end].decode() for start, end in pairwise(bounds)]
+
+    # Given pandas, these releases count characters for bytes, and so cut the text short.
+    if offered is not None and all(isinstance(text, str) for text in offered):
+        encoded = [text.encode() for text in offered]
+        counted = ([0, *accumulate(map(len, texts))] for texts in (offered, encoded))
+        if b"".join(encoded).startswith(data) and bounds in counted:
+            return list(offered)
+    raise _needs_example(f"XGBoost before 3.4 garbles the non-ASCII categories of column {name!r}.")
+
+
+def _needs_example(cause: str) -> InputError:
+    return InputError(
+        f"{cause} Pass a few training rows as `example`, with the very category type (or the "
+        "plain codes) used in training."
+    )
