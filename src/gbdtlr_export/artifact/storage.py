@@ -23,10 +23,7 @@ def save(model: Model, path: StrPath, *, tags: Mapping[str, str] | None = None) 
     tags
         Your own labels, added to the file's `metadata["tags"]`. They do not change the id.
     """
-    if not isinstance(model, Model):
-        raise InputError(
-            f"Expected a Model to save, not a {type(model).__name__}. Call convert on it first."
-        )
+    require_model(model)
     if tags:
         merged = {**model.metadata.get("tags", {}), **tags}
         model = replace(model, metadata=model.metadata | {"tags": merged})
@@ -50,6 +47,14 @@ def run_self_test(path: StrPath) -> bool:
     """Whether the model in this file gives the scores that were saved with it."""
     model, self_test = _read(path)
     return self_test.passes(model)
+
+
+def require_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Expected a Model, not a {type(model).__name__}. "
+            "Call convert on a fitted estimator, or load on the path of a saved model."
+        )
 
 
 def _read(path: StrPath) -> tuple[Model, SelfTest]:

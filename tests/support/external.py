@@ -1,0 +1,16 @@
+"""Libraries and programs that only some tests need."""
+
+import os
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+
+def require_installed(*, modules=(), programs=()):
+    """Skip the test where one of these is absent, unless that is forbidden."""
+    absent = [name for name in modules if not find_spec(name)]
+    absent += [name for name in programs if not shutil.which(name)]
+    if absent:
+        give_up = pytest.fail if os.environ.get("GBDTLR_REQUIRE_RUNTIMES") else pytest.skip
+        give_up(f"needs {', '.join(absent)}")
