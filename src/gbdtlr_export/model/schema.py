@@ -82,6 +82,11 @@ class Schema:
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether a float array is already its own encoding."""
+        return all(column.kind == "numeric" for column in self.columns)
+
     def positions(self, kind: Kind) -> list[int]:
         """Where the columns of this kind are."""
         return [at for at, column in enumerate(self.columns) if column.kind == kind]

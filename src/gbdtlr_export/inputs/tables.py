@@ -1,0 +1,160 @@
+"""Every accepted container, seen as columns of cells.
+
+Cells are a list, a flat NumPy array, or an Arrow array, chunked or not.
+"""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs import arrow
+
+
+@dataclass
+class Table:
+    """A view of the caller's data, which is not copied.
+
+    Attributes
+    ----------
+    names
+        None if the columns are known by position only.
+    cells
+        Gives a column's cells from its position. A single cell stands for every row.
+    matrix
+        The data itself, if it is a dense or sparse matrix.
+    records
+        The data itself, if it is a list of mappings, some of which may lack a key.
+    """
+
+    rows: int
+    width: int
+    names: list[str] | None
+    cells: Callable[[int], Any]
+    matrix: Any = None
+    records: Sequence[Mapping[Any, Any]] = ()
+
+
+def open_table(data: Any) -> Table:
+    if type(data) is np.ndarray:
+        return _from_array(data)
+    if _is_a(data, "pandas", "DataFrame"):
+        return _named(data.columns.tolist(), len(data), lambda at: cells_of(_column(data, at)))
+    if _is_a(data, "polars", "DataFrame"):
+        return _named(data.columns, len(data), lambda at: cells_of(data.to_series(at)))
+    if is_sparse(data) and data.ndim == 2:
+        matrix = data.tocsr()
+        return Table(*data.shape, None, lambda at: matrix[:, [at]].toarray()[:, 0], matrix)
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if isinstance(data, list | tuple):
+        if data and all(isinstance(row, Mapping) for row in data):
+            return _from_records(data)
+        return _from_array(np.array(data, dtype=object))
+    if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array_ufunc__"):
+        return _from_arrow(data)
+    if hasattr(data, "__array__"):
+        return _from_array(_unmasked(data))
+    raise InputError(
+        f"Cannot read rows from a {type(data).__name__}. Pass a NumPy array, a pandas, polars or "
+        "Arrow table, a SciPy sparse matrix, a list of mappings or a mapping of columns."
+    )
+
+
+def is_sparse(data: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(data))
+
+
+def pieces(cells: Any, start: int, stop: int) -> Iterator[Any]:
+    """The cells of these rows, in runs that are neither empty nor chunked."""
+    part = cells if stop - start == len(cells) else cells[start:stop]
+    return filter(len, getattr(part, "chunks", (part,)))
+
+
+def cells_of(column: Any) -> Any:
+    """The cells of any column-like object."""
+    if type(column) in (list, np.ndarray) or arrow.is_arrow(column):
+        return column
+    if isinstance(column, tuple | range):
+        return list(column)
+    if _is_a(column, "pandas", "Series") or _is_a(column, "pandas", "Index"):
+        column = column.array
+    if _is_a(column, "pandas.arrays", "NumpyExtensionArray"):
+        return np.asarray(column)
+    is_polars = _is_a(column, "polars", "Series")
+    if is_polars and column.dtype.is_object():
+        return column.to_list()
+    if is_polars or hasattr(column, "__arrow_array__") or _is_a(column, "pandas", "Categorical"):
+        import pyarrow
+
+        try:
+            return pyarrow.chunked_array(column) if is_polars else pyarrow.array(column)
+        except pyarrow.ArrowException:  # such as categories of mixed types
+            return list(column)
+    return _unmasked(column)
+
+
+def _is_a(value: Any, module: str, name: str) -> bool:
+    """`isinstance`, without importing a library that the caller does not use."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def _column(frame: Any, position: int) -> Any:
+    columns = frame.columns
+    is_plain = columns.is_unique and columns.nlevels == 1
+    return frame[columns[position]] if is_plain else frame.iloc[:, position]
+
+
+def _unmasked(data: Any) -> Any:
+    if _is_a(data, "numpy.ma", "MaskedArray"):
+        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))  # type: ignore[call-overload]
+    return np.asarray(data)
+
+
+def _named(keys: Sequence[Any], rows: int, cells: Callable[[int], Any]) -> Table:
+    return Table(rows, len(keys), list(map(str, keys)), cells)
+
+
+def _from_array(array: Any) -> Table:
+    if (fields := array.dtype.names) and array.ndim == 1:
+        return _named(fields, len(array), lambda at: array[fields[at]])
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected rows of equal length, but the data has the shape {array.shape}. "
+            "Reshape your data to (rows, columns), or give a single row to predict_one."
+        )
+    return Table(len(array), array.shape[1], None, lambda at: array[:, at], array)
+
+
+def _from_arrow(data: Any) -> Table:
+    import pyarrow
+
+    table = pyarrow.table(data)
+    return _named(table.column_names, table.num_rows, table.column)
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    table = _named(keys, len(records), lambda at: [record.get(keys[at]) for record in records])
+    table.records = records
+    return table
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
+    columns, lengths = [], {}
+    for name, value in mapping.items():
+        is_scalar = isinstance(value, str | bytes | Mapping) or not hasattr(value, "__len__")
+        if is_scalar or getattr(value, "ndim", 1) == 0:
+            columns.append([value[()] if isinstance(value, np.ndarray) else value])
+        else:
+            columns.append(value)
+            lengths[len(value)] = name
+    if len(lengths) > 1:
+        found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise InputError(f"The columns differ in length: {found}. Give each a value per row.")
+    return _named(list(mapping), next(iter(lengths), 1), lambda at: cells_of(columns[at]))

@@ -1,0 +1,79 @@
+"""Intrinsics that read memory in ways that NumPy indexing cannot, and scalar bit tricks."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+
+def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+    """`numba.extending.intrinsic`, with constant arguments visible as literals."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(prefer_literal=True)(define))
+
+
+def call_llvm(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def pointer_into(context: Any, builder: Any, signature: Any, values: Any, pointee: Any) -> Any:
+    """A pointer to a `pointee` at `array[index]`, these being an intrinsic's first two arguments.
+
+    With NUMBA_BOUNDSCHECK set, all of the pointee must lie inside the array.
+    """
+    kind = signature.args[0]
+    array = context.make_array(kind)(context, builder, values[0])
+    index = context.cast(builder, values[1], signature.args[1], types.intp)
+    if numba.config.BOUNDSCHECK:
+        items = context.get_abi_sizeof(pointee) * 8 // kind.dtype.bitwidth
+        for end in (index, builder.add(index, index.type(items - 1))):
+            cgutils.do_boundscheck(context, builder, end, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), pointee.as_pointer())
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Any:
+    """`array[index]` of a flat array, without the test for a negative index."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = context.get_value_type(array.dtype)
+        return builder.load(pointer_into(context, builder, signature, values, element))
+
+    return array.dtype(array, index), build
+
+
+@intrinsic
+def word_at(_: Any, array: Any, index: Any) -> Any:
+    """The 64 bits that start at `array[index]`, aligned or not."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = pointer_into(context, builder, signature, values, ir.IntType(64))
+        return builder.load(pointer, align=1)
+
+    return types.uint64(array, index), build
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a 64-bit word that is not zero."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.uint64), build
+
+
+@intrinsic
+def choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`, for conditions that a processor cannot predict."""
+    kind = types.unliteral(chosen)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        selected = builder.select(*values)
+        selected.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return selected
+
+    return kind(types.boolean, kind, kind), build

@@ -1,0 +1,133 @@
+"""The encoding depends on the values, never on what holds them."""
+
+import enum
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from gbdtlr_export.inputs import bind, decode, encode
+from gbdtlr_export.model import Column, Schema
+
+nan = np.nan
+LONG = "a string that is too long for a view"
+SCHEMA = Schema(
+    (
+        Column("price"),
+        Column("site", "string", ("a", "点击", LONG, "nine byte")),
+        Column("user", "integer", (2**63 - 1, 7, 2**53 + 1)),
+    )
+)
+COLUMNS = {
+    "user": [7, None, 2**53 + 1, 2**53, 2**63 - 1, 7, 0],
+    "extra": ["x"] * 7,
+    "price": [1.5, None, -0.25, np.inf, 0.0, 3.0, 4.0],
+    "site": ["点击", None, LONG, "", "A", "nine byte", LONG + "!"],
+}
+ENCODED = np.array(
+    [
+        [1.5, 1, 1],
+        [nan, nan, nan],
+        [-0.25, 2, 2],
+        [np.inf, nan, -1],
+        [0, -1, 0],
+        [3, 3, 1],
+        [4, -1, -1],
+    ]
+)
+TABLE = pa.table(COLUMNS)
+FRAME = pd.DataFrame(COLUMNS | {"user": pd.array(COLUMNS["user"], "Int64")})
+ROWS = [[COLUMNS[name][row] for name in SCHEMA.names] for row in range(7)]
+
+CONTAINERS = {
+    "lists": COLUMNS,
+    "records": TABLE.to_pylist(),
+    "nested lists": ROWS,
+    "object array": np.array(ROWS, dtype=object),
+    "arrow": TABLE,
+    "arrow batch": TABLE.to_batches()[0],
+    "arrow chunks": pa.concat_tables([TABLE[:3], TABLE[3:3], TABLE[3:]]),
+    "arrow dictionaries": pa.table({n: TABLE[n].dictionary_encode() for n in COLUMNS}),
+    "polars": pl.DataFrame(COLUMNS),
+    "polars categorical": pl.DataFrame(COLUMNS).cast({"site": pl.Categorical}),
+    "pandas": FRAME,
+    "pandas objects": FRAME.astype(object),
+    "pandas python strings": FRAME.astype({"site": "string[python]", "price": "Float64"}),
+    "pandas categories": FRAME.astype("category"),
+    "pandas arrow": TABLE.to_pandas(types_mapper=pd.ArrowDtype),
+    "series": dict(FRAME.items()),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_every_container_encodes_alike(container):
+    table = bind(SCHEMA, CONTAINERS[container])
+    assert_array_equal(table.encode(0, 7), ENCODED)
+    assert_array_equal(table.encode(2, 6), ENCODED[2:6])
+    assert_array_equal(table.encode(6, 7), ENCODED[6:])
+    assert table.encode(3, 3).shape == (0, 3)
+    assert table.values(1).tolist() == [text or "" for text in COLUMNS["site"]]
+    assert table.values(2).tolist() == [-(2**63) if i is None else i for i in COLUMNS["user"]]
+
+
+@given(st.lists(st.text("ab\0é", max_size=20), unique=True, max_size=30), st.data())
+def test_arrow_strings_match_exactly(known, data):
+    near = [text + end for text in known for end in ("", "\0", "a")] + [t[:-1] for t in known]
+    offered = [*data.draw(st.permutations(near)), None]
+    column = Column("s", "string", tuple(known))
+    expected = [
+        known.index(text) if text in known else nan if text in (None, column.stand_in) else -1
+        for text in offered
+    ]
+    for layout in (pa.string(), pa.large_string(), pa.string_view()):
+        assert_array_equal(
+            encode(Schema((column,)), {"s": pa.array(offered, layout)}).T, [expected]
+        )
+
+
+def test_a_scalar_stands_for_a_whole_column():
+    request = {"price": np.array([1, 2]), "site": "a", "user": np.array(7)}
+    assert_array_equal(encode(SCHEMA, request), [[1, 0, 1], [2, 0, 1]])
+    assert_array_equal(bind(SCHEMA, request).values(2), [7, 7])
+    assert_array_equal(encode(SCHEMA, request | {"price": 3}), [[3, 0, 1]])
+    assert encode(SCHEMA, request | {"price": []}).shape == (0, 3)
+
+
+def test_other_spellings_of_a_value():
+    Site = enum.Enum("Site", {"FIRST": "a"}, type=str)
+    row = {"price": Decimal("1.5"), "site": Site.FIRST, "user": 7.0}
+    assert_array_equal(encode(SCHEMA, [row]), [[1.5, 0, 1]])
+    empty = pd.DataFrame({"price": [pd.NA], "site": [nan], "user": [nan]})
+    assert np.isnan(encode(SCHEMA, empty)).all()
+
+
+def test_unsigned_ids_keep_their_bits():
+    schema = Schema((Column("id", "integer", (-1, -2)),))
+    for ids in ([2**64 - 2], np.array([2**64 - 2], np.uint64), pa.array([2**64 - 2], pa.uint64())):
+        assert encode(schema, {"id": ids}) == 1
+
+
+@pytest.mark.parametrize(("absent_is_missing", "absent"), [(False, 0), (True, nan)])
+def test_absent_sparse_entries(absent_is_missing, absent):
+    schema = Schema((Column("a"), Column("b")), absent_is_missing=absent_is_missing)
+    matrix = sparse.coo_array(([0.0, 2.0], ([0, 1], [0, 1])), shape=(2, 2))
+    assert_array_equal(encode(schema, matrix), [[0, absent], [absent, 2]])
+    assert_array_equal(bind(schema, matrix).values(1), [absent, 2])
+
+
+def test_arrays_lose_no_precision_and_no_mask():
+    schema = Schema((Column("a"),))
+    assert encode(schema, np.array([[2**24 + 1]], np.int32)) == 2**24 + 1
+    assert_array_equal(encode(schema, np.ma.masked_equal([[1], [2]], 2)), [[1], [nan]])
+    assert encode(schema, np.array([[1.5]], ">f8")).dtype == np.float64
+
+
+def test_decoding_inverts_encoding():
+    assert_array_equal(encode(SCHEMA, decode(SCHEMA, ENCODED)), ENCODED)
