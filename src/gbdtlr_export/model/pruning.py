@@ -1,0 +1,60 @@
+"""Dropping what cannot change a score, for back ends that need not report leaves."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
+from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.model import Model
+from gbdtlr_export.model.regression import Regression
+
+
+def pruned(model: Model) -> Model:
+    """A model with the same scores, to the bit, but other leaves and another id.
+
+    A subtree whose leaves weigh the same becomes one leaf; trees and terms that weigh zero go.
+    """
+    forest, regression = model.forest, model.regression
+    weights = regression.leaf_weights
+    changes = offsets_of((weights[1:] != weights[:-1]).any(axis=1))
+    splits = changes[forest.spans.end - 1] > changes[forest.spans.first]
+    trees = np.logical_or.reduceat(weights.any(axis=1), forest.leaf_offsets[:-1])
+    trees[0] |= not trees.any()
+    rows = regression.term_rows
+    terms = np.diff(offsets_of(regression.weights.any(axis=1))[rows]) > 0
+    if splits.all() and trees.all() and terms.all():
+        return model
+
+    leaves = np.union1d(forest.leaf_offsets[:-1][trees], forest.spans.middle[splits])
+    term_weights = regression.weights[rows[0] :][terms[owners_of(rows)]]
+    categories = len(regression.category_terms)
+    kept = Regression(
+        np.vstack((regression.bias, weights[leaves], term_weights)),
+        tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
+        tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
+    )
+    return replace(model, forest=_part(forest, trees, splits, leaves), regression=kept, extra_trees=0)
+
+
+def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
+    """The chosen trees and splits, a dropped subtree's first leaf standing in for it."""
+    renumbered = offsets_of(splits)
+
+    def children(child: Array, first_leaf: Array) -> Array:
+        is_split = (child >= 0) & splits[child.clip(0)]
+        leaf = np.searchsorted(leaves, first_leaf)
+        return np.where(is_split, renumbered[child.clip(0)], ~leaf)[splits]
+
+    by_split = ("feature", "threshold", "missing_left", "unseen_left", "gains")
+    return Forest(
+        features=forest.features,
+        split_offsets=offsets_of(np.diff(renumbered[forest.split_offsets])[trees]),
+        member_offsets=offsets_of(np.diff(forest.member_offsets)[splits]),
+        members=forest.members[splits[owners_of(forest.member_offsets)]],
+        left=children(forest.left, forest.spans.first),
+        right=children(forest.right, forest.spans.middle),
+        leaf_ids=forest.leaf_ids[leaves],
+        leaf_counts=forest.leaf_counts[leaves],
+        **{name: getattr(forest, name)[splits] for name in by_split},
+    )
