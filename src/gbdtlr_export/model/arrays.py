@@ -1,18 +1,29 @@
 """Array types and helpers shared by the parts of a model."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from gbdtlr_export.model.checks import require
 
 Array = NDArray[Any]
 
 
 def freeze(owner: object, name: str, dtype: DTypeLike) -> None:
     """Replace a frozen dataclass's field with a contiguous, read-only copy."""
-    array = np.array(getattr(owner, name), dtype=dtype, order="C")
+    given = getattr(owner, name)
+    with np.errstate(invalid="ignore"):
+        array = np.array(given, dtype=dtype, order="C")
+    require(array.dtype.kind != "i" or np.array_equal(array, given), f"{name} is out of range")
     array.flags.writeable = False
     object.__setattr__(owner, name, array)
+
+
+def joined(parts: Sequence[Any]) -> Array:
+    """Flat arrays laid end to end, even if there are none."""
+    return np.concatenate(parts) if len(parts) else np.empty(0, np.int64)
 
 
 def offsets_of(sizes: Any) -> Array:
@@ -23,6 +34,12 @@ def offsets_of(sizes: Any) -> Array:
 def owners_of(offsets: Array) -> Array:
     """For each item, the run that holds it."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def grouped(keys: Array, count: int) -> list[Array]:
+    """For each key from 0 to `count - 1`, where it occurs."""
+    order, ends = np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=count))
+    return np.split(order, ends)[:-1]
 
 
 def are_offsets(offsets: Array, total: int) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, joined, offsets_of
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
@@ -86,7 +86,7 @@ class ForestBuilder:
         return leaves
 
     def build(self) -> Forest:
-        arrays = {name: np.concatenate(parts or [[]]) for name, parts in self._parts.items()}
+        arrays = {name: joined(parts) for name, parts in self._parts.items()}
         return Forest(
             features=tuple(self._features),
             split_offsets=offsets_of(self._tree_sizes),

@@ -1,5 +1,7 @@
 """Size limits, and the two ways in which a model is refused."""
 
+from collections.abc import Iterable
+
 from gbdtlr_export.errors import ModelError
 
 LIMITS = {
@@ -8,14 +10,26 @@ LIMITS = {
     "trees": 1_000_000,
     "splits": 50_000_000,
     "categories in one column": 16_000_000,
+    "categories in all features": 100_000_000,
+    "missing intervals in one feature": 16,
     "outputs": 10_000,
     "weights": 250_000_000,
 }
+
+# Weights and their factors stay below this, so that no score can overflow into NaN.
+LARGEST_FACTOR = 1e100
 
 
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ModelError(f"The model is not valid: {fault}.")
+
+
+def require_unicode(texts: Iterable[str], what: str) -> None:
+    try:
+        "".join(texts).encode()
+    except UnicodeEncodeError:
+        require(False, f"{what} holds text that is not valid Unicode")
 
 
 def require_within_limit(what: str, count: int) -> None:

@@ -53,6 +53,7 @@ class Feature:
                     spans[1:, 0] > spans[:-1, 1]
                 ).all()
                 require(ordered, "a feature's intervals are not ascending and disjoint")
+        require_within_limit("missing intervals in one feature", len(self.missing))
         expected = self.size if self.rule == "intervals" else 0
         require(len(self.intervals) == expected, "a feature does not have an interval per category")
         require(self.is_categorical or self.size == 0, "a number has categories")

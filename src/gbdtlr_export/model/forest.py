@@ -81,6 +81,7 @@ class Forest:
         self._check_lengths()
         self._check_tests()
         self._check_shape()
+        self._check_leaves()
 
     @property
     def tree_count(self) -> int:
@@ -111,6 +112,13 @@ class Forest:
         middle = np.where(self.right < 0, ~self.right, first[np.maximum(self.right, 0)])
         return Spans(first, middle, _outermost_leaves(self.right) + 1)
 
+    @cached_property
+    def depths(self) -> Array:
+        """How many splits lie above each split."""
+        splits = np.arange(self.split_count)
+        past_subtree = splits + self.spans.end - self.spans.first - 1
+        return splits - np.cumsum(np.bincount(past_subtree, minlength=self.split_count))[splits]
+
     def members_of(self, split: int) -> Array:
         return self.members[self.member_offsets[split] : self.member_offsets[split + 1]]
 
@@ -140,6 +148,7 @@ class Forest:
     def _check_tests(self) -> None:
         in_range = (self.feature >= 0) & (self.feature < len(self.features))
         require(in_range.all(), "a split reads a feature that is not there")
+        self._blank_unused_fields()
         require(not np.isnan(self.threshold).any(), "a threshold is NaN")
         owners = owners_of(self.member_offsets)
         sizes = np.array([feature.size for feature in self.features], dtype=np.int64)
@@ -147,6 +156,21 @@ class Forest:
         require(known.all(), "a set holds a category that is not there")
         ascending = (np.diff(self.members) > 0) | (np.diff(owners) > 0)
         require(ascending.all(), "a set's categories are not ascending")
+
+    def _blank_unused_fields(self) -> None:
+        """So that models that route alike have the same id."""
+        is_set = np.array([feature.is_categorical for feature in self.features], bool)[self.feature]
+        # Adding zero turns -0.0 into 0.0.
+        object.__setattr__(self, "threshold", np.where(is_set, 0.0, self.threshold + 0.0))
+        object.__setattr__(self, "unseen_left", self.unseen_left & is_set)
+        self.threshold.flags.writeable = self.unseen_left.flags.writeable = False
+
+    def _check_leaves(self) -> None:
+        keys = np.sort((owners_of(self.leaf_offsets) << 32) + self.leaf_ids)
+        distinct = (self.leaf_ids >= 0).all() and (keys[1:] > keys[:-1]).all()
+        require(distinct, "a tree's leaf ids are negative or repeated")
+        finite = np.isfinite(self.gains).all() and np.isfinite(self.leaf_counts).all()
+        require(finite and (self.leaf_counts >= 0).all(), "a gain or a leaf count is out of range")
 
     def _check_shape(self) -> None:
         splits = np.arange(self.split_count)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, grouped
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.schema import MISSING, UNSEEN
 
@@ -17,9 +17,10 @@ def landmarks(model: Model) -> list[Array]:
     edges = [[np.zeros(1)] for _ in model.schema.columns]
     for feature in forest.features + model.regression.category_terms:
         edges[feature.column] += [feature.intervals.ravel(), feature.missing.ravel()]
-    for index, feature in enumerate(forest.features):
+    by_feature = grouped(forest.feature, len(forest.features))
+    for feature, splits in zip(forest.features, by_feature, strict=True):
         if not feature.is_categorical:
-            edges[feature.column].append(forest.threshold[forest.feature == index])
+            edges[feature.column].append(forest.threshold[splits])
     for term in model.regression.numeric_terms:
         edges[term.column].append(np.array([term.low, term.high]))
 

@@ -1,12 +1,19 @@
 """The model: a schema, a forest, a regression and a link."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import isfinite
 from typing import Any, Literal, get_args
 
-from gbdtlr_export.model.checks import require
+from gbdtlr_export.errors import ModelError
+from gbdtlr_export.model.checks import (
+    LARGEST_FACTOR,
+    require,
+    require_unicode,
+    require_within_limit,
+)
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.identity import digest, essentials
@@ -49,24 +56,33 @@ class Model:
     parent_id: str | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "metadata", json.loads(json.dumps(self.metadata)))
+        object.__setattr__(self, "metadata", _plain_metadata(self.metadata))
+        is_id = isinstance(self.parent_id, str) and re.fullmatch("[0-9a-f]{64}", self.parent_id)
+        require(self.parent_id is None or is_id, "its parent is not a model id")
         require(self.link in get_args(Link), f"{self.link!r} is not a link")
-        require(
-            isfinite(self.link_scale) and self.link_scale > 0, "the link's scale is not positive"
-        )
+        require(0 < self.link_scale <= LARGEST_FACTOR, "the link's scale is out of range")
         require(self.link != "softmax" or self.outputs > 1, "softmax has only one output")
         require(0 <= self.extra_trees < self.forest.tree_count, "it has none of its source's trees")
         weighed = self.regression.term_rows[0] - 1
         require(weighed == self.forest.leaf_count, "its weights do not match its leaves and terms")
         numbers = [Feature.number(term.column) for term in self.regression.numeric_terms]
-        for feature in (*self.forest.features, *self.regression.category_terms, *numbers):
+        features = (*self.forest.features, *self.regression.category_terms, *numbers)
+        require_within_limit("categories in all features", sum(f.size for f in features))
+        for feature in features:
             feature.check_against(self.schema)
         if self.classes is not None:
             object.__setattr__(self, "classes", tuple(self.classes))
-            plain = all(type(label) in get_args(Label) for label in self.classes)
-            require(plain, "a class label is not text, a number or a boolean")
-            counts = {len(self.classes), len(set(self.classes))}
-            require(counts == {max(self.outputs, 2)}, "its classes do not match its outputs")
+            self._check_classes(self.classes)
+
+    def _check_classes(self, labels: tuple[Label, ...]) -> None:
+        kinds = set(map(type, labels))
+        plain = len(kinds) == 1 and kinds <= set(get_args(Label))
+        require(plain, "its class labels are not all text, all numbers or all booleans")
+        finite = all(isfinite(label) for label in labels if isinstance(label, float))
+        require(finite, "a class label is not finite")
+        require_unicode(map(str, labels), "a class label")
+        fits = {len(labels), len(set(labels))} == {max(self.outputs, 2)} and self.link != "exp"
+        require(fits, "its classes do not match its outputs")
 
     @cached_property
     def id(self) -> str:
@@ -92,3 +108,18 @@ class Model:
             f"<Model {self.id[:12]}: {len(self.feature_names)} columns, "
             f"{self.source_trees} trees, {self.link} link>"
         )
+
+
+def _plain_metadata(given: Any) -> dict[str, Any]:
+    """A copy as strict JSON data: NumPy values become plain ones, and NaN and infinities null."""
+    try:
+        text = json.dumps(given, default=lambda value: value.tolist())
+        metadata = json.loads(text, parse_constant=lambda _: None)
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
+        raise ModelError(f"The model's metadata is not JSON data: {error}.") from error
+    require(isinstance(metadata, dict), "its metadata is not a mapping")
+    for section in ("libraries", "parameters", "metrics", "tags"):
+        require(isinstance(metadata.get(section, {}), dict), f"its {section} are not a mapping")
+    tags = metadata.get("tags", {}).values()
+    require(all(isinstance(tag, str) for tag in tags), "a tag's value is not text")
+    return dict(metadata)

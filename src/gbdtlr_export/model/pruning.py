@@ -34,7 +34,9 @@ def pruned(model: Model) -> Model:
         tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
         tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
     )
-    return replace(model, forest=_part(forest, trees, splits, leaves), regression=kept, extra_trees=0)
+    return replace(
+        model, forest=_part(forest, trees, splits, leaves), regression=kept, extra_trees=0
+    )
 
 
 def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:

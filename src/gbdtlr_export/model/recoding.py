@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 
@@ -34,26 +34,24 @@ def recode(forest: Forest, sources: Sequence[int | Recoding]) -> Forest:
     """
     features = []
     sets = [forest.members_of(split) for split in range(forest.split_count)]
-    threshold, unseen_left, missing_left = (
-        array.copy() for array in (forest.threshold, forest.unseen_left, forest.missing_left)
-    )
-    for index, feature in enumerate(forest.features):
+    unseen_left, missing_left = forest.unseen_left.copy(), forest.missing_left.copy()
+    by_feature = grouped(forest.feature, len(forest.features))
+    for feature, splits in zip(forest.features, by_feature, strict=True):
         source = sources[feature.column]
         if not isinstance(source, Recoding):
             features.append(replace(feature, column=int(source)))
             continue
         features.append(source.feature)
         shown, slot_of = np.unique(np.asarray(source.shown, np.float64), return_inverse=True)
-        for split in np.flatnonzero(forest.feature == index).tolist():
+        for split in splits.tolist():
             left = forest.goes_left(split, shown)[slot_of]
             sets[split] = np.flatnonzero(left[:-2])
-            threshold[split], unseen_left[split], missing_left[split] = 0.0, left[-2], left[-1]
+            unseen_left[split], missing_left[split] = left[-2:]
     return replace(
         forest,
         features=tuple(features),
-        threshold=threshold,
         unseen_left=unseen_left,
         missing_left=missing_left,
         member_offsets=offsets_of([len(members) for members in sets]),
-        members=np.concatenate(sets or [[]]),
+        members=joined(sets),
     )

@@ -7,7 +7,7 @@ from math import isfinite
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array, freeze, offsets_of
-from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.checks import LARGEST_FACTOR, require, require_within_limit
 from gbdtlr_export.model.features import Feature
 
 
@@ -24,6 +24,8 @@ class NumericTerm:
     def __post_init__(self) -> None:
         finite = all(map(isfinite, (self.low, self.high, self.center, self.scale)))
         require(finite and self.low <= self.high and self.scale > 0, "a numeric term is malformed")
+        reach = max(abs(float(end) - float(self.center)) for end in (self.low, self.high))
+        require(reach <= LARGEST_FACTOR * float(self.scale), "a numeric term's range is too wide")
 
     def standardize(self, values: Array) -> Array:
         """What the value's weight is multiplied by; NaN stays NaN."""
@@ -56,7 +58,7 @@ class Regression:
         freeze(self, "weights", "<f8")
         require(self.weights.ndim == 2 and self.weights.size, "its weights are not a matrix")
         require_within_limit("outputs", self.outputs)
-        require(np.isfinite(self.weights).all(), "a weight is not finite")
+        require((np.abs(self.weights) <= LARGEST_FACTOR).all(), "a weight is NaN or too large")
         require(
             all(term.is_categorical for term in self.category_terms), "a term has no categories"
         )

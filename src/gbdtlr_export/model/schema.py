@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any, Literal, get_args
 
-from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.checks import require, require_unicode, require_within_limit
 
 Kind = Literal["numeric", "string", "integer"]
 
@@ -39,6 +39,9 @@ class Column:
         types = {"numeric": set(), "string": {str}, "integer": {int}}[self.kind]
         require(set(map(type, known)) <= types, f"column {self.name!r} has mistyped categories")
         require(len(set(known)) == len(known), f"column {self.name!r} lists a category twice")
+        require_unicode(
+            (self.name, *known) if self.kind == "string" else self.name, ascii(self.name)
+        )
         if self.kind == "integer" and known:
             fits = min(known) >= SMALLEST_ID and max(known) <= LARGEST_ID
             require(fits, f"column {self.name!r} has an id beyond 64 bits")
