@@ -13,7 +13,8 @@ import numpy as np
 from numba import types
 
 from gbdtlr_export.jit import helper, inlined, kernel, reads, writes
-from gbdtlr_export.jit.memory import choose, item, word_at
+from gbdtlr_export.jit.memory import item, word_at
+from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)

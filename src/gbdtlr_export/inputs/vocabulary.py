@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import blank_nulls, read_ids, read_texts
-from gbdtlr_export.model import MISSING, UNSEEN, Column
+from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema
 from gbdtlr_export.model.arrays import Array, offsets_of
 
 _SLOTS_PER_KEY = 8
@@ -26,6 +26,8 @@ class Vocabulary:
     def codes(self) -> dict[Any, float]:
         """The encoded value of each category, of the stand-in and of None."""
         codes: dict[Any, float] = dict(zip(self._keys, self._codes[1:].tolist(), strict=True))
+        if not self._is_text:  # an id may also be written unsigned
+            codes |= {key + 2**64: code for key, code in codes.items() if key < 0}
         return codes | {None: MISSING}
 
     def fill(self, column: Column, cells: Any, out: Array) -> None:
@@ -74,3 +76,17 @@ def vocabulary_of(column: Column) -> Vocabulary:
         _BUILT[id(column)] = Vocabulary(column)
         weakref.finalize(column, _BUILT.pop, id(column), None)
     return _BUILT[id(column)]
+
+
+def prepare_vocabularies(schema: Schema) -> None:
+    """Load the kernels that input may need, so that no later request waits for a compile."""
+    from gbdtlr_export.inputs import kernels
+
+    kernels.blank_invalid.load()
+    if schema.positions("integer"):
+        kernels.look_up_ids.load()
+    if schema.positions("string"):
+        kernels.look_up_strings.load()
+        kernels.look_up_views.load()
+    if not schema.is_numeric:
+        kernels.fill_table.load()

@@ -7,6 +7,7 @@ import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.np.arrayobj import populate_array
 
 
 def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -67,13 +68,31 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
-def choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
-    """`chosen if condition else otherwise`, for conditions that a processor cannot predict."""
-    kind = types.unliteral(chosen)
+def put(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """`array[index] = value`, without the test for a negative index."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], pointer_into(context, builder, signature, values, values[2].type))
+
+    return types.void(array, index, array.dtype), build
+
+
+def flat_array(context: Any, builder: Any, kind: Any, address: Any, length: Any) -> Any:
+    """An array value of this type over memory that something else owns."""
+    array = context.make_array(kind)(context, builder)
+    itemsize = length.type(kind.dtype.bitwidth // 8)
+    data = builder.inttoptr(address, array.data.type)
+    populate_array(array, data, [length], [itemsize], itemsize, meminfo=None)
+    return array._getvalue()
+
+
+@intrinsic
+def flat_view(_: Any, array: Any, dtype: Any, length: Any) -> Any:
+    """The memory from an array's first item on, as `length` items of another type."""
+    kind = types.Array(dtype.dtype, 1, "C")
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        selected = builder.select(*values)
-        selected.set_metadata("unpredictable", builder.module.add_metadata([]))
-        return selected
+        data = context.make_array(array)(context, builder, values[0]).data
+        return flat_array(context, builder, kind, builder.ptrtoint(data, values[2].type), values[2])
 
-    return kind(types.boolean, kind, kind), build
+    return kind(array, dtype, types.intp), build

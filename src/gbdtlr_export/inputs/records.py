@@ -1,0 +1,85 @@
+"""One row at a time, with as little Python as the rules allow."""
+
+from collections.abc import Collection
+from struct import Struct
+from struct import error as StructError
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.cells import as_list
+from gbdtlr_export.inputs.names import check_width
+from gbdtlr_export.inputs.tables import cells_of
+from gbdtlr_export.inputs.values import READERS
+from gbdtlr_export.inputs.vocabulary import vocabulary_of
+from gbdtlr_export.model import MISSING, UNSEEN, Schema
+from gbdtlr_export.model.arrays import Array
+
+
+class RowEncoder:
+    """Encodes a mapping, a sequence or a flat array, as `encode` would a table of that one row."""
+
+    def __init__(self, schema: Schema, optional: Collection[str]) -> None:
+        self._schema, self._optional = schema, optional
+        self._absent = dict.fromkeys(optional if schema.named else ())
+        self._pack = Struct(f"{len(schema.columns)}d").pack
+        self._fields = [
+            (
+                column.name,
+                None if column.kind == "numeric" else vocabulary_of(column).codes,
+                {"numeric": float, "string": str, "integer": int}[column.kind],
+                READERS[column.kind],
+            )
+            for column in schema.columns
+        ]
+
+    def encode(self, row: Any) -> Array:
+        if type(row) is not dict:
+            if self._schema.is_numeric and _is_numbers(row):
+                check_width(self._schema, len(row))
+                return np.asarray(row, np.float64)
+            row = self._as_dict(row)
+        try:
+            return self._encode_dict(self._absent | row if self._absent else row)
+        except (KeyError, StructError):
+            # The rules for tables find a respelled name, or else say what is wrong.
+            return encode(self._schema, [row], self._optional)[0]
+
+    def _encode_dict(self, row: dict[Any, Any]) -> Array:
+        encoded = []
+        for name, codes, usual, read in self._fields:
+            value = row[name]
+            if codes is None:
+                if type(value) is not float and type(value) is not int:
+                    value = None if value is None else read(name, value)
+                encoded.append(MISSING if value is None else value)
+            elif type(value) is usual or value is None:
+                encoded.append(codes.get(value, UNSEEN))
+            else:
+                encoded.append(codes.get(read(name, value), UNSEEN))
+        return np.frombuffer(self._pack(*encoded))
+
+    def _as_dict(self, row: Any) -> dict[Any, Any]:
+        if hasattr(row, "columns") or getattr(row, "ndim", 1) != 1 or isinstance(row, str | bytes):
+            raise _not_a_row(row)
+        if hasattr(row, "items"):  # a mapping, or a row of a pandas frame
+            return dict(row.items())
+        if hasattr(row, "_asdict"):  # a named tuple
+            return dict(row._asdict())
+        if not (hasattr(row, "__len__") and hasattr(row, "__getitem__")):
+            raise _not_a_row(row)
+        check_width(self._schema, len(row))
+        return dict(zip(self._schema.names, as_list(cells_of(row)), strict=True))
+
+
+def _is_numbers(row: Any) -> bool:
+    return type(row) is np.ndarray and row.ndim == 1 and row.dtype.kind in "fiub"
+
+
+def _not_a_row(row: Any) -> InputError:
+    return InputError(
+        f"One row is a mapping, a sequence or a flat array, and this {type(row).__name__} is none "
+        "of those. Give tables to predict."
+    )

@@ -1,0 +1,5 @@
+"""Scoring in the caller's own process, on compiled kernels."""
+
+from gbdtlr_export.scoring.scorer import Scorer
+
+__all__ = ["Scorer"]

@@ -1,0 +1,102 @@
+"""Choosing kernels by a model's shape, and running them on encoded rows."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from gbdtlr_export.inputs.binding import FLOAT_TYPES
+from gbdtlr_export.jit import kernel, reads, writes
+from gbdtlr_export.jit.packing import Packed
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.scoring.kernels.blocks import score_blocks
+from gbdtlr_export.scoring.kernels.rows import score_one, score_rows
+from gbdtlr_export.scoring.planning import plan_for
+from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit
+from gbdtlr_export.scoring.tables.classes import build_classes
+from gbdtlr_export.scoring.tables.columns import places_of
+from gbdtlr_export.scoring.tables.program import (
+    LEAVES,
+    ROW_PITCH,
+    Tables,
+    new_block_job,
+    new_row_job,
+)
+from gbdtlr_export.scoring.tables.routes import build_masks, build_nodes, no_masks
+from gbdtlr_export.scoring.tables.weights import build_weights
+
+_NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
+_NO_NAMES = np.empty(0, np.int32)
+
+
+@cache
+def _batch_kernels(function: Callable[..., None], job: type[Packed]) -> dict[Any, Any]:
+    """An entry point for each float type, of any layout."""
+    results = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32, 2))
+    return {
+        dtype: kernel(job.numba_type(), reads(dtype, 2, "A"), *results)(function).load()
+        for dtype in FLOAT_TYPES
+    }
+
+
+class _Runner:
+    """A batch kernel and its idle jobs. A call takes a job to itself, so threads need no lock."""
+
+    def __init__(self, function: Callable[..., None], new_job: Callable[[], Any]) -> None:
+        self.new_job, self.idle = new_job, [new_job()]
+        self._kernels = _batch_kernels(function, type(self.idle[0]))
+
+    def run(self, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
+        try:
+            job = self.idle.pop()
+        except IndexError:
+            job = self.new_job()
+        self._kernels[rows.dtype](job.address, rows, wanted, scores, names, leaves)
+        self.idle.append(job)
+
+
+class Engine:
+    """A model's tables and loaded kernels. Callers see to it that rows have the model's width."""
+
+    def __init__(self, model: Model) -> None:
+        forest, places = model.forest, places_of(model)
+        classes = build_classes(forest, places)
+        weights = build_weights(model, places)
+        leaf_starts = forest.leaf_offsets[:-1]
+        tables = Tables(places.columns, classes.numbers, classes.categories, weights, leaf_starts)
+        plan = plan_for(model, places, classes)
+        self.batch_cost = plan.batch_cost
+        self._fewest_for_block = plan.fewest_for_block
+        self._is_multiclass = model.outputs > 1
+
+        nodes = build_nodes(forest, classes)
+        masks = build_masks(forest, classes, nodes) if plan.uses_masks else no_masks()
+        self._rows = self._blocks = _Runner(score_rows, lambda: new_row_job(tables, nodes, masks))
+        self._score_one, self._idle = score_one.load(), self._rows.idle
+        if plan.fewest_for_block <= BLOCK:
+            circuit = build_circuit(forest, classes)
+            self._blocks = _Runner(score_blocks, lambda: new_block_job(tables, circuit))
+
+    def score_one(self, row: Array) -> Any:
+        """The prediction for a flat float64 row."""
+        try:
+            job = self._idle.pop()
+        except IndexError:
+            job = self._rows.new_job()
+        score = self._score_one(job.address, row)
+        if self._is_multiclass:
+            score = job.raw[::ROW_PITCH].copy()
+        self._idle.append(job)
+        return score
+
+    def fill_scores(self, wanted: int, rows: Array, out: Array) -> None:
+        runner = self._blocks if len(rows) >= self._fewest_for_block else self._rows
+        runner.run(rows, wanted, out, _NO_NAMES, _NO_LEAVES)
+
+    def fill_leaves(self, names: Array, rows: Array, out: Array) -> None:
+        """Write `names[leaf]` for as many trees as `out` has columns."""
+        runner = self._blocks if len(rows) >= self._fewest_for_block else self._rows
+        runner.run(rows, LEAVES, _NO_SCORES, names, out)

@@ -1,0 +1,108 @@
+"""The arithmetic that both kernels share, and that so gives a row the same bits in either."""
+
+import math
+
+import numpy as np
+
+from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit.memory import item
+from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, splat, store
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.scoring.tables.lookups import (
+    MISSING_ENTRY,
+    OTHER_ENTRY,
+    SEARCH,
+    ZERO_ENTRY,
+    Lookups,
+)
+from gbdtlr_export.scoring.tables.weights import IDENTITY, SIGMOID, SOFTMAX, Weights
+
+LINK_LANES = 8
+
+_ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
+_LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact
+_LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
+_TAYLOR = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
+
+
+@inlined
+def clip(value: Lanes, low: float, high: float) -> Lanes:
+    """NaN becomes `low`."""
+    return choose(value > low, choose(value < high, value, high), low)
+
+
+@inlined
+def direct_entry(value: Lanes, span: float) -> Lanes:
+    """Where a categorical value is in its direct table."""
+    clipped = clip(value, float(OTHER_ENTRY - ZERO_ENTRY), span)
+    is_whole = convert(convert(clipped, np.int32), np.float64) == clipped
+    entry = choose(is_whole, clipped + float(ZERO_ENTRY), float(OTHER_ENTRY))
+    return convert(choose(value == value, entry, float(MISSING_ENTRY)), np.int32)
+
+
+@helper
+def searched(lookups: Lookups, feature: int, value: float) -> int:
+    """The answer for a value whose direct entry is `SEARCH`."""
+    low, high = lookups.edge_starts[feature], lookups.edge_starts[feature + 1] - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if value > lookups.edges[middle] else (low, middle)
+    return int(lookups.answers[low])
+
+
+@inlined
+def looked_up(lookups: Lookups, feature: int, values: Array) -> int:
+    value = item(values, item(lookups.places, feature))
+    entry = direct_entry(value, item(lookups.spans, feature))
+    answer = item(lookups.direct, item(lookups.direct_starts, feature) + entry)
+    return searched(lookups, feature, value) if answer == SEARCH else int(answer)
+
+
+@inlined
+def numeric_term(weights: Weights, output: int, term: int, value: Lanes) -> Lanes:
+    ranges, at = weights.ranges, output * weights.term_rows + weights.numeric_row + 2 * term
+    clipped = clip(value, item(ranges, 4 * term), item(ranges, 4 * term + 1))
+    standard = (clipped - item(ranges, 4 * term + 2)) / item(ranges, 4 * term + 3)
+    weighed = standard * item(weights.term_weights, at)
+    return choose(value == value, weighed, item(weights.term_weights, at + 1))
+
+
+@inlined
+def _exp(value: Lanes) -> Lanes:
+    """`2**k * exp(r)`, with `r` small enough for a series. Library routines vary by processor."""
+    clipped = choose(value == value, clip(value, -750.0, 710.0), value)
+    rounded = clipped * (1 / _LN2_HIGH) + _ROUNDER
+    k = rounded - _ROUNDER
+    r = (clipped - k * _LN2_HIGH) - k * _LN2_LOW
+    series = splat(0.0, LINK_LANES)
+    for power in range(len(_TAYLOR)):
+        series = series * r + _TAYLOR[power]
+    # In two factors, since 2**k alone may be out of range where the result is not.
+    exponent = reinterpret(rounded, np.int64) - reinterpret(splat(_ROUNDER, LINK_LANES), np.int64)
+    half = exponent >> 1
+    series = series * reinterpret((half + 1023) << 52, np.float64)
+    return series * reinterpret((exponent - half + 1023) << 52, np.float64)
+
+
+@helper
+def apply_link(weights: Weights, raw: Array, pitch: int, rows: int) -> None:
+    """Turn raw scores, a run of rows for each output, into predictions."""
+    link, end = weights.link, len(weights.bias) * pitch
+    for row in range(0, rows, LINK_LANES):
+        largest = total = splat(0.0, LINK_LANES)
+        if link == SOFTMAX:
+            largest = splat(-np.inf, LINK_LANES)
+            for at in range(row, end, pitch):
+                score = load(raw, at, LINK_LANES) * weights.link_scale
+                largest = choose(score > largest, score, largest)
+        at = row
+        while at < end:
+            score = load(raw, at, LINK_LANES) * weights.link_scale
+            if link != IDENTITY:
+                score = _exp(largest - score if link == SIGMOID else score - largest)
+                total += score
+            store(raw, at, 1.0 / (1.0 + score) if link == SIGMOID else score)
+            at += pitch
+        if link == SOFTMAX:
+            for at in range(row, end, pitch):
+                store(raw, at, load(raw, at, LINK_LANES) / total)

@@ -1,0 +1,45 @@
+"""Which kernels suit a model. Costs are rough processor cycles, and affect only speed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdtlr_export.model import Model
+from gbdtlr_export.scoring.tables.circuit import BLOCK, MOST_LEAF_BITS, WIRE
+from gbdtlr_export.scoring.tables.classes import Classes
+from gbdtlr_export.scoring.tables.columns import Places
+from gbdtlr_export.scoring.tables.routes import mask_width
+
+MASK_TABLE_BYTES = 32 * 2**20
+BLOCK_SCRATCH_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Single rows go by masks or else by walking; so do batches below `fewest_for_block` rows."""
+
+    uses_masks: bool
+    fewest_for_block: float
+    batch_cost: float
+
+
+def plan_for(model: Model, places: Places, classes: Classes) -> Plan:
+    forest, features = model.forest, len(classes.counts)
+    sizes, class_count = np.diff(forest.leaf_offsets), int(classes.counts.sum())
+    terms = len(model.regression.term_rows) * model.outputs
+
+    width = mask_width(forest)
+    mask_cost = features * width / 16 + 2 * forest.tree_count
+    walk_cost = 6 * np.log2(2 * sizes).sum()
+    uses_masks = mask_cost < walk_cost and class_count * width <= MASK_TABLE_BYTES
+    routing_cost = mask_cost if uses_masks else walk_cost
+    row_cost = routing_cost + 12 * (features + terms) + 3 * forest.tree_count + 100
+
+    set_count = sum(map(len, classes.sets))
+    scratch = WIRE * (2 * class_count + set_count + sizes.max())
+    scratch += BLOCK * (8 * (len(places.columns) + model.outputs) + 2 * forest.tree_count)
+    if scratch > BLOCK_SCRATCH_BYTES or sizes.max() > 2**MOST_LEAF_BITS:
+        return Plan(uses_masks, np.inf, row_cost)
+    block_cost = 4 * (forest.split_count + class_count) + 15 * set_count + 60 * forest.tree_count
+    batch_cost = block_cost / BLOCK + 2 * (features + terms) + forest.tree_count / 4
+    return Plan(uses_masks, block_cost / row_cost, min(batch_cost, row_cost))

@@ -1,0 +1,1 @@
+"""A model, rearranged as the data that the kernels run on."""

@@ -1,0 +1,31 @@
+"""Which input columns the kernels copy into their scratch space, and to which places."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gbdtlr_export.jit.permutes import TILE
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array
+
+
+@dataclass(frozen=True)
+class Places:
+    """`columns[place]` is the column copied to a place, and `of_column` is the reverse."""
+
+    columns: Array
+    of_column: Array
+
+
+def places_of(model: Model) -> Places:
+    """The columns in use, rounded out to whole runs of `TILE` if the input is that wide."""
+    forest, regression = model.forest, model.regression
+    readers = [forest.features[index] for index in np.unique(forest.feature)]
+    used = [r.column for r in (*readers, *regression.category_terms, *regression.numeric_terms)]
+    columns, width = np.unique(np.array(used, np.int64)), len(model.schema.columns)
+    if width >= TILE:
+        starts = np.minimum(np.unique(columns // TILE) * TILE, width - TILE)
+        columns = (starts[:, None] + np.arange(TILE)).ravel()
+    of_column = np.zeros(width, np.int64)
+    of_column[columns] = np.arange(len(columns))
+    return Places(columns, of_column)
