@@ -1,0 +1,89 @@
+"""The regression's inputs, in groups whose weights can be solved for together.
+
+A tree or a category column is one small integer a row, a twelfth of its size in a sparse matrix.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal
+
+import numpy as np
+
+from gbdtlr_export.jit import Kernel, kernel, reads, writes
+from gbdtlr_export.model.arrays import Array
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One-hot columns: each row is at one of `size` levels. Make one with `of`."""
+
+    kind: Literal["leaves", "categories", "bins"]
+    codes: Array
+    size: int
+
+    @classmethod
+    def of(cls, kind: Literal["leaves", "categories", "bins"], codes: Array, size: int) -> "Levels":
+        return cls(kind, np.ascontiguousarray(codes, code_type(size)), size)
+
+    def moments(self, residual: Array, curvature: Array) -> tuple[Array, Array, Array]:
+        """X'r, X'h, and X'diag(h)X or, as here, its diagonal if the rest is zero."""
+        totals = np.zeros((self.size, 2))
+        _kernels(self.codes.dtype)[0](self.codes, residual, curvature, totals)
+        return totals[:, 0], totals[:, 1], totals[:, 1]
+
+    def add(self, weights: Array, bias: float, factors: Array, out: Array) -> None:
+        """`out += factors * (X @ weights + bias)`"""
+        _kernels(self.codes.dtype)[1](self.codes, weights + bias, factors, out)
+
+    def stored(self, weights: Array) -> Array:
+        """These (outputs, size) weights as rows of a `Regression`."""
+        return weights.T
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Standardized numeric columns, as a (size, rows) matrix with 0 for a missing value."""
+
+    matrix: Array
+    kind: Literal["numbers"] = "numbers"
+
+    @property
+    def size(self) -> int:
+        return len(self.matrix)
+
+    def moments(self, residual: Array, curvature: Array) -> tuple[Array, Array, Array]:
+        scaled = self.matrix * np.sqrt(curvature)
+        return self.matrix @ residual, self.matrix @ curvature, scaled @ scaled.T
+
+    def add(self, weights: Array, bias: float, factors: Array, out: Array) -> None:
+        out += factors * (weights @ self.matrix + bias)
+
+    def stored(self, weights: Array) -> Array:
+        # The weight for "missing" stays zero, since the column's bins have one.
+        rows = np.zeros((2 * self.size, len(weights)))
+        rows[::2] = weights.T
+        return rows
+
+
+Block = Levels | Numbers
+
+
+def code_type(size: int) -> np.dtype[Any]:
+    return np.min_scalar_type(size - 1)
+
+
+def _total(codes: Array, residual: Array, curvature: Array, totals: Array) -> None:
+    for row in range(len(codes)):
+        totals[codes[row], 0] += residual[row]
+        totals[codes[row], 1] += curvature[row]
+
+
+def _add(codes: Array, weights: Array, factors: Array, out: Array) -> None:
+    for row in range(len(codes)):
+        out[row] += factors[row] * weights[codes[row]]
+
+
+@cache
+def _kernels(codes: np.dtype[Any]) -> tuple[Kernel, Kernel]:
+    inputs = reads(codes), reads(np.float64), reads(np.float64)
+    return kernel(*inputs, writes(np.float64, 2))(_total), kernel(*inputs, writes(np.float64))(_add)

@@ -1,0 +1,308 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from numbers import Real
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_random_state
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers import adopt
+from gbdtlr_export.importers.source import provenance
+from gbdtlr_export.inputs import bind, infer_schema, open_table
+from gbdtlr_export.inputs.tables import is_sparse
+from gbdtlr_export.model import Model, Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.choosing import default_trees
+from gbdtlr_export.training.design import check_logistic, without_names
+from gbdtlr_export.training.fitting import Fitted, Plan
+from gbdtlr_export.training.layouts import read_layout
+from gbdtlr_export.training.libraries import library_of
+from gbdtlr_export.training.reading import check_table, training_rows, validation_rows
+from gbdtlr_export.training.rows import Rows, batches, check_rate, thin_negatives
+from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
+from gbdtlr_export.training.trees import Recipe, Trees
+
+
+class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
+    """The estimator was used before `fit`."""
+
+
+class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Trees whose one-hot leaves feed a logistic regression.
+
+    Parameters
+    ----------
+    trees
+        An unfitted ensemble from LightGBM, XGBoost or scikit-learn, or a fitted one in a
+        `FrozenEstimator`. By default, LightGBM trees chosen on held-out rows.
+    linear
+        An unfitted scikit-learn logistic model. By default, weights tuned on held-out rows.
+    categorical
+        Names or positions of integer columns that hold ids. Text and category columns need none.
+    passthrough
+        Whether the row's own features join the leaves in the regression.
+    holdout
+        The share of rows that go to the regression alone; the trees get the rest. By default
+        both see every row.
+    negative_sample_rate
+        The share of the first class's rows to train on. The bias undoes the sampling.
+    upstream_negative_rate
+        The share of them that was kept before the rows got here. The bias undoes that too.
+    random_state
+        Seeds the sampling, and `trees` and `linear` where they have no seed of their own.
+
+    Attributes
+    ----------
+    trees_, linear_
+        The fitted parts. The trees see a number in place of each category: use `apply`.
+    schema_
+        The columns, with the categories that have weights of their own.
+    metrics_
+        Quality on the rows that its "measured_on" entry names; empty if none were held out.
+    """
+
+    def __init__(
+        self,
+        trees: Any = None,
+        linear: Any = None,
+        *,
+        categorical: Collection[str | int] | None = None,
+        passthrough: bool = True,
+        holdout: float | None = None,
+        negative_sample_rate: float = 1.0,
+        upstream_negative_rate: float = 1.0,
+        random_state: Any = None,
+    ) -> None:
+        self.trees = trees
+        self.linear = linear
+        self.categorical = categorical
+        self.passthrough = passthrough
+        self.holdout = holdout
+        self.negative_sample_rate = negative_sample_rate
+        self.upstream_negative_rate = upstream_negative_rate
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+        """Train on a table of numbers, strings and ids, any of which may be missing.
+
+        `validation` is `(X, y)` or `(X, y, sample_weight)`: rows, such as the latest day's, that
+        make the choices in place of randomly held-out ones. They are not trained on.
+        """
+        self._check_parameters()
+        check_table(X)
+        random = check_random_state(self.random_state)
+        seed = int(random.randint(2**31 - 1))
+        frozen = _frozen(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
+        schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
+        rows = training_rows(schema, X, y, sample_weight)
+        for name in ("negative_sample_rate", "upstream_negative_rate"):
+            check_rate(name, getattr(self, name), len(rows.classes))
+        rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
+        if not frozen:
+            schema = pool_rare_categories(schema, rows.values)
+        if self.trees is None and self.linear is None and rows.weights is not None:
+            rows = replace(rows, weights=rows.shares)
+        if validation is not None:
+            validation = validation_rows(schema, rows.classes, validation)
+            validation = validation.with_negatives_weighed(kept)
+        plan = Plan(
+            schema,
+            trees=frozen or self._recipe(schema, rows, seed, is_sparse(X)),
+            may_resize_trees=self.trees is None,
+            linear=None if self.linear is None else _seeded(self.linear, seed),
+            terms=self._terms(schema, rows, frozen, X),
+            holdout=self.holdout,
+            validation=validation,
+            negative_rate=kept * self.upstream_negative_rate,
+            random=random,
+        )
+        return self._keep(plan.fit(rows))
+
+    @classmethod
+    def from_fitted(
+        cls,
+        trees: Any,
+        linear: Any,
+        encoder: Any = None,
+        *,
+        numeric: Literal["before", "after"] | None = None,
+        numeric_columns: Sequence[str | int] | None = None,
+        num_leaves: int | None = None,
+        example: Any = None,
+    ) -> Self:
+        """Adopt trees and a regression that were trained elsewhere.
+
+        Parameters
+        ----------
+        trees
+            A fitted ensemble, or the path of a LightGBM or XGBoost model file.
+        encoder
+            The fitted `OneHotEncoder`, or each tree's leaf ids in column order. Without one, the
+            regression's feature names must end in tree and leaf, like `gbdt_leaf_3_17`, or
+            LightGBM's leaves must lie at `tree * num_leaves + leaf`.
+        numeric, numeric_columns
+            Where the regression has original numeric columns beside the leaves, and which (by
+            default all). Not needed if it has feature names.
+        num_leaves
+            The columns given to each tree, if that is not the trees' own `num_leaves`.
+        example
+            Rows in the form used in training, as for `convert`.
+        """
+        adopted = _frozen(trees, example)
+        check_logistic(linear)
+        design = read_layout(adopted, linear, encoder, numeric, numeric_columns, num_leaves)
+        estimator = cls(
+            FrozenEstimator(adopted.estimator), linear, passthrough=design.terms.size > 0
+        )
+        return estimator._keep(Fitted(adopted, design, linear, {}))
+
+    def predict_proba(self, X: Any) -> Array:
+        """(rows, classes): the library's own leaves, one-hot encoded, through `linear_`."""
+        linear = without_names(self._parts.linear)
+        return self._regress(X, linear.predict_proba, (0, len(self.classes_)))
+
+    def decision_function(self, X: Any) -> Array:
+        """(rows,) log-odds of the second class, or (rows, classes) scores ahead of softmax."""
+        linear, classes = without_names(self._parts.linear), len(self.classes_)
+        return self._regress(X, linear.decision_function, (0,) if classes == 2 else (0, classes))
+
+    def predict(self, X: Any) -> Array:
+        """(rows,): the likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def apply(self, X: Any) -> Array:
+        """(rows, trees): the library's own leaf ids."""
+        return np.vstack([leaves for _, leaves in self._routed(X)])
+
+    def transform(self, X: Any) -> Any:
+        """The one-hot leaves as a sparse (rows, leaves) matrix, by tree and then by leaf id."""
+        parts = [self._parts.design.one_hot(leaves) for _, leaves in self._routed(X)]
+        return sparse.vstack(parts, format="csr")
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of `transform`'s columns: `gbdt_leaf_3_17` is leaf 17 of tree 3."""
+        return np.array(self._parts.design.leaf_names(), dtype=object)
+
+    def to_model(self) -> Model:
+        """The fitted model as plain arrays. `convert` gives the same, after checking it."""
+        parts = self._parts
+        return parts.design.model(parts.linear, parts.gradient_squares, metadata=self._metadata())
+
+    def set_params(self, **params: Any) -> Self:
+        """As usual, except that `trees__*` and `linear__*` also work on the defaults."""
+        defaults = {"trees": default_trees, "linear": lambda: LogisticRegression(max_iter=1000)}
+        for part, make in defaults.items():
+            is_tuned = any(name.startswith(f"{part}__") for name in params)
+            if is_tuned and params.get(part, getattr(self, part)) is None:
+                params[part] = make()
+        super().set_params(**params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        if self.holdout is not None and not (
+            isinstance(self.holdout, Real) and 0 < self.holdout < 1
+        ):
+            raise InputError(f"holdout is {self.holdout!r}. Give a share between 0 and 1, or None.")
+        if self.linear is not None and not hasattr(self.linear, "predict_proba"):
+            raise InputError(
+                f"`linear` is a {type(self.linear).__name__}, which gives no probabilities. "
+                "Use LogisticRegression or SGDClassifier(loss='log_loss')."
+            )
+        if isinstance(self.linear, FrozenEstimator):
+            raise InputError("`linear` is frozen. Adopt a fitted regression with `from_fitted`.")
+
+    def _recipe(self, schema: Schema, rows: Rows, seed: int, is_sparse: bool) -> Recipe:
+        given = library_of(default_trees(rows) if self.trees is None else self.trees)
+        return Recipe(library_of(_seeded(given.estimator, seed), sparse=is_sparse), schema, seed)
+
+    def _terms(self, schema: Schema, rows: Rows, frozen: Trees | None, X: Any) -> Terms:
+        if not self.passthrough:
+            return Terms()
+        coded = set()
+        if frozen:  # whose schema cannot change, though ids may sit in its numeric columns
+            coded = {f.column for f in frozen.forest.features if f.is_categorical}
+            if self.categorical is not None:
+                found = infer_schema(X, self.categorical)
+                ids = {found.names[at] for at in found.positions("integer")}
+                names = schema.names if found.named else found.names
+                coded |= {at for at, name in enumerate(names) if name in ids}
+        return choose_terms(schema, rows.values, coded)
+
+    def _keep(self, fitted: Fitted) -> Self:
+        self._fitted = fitted
+        self.trees_, self.linear_ = fitted.trees.estimator, fitted.linear
+        self.schema_, self.metrics_ = fitted.design.schema, fitted.metrics
+        self.classes_ = fitted.linear.classes_
+        self.n_features_in_ = len(self.schema_.columns)
+        if self.schema_.named:
+            self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+        return self
+
+    @property
+    def _parts(self) -> Fitted:
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError("This GBDTLRClassifier is not fitted yet. Call `fit` first.")
+        return self._fitted
+
+    def _routed(self, X: Any) -> Iterator[tuple[Array, Array]]:
+        """Batches of encoded rows, each with the library's leaf ids."""
+        trees, offered = self._parts.trees, open_table(X)
+        if offered.names is None and offered.width != self.n_features_in_:
+            raise InputError(
+                f"X has {offered.width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Pass the columns used in training."
+            )
+        table = bind(self.schema_, X)
+        for batch in batches(table.rows, trees.forest.tree_count + self.n_features_in_):
+            values = np.asarray(table.encode(batch.start, batch.stop), np.float64)
+            yield values, trees.library_leaves(values)
+
+    def _regress(self, X: Any, method: Callable[[Any], Array], empty: tuple[int, ...]) -> Array:
+        design, parts = self._parts.design, [np.empty(empty)]
+        for values, leaves in self._routed(X):
+            if len(values):
+                parts.append(method(design.matrix(design.positions(leaves), values)))
+        return np.concatenate(parts)
+
+    def _metadata(self) -> dict[str, Any]:
+        parameters = self.get_params(deep=False)
+        for name, part in (("trees", self.trees_), ("linear", self.linear)):
+            parameters[name] = "tuned" if part is None else type(part).__name__
+            own = part.get_params(deep=False) if hasattr(part, "get_params") else {}
+            parameters |= {f"{name}__{key}": value for key, value in own.items()}
+        metadata = provenance("scikit-learn", version("scikit-learn"), parameters)
+        metadata["libraries"] |= self._parts.trees.library_versions()
+        return metadata | {"metrics": self.metrics_}
+
+
+def _frozen(trees: Any, example: Any) -> Trees:
+    estimator = trees.estimator if isinstance(trees, FrozenEstimator) else trees
+    return Trees(estimator, adopt(estimator, example=example))
+
+
+def _schema_of(frozen: Trees, X: Any) -> Schema:
+    # Trees known to be trained sparse take 0 as missing, so the terms need not tell the two apart.
+    schema = frozen.source.schema
+    return replace(schema, absent_is_missing=False) if is_sparse(X) else schema
+
+
+def _seeded(estimator: Any, seed: int) -> Any:
+    is_unseeded = estimator.get_params(deep=False).get("random_state", 0) is None
+    return clone(estimator).set_params(random_state=seed) if is_unseeded else estimator

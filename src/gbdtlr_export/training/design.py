@@ -1,0 +1,147 @@
+"""The columns of the regression: from a row's leaves and values to a sparse matrix, and back."""
+
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, softmax
+
+from gbdtlr_export.errors import UnsupportedError
+from gbdtlr_export.model import Forest, Model, Regression, Schema
+from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
+from gbdtlr_export.training.terms import Terms
+
+NO_COLUMN = -1
+
+
+@dataclass(frozen=True)
+class Design:
+    """
+    Attributes
+    ----------
+    forest
+        The library's trees, without those of the `terms`.
+    columns
+        For each of a model's weights, the regression's column that holds it, or `NO_COLUMN`.
+    width
+        How many columns the regression has.
+    """
+
+    schema: Schema
+    forest: Forest
+    terms: Terms
+    columns: Array
+    width: int
+
+    @classmethod
+    def standard(cls, schema: Schema, forest: Forest, terms: Terms) -> "Design":
+        """The one-hot leaves, then the terms in a model's order."""
+        width = forest.leaf_count + terms.size
+        leaves = np.argsort(leaf_order(forest))
+        columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
+        return cls(schema, forest, terms, columns, width)
+
+    def one_hot(self, leaf_ids: Array) -> Any:
+        """(rows, leaves), by tree and then by leaf id."""
+        ranks = self._ranks(leaf_ids)
+        return _sparse(ranks, np.ones(ranks.shape), self.forest.leaf_count)
+
+    def positions(self, leaf_ids: Array) -> Array:
+        """The forest's own numbers for the library's (rows, trees) leaf ids."""
+        return np.asarray(self._order[self._ranks(leaf_ids)])
+
+    def matrix(self, positions: Array, values: Array) -> Any:
+        """(rows, width): the regression's input for encoded rows that reach these leaves."""
+        bins = self.terms.bins(values)
+        firsts = self.forest.leaf_count + offsets_of([block.size for block in bins])[:-1]
+        extra = [
+            first + block.codes.astype(np.int64) for first, block in zip(firsts, bins, strict=True)
+        ]
+        places, factors = self._blank.design(np.column_stack([positions, *extra]), values)
+        return _sparse(self.columns[places], factors, self.width)
+
+    def model(self, linear: Any, squares: Array | None, **fields: Any) -> Model:
+        coefficients = coefficients_of(linear).T
+        weights = np.where(self.columns[:, None] == NO_COLUMN, 0.0, coefficients[self.columns])
+        weights[0] = linear.intercept_
+        return Model(
+            self.schema,
+            self.terms.added_to(self.forest),
+            replace(self._blank, weights=weights, gradient_squares=squares),
+            "sigmoid" if weights.shape[1] == 1 else "softmax",
+            classes=tuple(np.asarray(linear.classes_).tolist()),
+            extra_trees=len(self.terms.edges),
+            **fields,
+        )
+
+    def leaf_names(self) -> list[str]:
+        trees, ids = owners_of(self.forest.leaf_offsets), self.forest.leaf_ids[self._order]
+        return [f"gbdt_leaf_{tree}_{leaf}" for tree, leaf in zip(trees, ids, strict=True)]
+
+    def _ranks(self, leaf_ids: Array) -> Array:
+        starts, table = self._rank_table
+        return np.asarray(table[starts + leaf_ids])
+
+    @cached_property
+    def _order(self) -> Array:
+        return leaf_order(self.forest)
+
+    @cached_property
+    def _rank_table(self) -> tuple[Array, Array]:
+        forest = self.forest
+        starts = offsets_of(np.maximum.reduceat(forest.leaf_ids, forest.leaf_offsets[:-1]) + 1)
+        table = np.zeros(starts[-1], np.int64)
+        table[starts[owners_of(forest.leaf_offsets)] + forest.leaf_ids] = np.argsort(self._order)
+        return starts[:-1], table
+
+    @cached_property
+    def _blank(self) -> Regression:
+        return Regression(
+            np.zeros((len(self.columns), 1)), self.terms.categories, self.terms.numbers
+        )
+
+
+def leaf_order(forest: Forest) -> Array:
+    """The forest's leaves by tree and then by leaf id: the order of the one-hot columns."""
+    return np.lexsort((forest.leaf_ids, owners_of(forest.leaf_offsets)))
+
+
+def coefficients_of(linear: Any) -> Array:
+    """(outputs, columns), even of a model that was sparsified or fitted in float32."""
+    found = linear.coef_.toarray() if sparse.issparse(linear.coef_) else linear.coef_
+    return np.asarray(found, np.float64)
+
+
+def check_logistic(linear: Any) -> None:
+    """Refuse a fitted model whose probabilities are not the sigmoid or softmax of a weighted sum."""
+    if all(hasattr(linear, name) for name in ("coef_", "classes_", "predict_proba")):
+        coefficients = coefficients_of(linear)
+        width = coefficients.shape[1]
+        probe = sparse.eye(3, width, int(np.abs(coefficients).max(axis=0).argmax()), format="csr")
+        raw = probe @ coefficients.T + linear.intercept_
+        expected = expit(raw) if raw.shape[1] == 1 else softmax(raw, axis=1)
+        found = without_names(linear).predict_proba(probe)
+        if np.allclose(found[:, -raw.shape[1] :], expected, rtol=0, atol=1e-9):
+            return
+    raise UnsupportedError(
+        f"The probabilities of this {type(linear).__name__} are not those of a logistic regression. "
+        "Use LogisticRegression or, for two classes, SGDClassifier(loss='log_loss')."
+    )
+
+
+def without_names(linear: Any) -> Any:
+    """The model, ready for a bare matrix even if it was fitted on a frame."""
+    if not hasattr(linear, "feature_names_in_"):
+        return linear
+    bare = copy(linear)
+    del bare.feature_names_in_
+    return bare
+
+
+def _sparse(columns: Array, values: Array, width: int) -> Any:
+    kept = columns != NO_COLUMN
+    parts = values[kept], columns[kept], offsets_of(kept.sum(axis=1))
+    return sparse.csr_matrix(parts, shape=(len(columns), width))

@@ -1,0 +1,177 @@
+"""The course of a fit: choose on held-out rows, then train on all of them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+
+from gbdtlr_export.model import Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.blending import Mixture, tune_terms
+from gbdtlr_export.training.blocks import Block, Levels
+from gbdtlr_export.training.choosing import Candidate, Trial, choose_trees
+from gbdtlr_export.training.design import Design, check_logistic
+from gbdtlr_export.training.judging import Judge
+from gbdtlr_export.training.ridge import Linear, probabilities
+from gbdtlr_export.training.rows import Fold, Rows, batches, make_folds, set_aside
+from gbdtlr_export.training.terms import Terms
+from gbdtlr_export.training.trees import Recipe, Trees
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    trees: Trees
+    design: Design
+    linear: Any
+    metrics: dict[str, Any]
+    gradient_squares: Array | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to fit.
+
+    Attributes
+    ----------
+    trees
+        A recipe, or trees that are fitted already.
+    linear
+        An unfitted estimator, or None for the tuned blend.
+    negative_rate
+        The share of negatives that is left in the rows, and in those of `validation`.
+    """
+
+    schema: Schema
+    trees: Recipe | Trees
+    may_resize_trees: bool
+    linear: Any
+    terms: Terms
+    holdout: float | None
+    validation: Rows | None
+    negative_rate: float
+    random: np.random.RandomState
+
+    def fit(self, rows: Rows) -> Fitted:
+        if isinstance(self.trees, Recipe) and self.holdout is not None:
+            tree_rows, rows = set_aside(rows, self.holdout, self.random)
+            return replace(self, trees=self._grow(self.trees, tree_rows)[0]).fit(rows)
+        return self._fit_blend(rows) if self.linear is None else self._fit_given(rows)
+
+    def _fit_blend(self, rows: Rows) -> Fitted:
+        folds = self._folds(rows)
+        tuned = tune_terms(self.terms, folds)
+        if isinstance(self.trees, Trees):
+            mixture = Mixture([Trial.of_fitted(self.trees, fold) for fold in folds], tuned)
+            trees, leaves = self.trees, self.trees.blocks(rows.values)
+        else:
+            best = self._choose(self.trees, folds, [tuned.scores] if tuned else [])
+            mixture = Mixture(best.trials, tuned)
+            trees, leaves = self._grow_chosen(best, rows)
+        log.info("Fitting the regression on %s rows", f"{len(rows):,}")
+        terms = self.terms.blocks(rows.values)
+        weights = mixture.fit(trees, leaves, terms, rows)
+        blocks = [*leaves, *terms]
+        design = Design.standard(self.schema, trees.forest, self.terms)
+        squares = _gradient_squares(blocks, rows, weights.score(blocks, len(rows)))
+        linear = _as_estimator(weights, blocks, design, rows.classes)
+        metrics = self._metrics(folds, mixture.blend.scores, mixture)
+        return Fitted(trees, design, self._corrected(linear), metrics, squares)
+
+    def _fit_given(self, rows: Rows) -> Fitted:
+        if isinstance(self.trees, Trees):
+            trees, leaves = self.trees, self.trees.blocks(rows.values)
+        else:
+            trees, leaves = self._grow(self.trees, rows)
+        log.info("Fitting the regression on %s rows", f"{len(rows):,}")
+        design = Design.standard(self.schema, trees.forest, self.terms)
+        matrix = _matrix(design, leaves, rows)
+        linear = clone(self.linear).fit(
+            matrix, rows.classes[rows.labels], sample_weight=rows.weights
+        )
+        check_logistic(linear)
+        blocks = [*leaves, *self.terms.blocks(rows.values)]
+        squares = _gradient_squares(blocks, rows, np.atleast_2d(linear.decision_function(matrix).T))
+        metrics = {}
+        if (held := self.validation) is not None:
+            scores = linear.decision_function(_matrix(design, trees.blocks(held.values), held))
+            metrics = self._metrics([Fold(rows, held)], np.atleast_2d(scores.T))
+        return Fitted(trees, design, self._corrected(linear), metrics, squares)
+
+    def _folds(self, rows: Rows) -> list[Fold]:
+        if self.validation is not None:
+            return [Fold(rows, self.validation)]
+        return make_folds(rows, self.random)
+
+    def _choose(self, recipe: Recipe, folds: list[Fold], rivals: Sequence[Array] = ()) -> Candidate:
+        log.info("Growing trial trees, with %s rows held out", f"{len(Judge(folds).rows):,}")
+        return choose_trees(Candidate(recipe, folds, rivals), may_resize=self.may_resize_trees)
+
+    def _grow(self, recipe: Recipe, rows: Rows) -> tuple[Trees, list[Levels]]:
+        if recipe.library.stops_early:
+            return self._grow_chosen(self._choose(recipe, self._folds(rows)), rows)
+        log.info("Growing the trees on %s rows", f"{len(rows):,}")
+        trees, shown = recipe.grow(rows)
+        return trees, trees.blocks(shown, shown=True)
+
+    def _grow_chosen(self, best: Candidate, rows: Rows) -> tuple[Trees, list[Levels]]:
+        if best.folds[0].seen is rows:
+            return best.trials[0].trees, best.trials[0].seen
+        return self._grow(best.for_all_rows(), rows)
+
+    def _corrected(self, linear: Any) -> Any:
+        linear.intercept_ = linear.intercept_ + np.log(self.negative_rate)
+        return linear
+
+    def _metrics(
+        self, folds: list[Fold], scores: Array, mixture: Mixture | None = None
+    ) -> dict[str, Any]:
+        if folds[0].held is folds[0].seen:
+            return {}
+        judge = Judge(folds)
+        found = judge.measure(scores, self.negative_rate)
+        for part in ("trees", "regression"):
+            if mixture and part in mixture.parts:
+                alone = judge.measure(mixture.parts[part], self.negative_rate)
+                found[f"{part}_alone"] = alone["normalized_entropy"]
+        origin = "held-out" if self.validation is None else "validation"
+        return {
+            "measured_on": f"{origin} rows, which also made the choices",
+            "rows": len(judge.rows),
+            **{name: value if isfinite(value) else None for name, value in found.items()},
+            **({"shares": mixture.shares} if mixture else {}),
+        }
+
+
+def _matrix(design: Design, leaves: Sequence[Levels], rows: Rows) -> Any:
+    parts = []
+    for batch in batches(len(rows), len(leaves) + rows.values.shape[1]):
+        positions = np.column_stack([tree.codes[batch] for tree in leaves]).astype(np.int64)
+        parts.append(design.matrix(positions + design.forest.leaf_offsets[:-1], rows.values[batch]))
+    return sparse.vstack(parts, format="csr").sorted_indices()
+
+
+def _as_estimator(fit: Linear, blocks: Sequence[Block], design: Design, classes: Array) -> Any:
+    linear = LogisticRegression()
+    linear.classes_, linear.n_features_in_, linear.intercept_ = classes, design.width, fit.bias
+    linear.coef_ = np.empty((len(fit.bias), design.width))
+    stored = [block.stored(weights) for block, weights in zip(blocks, fit.weights, strict=True)]
+    linear.coef_[:, design.columns[1:]] = np.vstack(stored).T
+    return linear
+
+
+def _gradient_squares(blocks: Sequence[Block], rows: Rows, raw: Array) -> Array:
+    """What `refit` would have summed had it seen these rows, laid out like a model's weights."""
+    squares = np.ascontiguousarray((rows.shares * (probabilities(raw) - rows.targets)) ** 2)
+    parts = [squares.sum(axis=1)]
+    for block in blocks:
+        hessians = [block.moments(output, output)[2] for output in squares]
+        parts.append(block.stored(np.array([h if h.ndim == 1 else h.diagonal() for h in hessians])))
+    return np.vstack(parts)

@@ -1,0 +1,178 @@
+"""What each tree library needs in order to be fitted on a matrix of numbers."""
+
+from collections.abc import Sequence
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.utils import get_tags
+
+from gbdtlr_export.errors import InputError, UnsupportedError
+from gbdtlr_export.importers import float32
+from gbdtlr_export.model import Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.rows import Rows
+
+_LIGHTGBM_STOPS = (
+    "early_stopping_round",
+    "early_stopping_rounds",
+    "early_stopping",
+    "n_iter_no_change",
+)
+
+
+class Library:
+    """scikit-learn's own decision trees; subclasses say where other libraries differ."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether the estimator asks for held-out rows on which to stop."""
+        return False
+
+    @property
+    def takes_missing(self) -> bool:
+        is_constrained = getattr(self.estimator, "monotonic_cst", None) is not None
+        return get_tags(self.estimator).input_tags.allow_nan and not is_constrained
+
+    def native_columns(self, schema: Schema) -> list[int]:
+        """The categorical columns that the library can split into sets by itself."""
+        return []
+
+    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+        """A fitted copy of the estimator. `held` is given only if it stops early."""
+        return self._fit(clone(self.estimator), float32.clipped(seen.values), seen)
+
+    def rounds_of(self, fitted: Any) -> int:
+        """Where a copy that stopped early was at its best."""
+        raise NotImplementedError
+
+    def with_rounds(self, rounds: int) -> "Library":
+        """The estimator, set to run so many rounds instead of stopping early."""
+        raise NotImplementedError
+
+    def _targets(self, rows: Rows) -> Array:
+        # A classifier gets the labels themselves, which its `class_weight` may name.
+        return rows.classes[rows.labels] if is_classifier(self.estimator) else rows.labels
+
+    def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
+        return estimator.fit(values, self._targets(rows), sample_weight=rows.weights, **options)
+
+
+class _HistogramBoosting(Library):
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
+    def native_columns(self, schema: Schema) -> list[int]:
+        most = self.estimator.max_bins - 2
+        return [at for at in _categorical(schema) if len(schema.columns[at].vocabulary) <= most]
+
+    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+        asked = self.estimator.categorical_features
+        asked = np.asarray([] if asked is None or isinstance(asked, str) else asked)
+        if asked.dtype.kind in "OU":
+            if unknown := set(asked.tolist()).difference(schema.names):
+                raise InputError(f"`categorical_features` lists {min(unknown)!r}, not a column.")
+            asked = np.isin(schema.names, asked)
+        asked = np.flatnonzero(asked) if asked.dtype == bool else asked
+        columns = {*native, *set(schema.positions("numeric")).intersection(asked.tolist())}
+        estimator = clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
+        return self._fit(estimator, seen.values, seen)
+
+
+class _LightGBM(_HistogramBoosting):
+    @property
+    def stops_early(self) -> bool:
+        given = self.estimator.get_params()
+        return any((given.get(name) or 0) > 0 for name in _LIGHTGBM_STOPS)
+
+    def native_columns(self, schema: Schema) -> list[int]:
+        return _categorical(schema)
+
+    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+        estimator = clone(self.estimator)
+        if not {"force_row_wise", "force_col_wise"} & estimator.get_params().keys():
+            # Otherwise it picks by timing both, and a seed no longer decides the last bits.
+            estimator.set_params(force_row_wise=True, deterministic=True)
+        options: dict[str, Any] = {"categorical_feature": list(native) or "auto"}
+        if held is not None:
+            options["eval_sample_weight"] = None if held.weights is None else [held.weights]
+            if "eval_X" in signature(estimator.fit).parameters:  # from 4.7
+                options |= {"eval_X": held.values, "eval_y": self._targets(held)}
+            else:
+                options["eval_set"] = [(held.values, self._targets(held))]
+        return self._fit(estimator, seen.values, seen, **options)
+
+    def rounds_of(self, fitted: Any) -> int:
+        return int(fitted.best_iteration_ or fitted.booster_.current_iteration())
+
+    def with_rounds(self, rounds: int) -> Library:
+        given = self.estimator.get_params()
+        changes = {name: 0 for name in _LIGHTGBM_STOPS if name in given}
+        # `num_iterations` overrules every other name for the count.
+        changes |= {"n_estimators": rounds, "num_iterations": rounds}
+        return _LightGBM(clone(self.estimator).set_params(**changes))
+
+
+class _XGBoost(Library):
+    @property
+    def stops_early(self) -> bool:
+        return bool(self.estimator.early_stopping_rounds)
+
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
+    def native_columns(self, schema: Schema) -> list[int]:
+        return _categorical(schema) if self.estimator.enable_categorical else []
+
+    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+        estimator = clone(self.estimator)
+        if native:
+            types = ["c" if at in native else "q" for at in range(len(schema.columns))]
+            estimator.set_params(feature_types=types)
+        options: dict[str, Any] = {}
+        if held is not None:
+            options["eval_set"] = [(float32.clipped(held.values), held.labels)]
+            options |= {"sample_weight_eval_set": [held.weights], "verbose": False}
+        return self._fit(estimator, float32.clipped(seen.values), seen, **options)
+
+    def rounds_of(self, fitted: Any) -> int:
+        return int(fitted.best_iteration) + 1
+
+    def with_rounds(self, rounds: int) -> Library:
+        changes = {"n_estimators": rounds, "early_stopping_rounds": None}
+        return _XGBoost(clone(self.estimator).set_params(**changes))
+
+    def _targets(self, rows: Rows) -> Array:
+        return rows.labels
+
+
+_LIBRARIES = {
+    "LGBMModel": _LightGBM,
+    "XGBModel": _XGBoost,
+    "BaseHistGradientBoosting": _HistogramBoosting,
+    "BaseGradientBoosting": Library,
+    "BaseForest": Library,
+}
+
+
+def library_of(estimator: Any, *, sparse: bool = False) -> Library:
+    """`sparse` says that the rows came as a sparse matrix, whose gaps XGBoost takes as missing."""
+    for kind in type(estimator).__mro__:
+        if library := _LIBRARIES.get(kind.__name__):
+            if sparse and library is _XGBoost and np.isnan(estimator.missing):
+                estimator = clone(estimator).set_params(missing=0.0)
+            return library(estimator)
+    raise UnsupportedError(
+        f"Cannot train a {type(estimator).__name__} as `trees`. Pass an instance of a tree ensemble "
+        "from LightGBM, XGBoost or scikit-learn; give one that is fitted in a FrozenEstimator."
+    )
+
+
+def _categorical(schema: Schema) -> list[int]:
+    return [at for at, column in enumerate(schema.columns) if column.kind != "numeric"]

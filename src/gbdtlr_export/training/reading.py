@@ -1,0 +1,97 @@
+"""Checking and encoding what `fit` is given. Some wording is fixed by scikit-learn's checks."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs import encode, open_table
+from gbdtlr_export.inputs.tables import is_sparse
+from gbdtlr_export.inputs.values import is_missing
+from gbdtlr_export.model import Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.labels import label_indices, one_per_row, row_weights
+from gbdtlr_export.training.rows import Rows
+
+_MOST_SPARSE_CELLS = 1_000_000_000
+_MOST_CLASSES = 1000
+
+
+def check_table(X: Any) -> None:
+    table = open_table(X)
+    if table.rows == 0 or table.width == 0:
+        lacking = "sample" if table.rows == 0 else "feature"
+        raise InputError(
+            f"The table is empty: it has 0 {lacking}(s) (shape={table.rows, table.width}) while a "
+            "minimum of 1 is required. Pass rows with at least one feature."
+        )
+    if table.matrix is not None and table.matrix.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass real numbers.")
+    if is_sparse(table.matrix) and table.rows * table.width > _MOST_SPARSE_CELLS:
+        raise InputError(
+            f"Training makes a sparse matrix dense, and this one has {table.rows:,} x "
+            f"{table.width:,} cells; the limit is {_MOST_SPARSE_CELLS:,}. Pass categories as "
+            "columns of ids, not one-hot encoded."
+        )
+
+
+def training_rows(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Rows:
+    """The rows that have weight, which must be of at least two classes."""
+    if y is None:
+        raise InputError("Training requires y to be passed, but the target y is None.")
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=3)
+    values = encoded(schema, X)
+    labels, weights = one_per_row(y, "labels", len(values)), row_weights(sample_weight, len(values))
+    if weights is not None and not weights.all():
+        if not weights.any():
+            raise InputError("Every sample weight is zero. Give some rows a positive weight.")
+        values, labels, weights = (part[weights > 0] for part in (values, labels, weights))
+    classes = _classes_of(labels)
+    return Rows(values, label_indices(classes.tolist(), labels), classes, weights)
+
+
+def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
+    if not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
+        raise InputError("`validation` must be (X, y) or (X, y, sample_weight).")
+    X, y, sample_weight = (*validation, None)[:3]
+    try:
+        values = encoded(schema, X)
+        labels = label_indices(classes.tolist(), y, len(values))
+        rows = Rows(values, labels, classes, row_weights(sample_weight, len(values)))
+    except InputError as error:
+        raise InputError(f"In the validation rows: {error}") from error
+    if rows.weights is not None:
+        rows = rows.take(rows.weights > 0)
+    if len(np.unique(rows.labels)) < 2:
+        raise InputError("The validation rows hold one class or none. Give rows of two or more.")
+    return rows
+
+
+def encoded(schema: Schema, X: Any) -> Array:
+    return np.asarray(encode(schema, X), np.float64)
+
+
+def _classes_of(labels: Array) -> Array:
+    distinct = list(set(labels.tolist())) if labels.dtype == object else np.unique(labels).tolist()
+    if any(is_missing(label) or label in ("", np.inf, -np.inf) for label in distinct):
+        raise InputError("A label is missing, NaN or infinity. Leave such rows out.")
+    are_texts = {isinstance(label, str) for label in distinct}
+    classes = np.array(sorted(distinct) if len(are_texts) == 1 else [None])
+    if classes.dtype.kind not in "biufU" or labels.dtype.kind in "mM":
+        raise InputError("Unknown label type. Labels must be all text, all numbers or booleans.")
+    if classes.dtype.kind == "f" and (classes % 1).any():
+        raise InputError("Unknown label type: continuous. Give each row a class, not a quantity.")
+    if len(classes) == 1:
+        raise InputError(f"Every row is of one class, {distinct[0]!r}. Give rows of two or more.")
+    if len(classes) > _MOST_CLASSES:
+        raise InputError(
+            f"The labels hold {len(classes):,} classes; the limit is {_MOST_CLASSES:,}. "
+            "Check that they come from the right column."
+        )
+    return (
+        classes if labels.dtype == object and are_texts == {False} else classes.astype(labels.dtype)
+    )

@@ -1,0 +1,160 @@
+"""The row's own features, as the regression sees them beside the leaves."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gbdtlr_export.model import (
+    MISSING,
+    UNSEEN,
+    Feature,
+    Forest,
+    ForestBuilder,
+    NumericTerm,
+    Schema,
+    Tree,
+)
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.blocks import Block, Levels, Numbers
+
+MOST_CATEGORIES = 50_000
+_FEWEST_USES = 2
+_BINS = 31  # with "missing", a tree of 32 leaves
+_QUANTILES = np.concatenate(([0.005], np.linspace(0, 1, _BINS - 2)[1:-1], [0.99, 0.997]))
+_NUMBERS_IN_A_BLOCK = 128
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A weight per category; for a number, a slope and a weight per bin.
+
+    Attributes
+    ----------
+    edges
+        For each binned column, the upper ends of all bins but the last.
+    counts
+        For each binned column, how many training rows each bin holds, and how many are missing.
+    """
+
+    edges: dict[int, Array] = field(default_factory=dict)
+    categories: tuple[Feature, ...] = ()
+    numbers: tuple[NumericTerm, ...] = ()
+    counts: dict[int, Array] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        """How many weights the terms have."""
+        levels = [*map(len, self.edges.values()), *(term.size for term in self.categories)]
+        return sum(levels) + 2 * (len(levels) + len(self.numbers))
+
+    def blocks(self, values: Array) -> list[Block]:
+        """The terms of these encoded rows, in the order of a model's weights."""
+        blocks: list[Block] = [*self.bins(values)]
+        for term in self.categories:
+            blocks.append(
+                Levels.of("categories", term.slots(values[:, term.column]), term.size + 2)
+            )
+        for start in range(0, len(self.numbers), _NUMBERS_IN_A_BLOCK):
+            terms = self.numbers[start : start + _NUMBERS_IN_A_BLOCK]
+            matrix = np.array([term.standardize(values[:, term.column]) for term in terms])
+            matrix[np.isnan(matrix)] = 0
+            blocks.append(Numbers(matrix))
+        return blocks
+
+    def bins(self, values: Array) -> list[Levels]:
+        found = []
+        for column, edges in self.edges.items():
+            numbers = np.ascontiguousarray(values[:, column])
+            codes = np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers))
+            found.append(Levels.of("bins", codes, len(edges) + 2))
+        return found
+
+    def added_to(self, forest: Forest) -> Forest:
+        """The forest, followed by a tree for each binned column."""
+        builder = ForestBuilder(forest)
+        for column, edges in self.edges.items():
+            feature = builder.add_feature(Feature.number(column))
+            builder.add_tree(_tree_of_bins(feature, edges, self.counts[column]))
+        return builder.build()
+
+
+def choose_terms(schema: Schema, values: Array, coded: Collection[int] = ()) -> Terms:
+    """Terms for every column that varies. `coded` are numeric columns that hold categories."""
+    edges, counts, categories, numbers = {}, {}, [], []
+    for at, column in enumerate(schema.columns):
+        if column.kind != "numeric":
+            categories.append(Feature.of_vocabulary(at, len(column.vocabulary)))
+            continue
+        finite = values[np.isfinite(values[:, at]), at]
+        if at in coded:
+            codes, uses = np.unique(finite, return_counts=True)
+            categories.append(Feature.of_intervals(at, codes[_worth_keeping(uses)].repeat(2)))
+        elif len(finite):
+            finite.sort()
+            if len(found := _edges(finite)) or len(finite) < len(values):
+                ends = np.searchsorted(finite, found, "right")
+                edges[at], counts[at] = found, np.diff([0, *ends, len(finite), len(values)])
+            numbers += _slope(at, finite)
+    return Terms(edges, tuple(categories), tuple(numbers), counts)
+
+
+def pool_rare_categories(schema: Schema, values: Array) -> Schema:
+    """Leave rare categories out of the vocabularies, and mark them unseen in `values`.
+
+    They then train the weight that a category never seen will get.
+    """
+    columns = list(schema.columns)
+    for at, column in enumerate(columns):
+        if column.kind != "numeric":
+            size = len(column.vocabulary)
+            slots = Feature.of_vocabulary(at, size).slots(values[:, at])
+            kept = _worth_keeping(np.bincount(slots, minlength=size)[:size])
+            codes = np.append(np.full(size + 1, UNSEEN), MISSING)
+            codes[kept] = np.arange(len(kept))
+            values[:, at] = codes[slots]
+            columns[at] = replace(column, vocabulary=[column.vocabulary[k] for k in kept])
+    return replace(schema, columns=tuple(columns))
+
+
+def _worth_keeping(uses: Array) -> Array:
+    """The ascending positions of the categories that get weights of their own."""
+    commonest = np.argsort(-uses, kind="stable")[:MOST_CATEGORIES]
+    return np.sort(commonest[uses[commonest] >= _FEWEST_USES])
+
+
+def _quantiles(ascending: Array, shares: Array) -> Array:
+    return ascending[(shares * (len(ascending) - 1)).astype(np.int64)]
+
+
+def _edges(ascending: Array) -> Array:
+    edges = np.unique(ascending)
+    if len(edges) > _BINS:
+        edges = np.unique(_quantiles(ascending, _QUANTILES))
+    return edges[edges < ascending[-1]]
+
+
+def _slope(column: int, ascending: Array) -> list[NumericTerm]:
+    """A term over the column's range, less any far outliers; none if nothing varies there."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        low, high = _quantiles(ascending, np.array([0.01, 0.99]))
+        margin = (high - low) / 2
+        inside = np.clip(ascending, low - margin, high + margin)
+        center, scale = float(inside.mean()), float(inside.std())
+    if not (margin > 0 and 0 < scale < np.inf):
+        return []
+    return [NumericTerm(column, float(inside[0]), float(inside[-1]), center, scale)]
+
+
+def _tree_of_bins(feature: int, edges: Array, counts: Array) -> Tree:
+    """A balanced search tree whose leaves are the bins in order, then "missing"."""
+    ends = np.append(edges, np.inf)  # no number is above the last, so only "missing" passes it
+    spans, left, threshold = [(0, len(ends) + 1)], [], []
+    for first, end in spans:
+        middle = (first + end) // 2
+        left.append(len(spans) if middle > first else -1)
+        threshold.append(ends[middle - 1])
+        if middle > first:
+            spans += [(first, middle), (middle, end)]
+    ids = [first for first, _ in spans]
+    return Tree(left, np.add(left, 1), feature, threshold, False, ids, leaf_counts=counts[ids])
