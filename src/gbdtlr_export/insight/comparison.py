@@ -1,0 +1,241 @@
+"""Comparing a live model with a candidate, and deciding whether to promote it."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from math import nan
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs import open_table
+from gbdtlr_export.insight.changes import Change, interface_changes, trees_differ, weights_differ
+from gbdtlr_export.insight.quality import (
+    Outcomes,
+    Quality,
+    checked_weights,
+    quality_table,
+    score_rows,
+)
+from gbdtlr_export.insight.text import Report, counted, json_ready, number, sections, table
+from gbdtlr_export.model import Model, metrics
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.labels import label_indices
+
+_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True)
+class ScoreShift:
+    """How far predictions move. With several outputs, a row's largest move counts."""
+
+    rows: int
+    mean: float
+    median: float
+    p99: float
+    max: float
+
+
+@dataclass(frozen=True)
+class QualityChange:
+    """Both models on the same labelled rows.
+
+    `entropy_change` is the normalized entropy of `b` less that of `a`, so negative is better.
+    `interval` is its 95% confidence interval.
+    """
+
+    a: Quality
+    b: Quality
+    entropy_change: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One of the caller's limits. A value that could not be measured is NaN, and fails."""
+
+    name: str
+    value: float
+    limit: float
+    ok: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Diff(Report):
+    """What `diff` found.
+
+    Attributes
+    ----------
+    is_child
+        Whether `b` was refitted from `a`.
+    shift, quality
+        None without rows or labels, or if a breaking change keeps one model from scoring them.
+    """
+
+    a_id: str
+    b_id: str
+    is_child: bool
+    trees_changed: bool
+    weights_changed: bool
+    changes: list[Change]
+    shift: ScoreShift | None = None
+    quality: QualityChange | None = None
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        """Whether `b` can replace `a`: it breaks no caller, and is within every limit."""
+        return not self.is_breaking and all(check.ok for check in self.checks)
+
+    @property
+    def is_breaking(self) -> bool:
+        return any(change.breaking for change in self.changes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **json_ready(self)}
+
+    def __str__(self) -> str:
+        changes = [("BREAKING" if c.breaking else "harmless", c.text) for c in self.changes]
+        checks = [
+            (check.name, number(check.value), f"{check.limit:g}", "ok" if check.ok else "FAILED")
+            for check in self.checks
+        ]
+        return sections(
+            self._identity(),
+            table((), changes, "<<"),
+            _shift_text(self.shift) if self.shift else "",
+            _quality_text(self.quality) if self.quality else "",
+            table(("Check", "value", "limit", ""), checks, "<>><") if checks else "",
+            self._verdict(),
+        )
+
+    def _identity(self) -> str:
+        if self.a_id == self.b_id:
+            changed = "They are the same model."
+        elif self.trees_changed:
+            changed = "The trees changed."
+        elif self.weights_changed:
+            changed = "The trees are the same; the weights changed."
+        else:
+            changed = "The trees and the weights are the same."
+        origin = ", refitted from A" if self.is_child else ""
+        return f"A  {self.a_id[:12]}\nB  {self.b_id[:12]}{origin}\n{changed}"
+
+    def _verdict(self) -> str:
+        faults = ["would break callers of A"] * self.is_breaking
+        faults += [f"fails the limit on {check.name}" for check in self.checks if not check.ok]
+        if faults:
+            return f"FAILED: B {' and '.join(faults)}."
+        limits = " and is within the limits" if self.checks else "; no limits were set"
+        return f"OK: B breaks no caller of A{limits}."
+
+
+def diff(
+    a: Model,
+    b: Model,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    max_entropy_increase: float | None = None,
+    max_calibration_error: float | None = None,
+    max_score_shift: float | None = None,
+    optional: Collection[str] = (),
+    threads: int | None = None,
+) -> Diff:
+    """Compare the live model `a` with the candidate `b`.
+
+    Parameters
+    ----------
+    X, y, sample_weight
+        Rows that neither model was trained on, their labels and their weights.
+    max_entropy_increase
+        The most by which the normalized entropy of `b` may exceed that of `a`. Needs labels.
+    max_calibration_error
+        The furthest from 1 that the calibration of `b` may be. Needs labels.
+    max_score_shift
+        The most by which a prediction may move, on average. Needs rows.
+    optional, threads
+        As in `Scorer`.
+    """
+    if X is None and not (y is None and sample_weight is None and max_score_shift is None):
+        raise InputError("Labels, weights and a limit on score shift need rows. Give the data too.")
+    if y is None and not (max_entropy_increase is None and max_calibration_error is None):
+        raise InputError("A limit on entropy or calibration needs labelled rows. Give labels too.")
+    changed = trees_differ(a, b), weights_differ(a, b), interface_changes(a, b)
+    found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
+
+    if X is not None:
+        rows = open_table(X).rows
+        weights = checked_weights(sample_weight, rows)
+        labels = None if y is None else label_indices(a.classes, y, rows)
+        before, after = score_rows(a, X, optional, threads)[0], None
+        if (a.classes, a.outputs) == (b.classes, b.outputs):
+            # Rows that suit `a` need not suit `b` then, and the change is what to report.
+            with suppress(*[InputError] * found.is_breaking):
+                after = score_rows(b, X, optional, threads)[0]
+        if after is not None:
+            found = replace(found, shift=_score_shift(before, after, weights))
+            if labels is not None:
+                pair = (Outcomes.checked(labels, each, weights) for each in (before, after))
+                found = replace(found, quality=_quality_change(*pair))
+
+    quality, shift = found.quality, found.shift
+    limits = (
+        ("entropy increase", quality.entropy_change if quality else nan, max_entropy_increase),
+        (
+            "calibration error",
+            abs(quality.b.calibration - 1) if quality else nan,
+            max_calibration_error,
+        ),
+        ("score shift", shift.mean if shift else nan, max_score_shift),
+    )
+    checks = [
+        Check(name, value, float(most), bool(value <= most))
+        for name, value, most in limits
+        if most is not None
+    ]
+    return replace(found, checks=tuple(checks))
+
+
+def _score_shift(before: Array, after: Array, weights: Array | None) -> ScoreShift:
+    moves = np.abs(after - before).max(axis=1)
+    quantiles = np.quantile(moves, [0.5, 0.99, 1], method="inverted_cdf", weights=weights)
+    return ScoreShift(len(moves), float(np.average(moves, weights=weights)), *quantiles.tolist())
+
+
+def _quality_change(a: Outcomes, b: Outcomes) -> QualityChange:
+    before, after = a.quality(), b.quality()
+    change = after.normalized_entropy - before.normalized_entropy
+    labels = a.labels
+    weights = np.ones(len(labels)) if a.weights is None else a.weights
+    # The change is a ratio of two means over the same rows. Its error is that of the mean of each
+    # row's pull on the ratio, in which whatever the models share cancels.
+    rates = metrics.class_totals(labels, weights) / weights.sum()
+    base_losses = -np.log(np.where(rates > 0, rates, 1))[labels]
+    extra_losses = metrics.row_losses(labels, b.probabilities) - metrics.row_losses(
+        labels, a.probabilities
+    )
+    pulls = weights * (extra_losses - change * base_losses)
+    error = metrics.ratio(np.sqrt(np.square(pulls).sum()), (weights * base_losses).sum())
+    margin = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2) * error
+    return QualityChange(before, after, change, (change - margin, change + margin))
+
+
+def _shift_text(shift: ScoreShift) -> str:
+    return (
+        f"On {counted(shift.rows, 'row')}, predictions move by {shift.mean:.3g} on average "
+        f"(median {shift.median:.3g}, 99th percentile {shift.p99:.3g}, most {shift.max:.3g})."
+    )
+
+
+def _quality_text(quality: QualityChange) -> str:
+    low, high = quality.interval
+    verdict = "B is worse" if low > 0 else "B is better" if high < 0 else "no clear difference"
+    return (
+        f"{quality_table('Model', [('A', quality.a), ('B', quality.b)])}\n"
+        f"Normalized entropy changes by {number(quality.entropy_change, '+.4f')} "
+        f"({_CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}): {verdict}."
+    )

@@ -1,0 +1,98 @@
+"""A leaf as the feature cross that it is: the tests on its path, merged into one per column."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gbdtlr_export.insight.conditions import Condition, Members, Ranges
+from gbdtlr_export.model import Feature, Forest, Model
+from gbdtlr_export.model.arrays import Array
+
+_Turn = tuple[int, bool]
+"""A split, and whether the path goes left there."""
+
+
+@dataclass(frozen=True)
+class Cross:
+    """Conditions that all hold."""
+
+    conditions: tuple[Condition, ...]
+
+    @cached_property
+    def exact(self) -> str:
+        """The cross in full."""
+        return self._unconditional() or " and ".join(each.exact() for each in self.conditions)
+
+    def brief(self, row: Array | None = None) -> str:
+        """The cross with rounded bounds and shortened sets, still true of an encoded `row`."""
+        return self._unconditional() or " and ".join(
+            each.brief() if row is None else each.brief(float(row[each.position]))
+            for each in self.conditions
+        )
+
+    def _unconditional(self) -> str | None:
+        if any(each.is_impossible for each in self.conditions):
+            return "never"
+        return None if self.conditions else "always"
+
+
+def leaf_cross(model: Model, leaf: int) -> Cross:
+    """What holds for just the rows that reach this leaf of the forest."""
+    forest = model.forest
+    readings: dict[tuple[int, Feature | None], list[_Turn]] = defaultdict(list)
+    for split, left in _path(forest, leaf):
+        feature = forest.features[forest.feature[split]]
+        # Features of one column merge, unless each has its own way of making categories.
+        own = feature if feature.rule == "intervals" else None
+        readings[feature.column, own].append((split, left))
+    conditions = [_merge(model, turns) for turns in readings.values()]
+    return Cross(tuple(each for each in conditions if not each.is_certain))
+
+
+def slot_cross(model: Model, feature: Feature, slot: int) -> Cross:
+    """What holds for just the rows in this slot of a categorical feature."""
+    passes = np.arange(feature.size + 2) == slot
+    return Cross((Members(model.schema.columns[feature.column], feature, passes),))
+
+
+def tree_of(forest: Forest, leaf: int) -> int:
+    return int(np.searchsorted(forest.leaf_offsets, leaf, side="right")) - 1
+
+
+def _path(forest: Forest, leaf: int) -> list[_Turn]:
+    turns, node = [], int(forest.roots[tree_of(forest, leaf)])
+    while node >= 0:
+        left = bool(leaf < forest.spans.middle[node])
+        turns.append((node, left))
+        node = int(forest.left[node] if left else forest.right[node])
+    return turns
+
+
+def _merge(model: Model, turns: list[_Turn]) -> Condition:
+    forest = model.forest
+    features = [forest.features[forest.feature[split]] for split, _ in turns]
+    feature, column = features[0], model.schema.columns[features[0].column]
+    if feature.is_categorical:
+        taken = [_left_slots(forest, split, feature) == left for split, left in turns]
+        return Members(column, feature, np.all(taken, axis=0))
+
+    # These numbers cut the line into stretches that go one way, so each start speaks for its own.
+    missing = np.vstack([each.missing for each in features])
+    lasts = np.append(forest.threshold[[split for split, _ in turns]], missing[:, 1])
+    with np.errstate(over="ignore"):
+        starts = np.unique([-np.inf, *missing[:, 0], *np.nextafter(lasts, np.inf)])
+        ends = np.append(np.nextafter(starts[1:], -np.inf), np.inf)
+    probes = np.append(starts, np.nan)
+    passes = np.all([forest.goes_left(split, probes) == left for split, left in turns], axis=0)
+    steps = np.flatnonzero(np.diff(passes[:-1], prepend=False, append=False))
+    spans = zip(starts[steps[::2]].tolist(), ends[steps[1::2] - 1].tolist(), strict=True)
+    return Ranges(column, feature.column, list(spans), bool(passes[-1]))
+
+
+def _left_slots(forest: Forest, split: int, feature: Feature) -> Array:
+    left = np.zeros(feature.size + 2, bool)
+    left[forest.members_of(split)] = True
+    left[-2:] = forest.unseen_left[split], forest.missing_left[split]
+    return left

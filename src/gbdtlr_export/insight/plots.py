@@ -1,0 +1,123 @@
+"""The pictures of an evaluation. Matplotlib is an extra, and loads on first use."""
+
+import io
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gbdtlr_export.errors import GbdtlrError, InputError
+from gbdtlr_export.files import StrPath, replacing
+from gbdtlr_export.insight.importance import feature_importance
+from gbdtlr_export.insight.quality import Outcomes
+from gbdtlr_export.insight.ranking import Ranking
+from gbdtlr_export.insight.text import counted, number, printable, shortened
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.metrics import class_totals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
+_MAX_COLUMNS = 15
+_MAX_CLASSES = 10  # as many as there are colours
+_LABEL_WIDTH = 28
+_CJK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",  # the name under which Matplotlib lists the whole Noto collection
+    "Noto Sans SC",
+    "Source Han Sans SC",
+    "WenQuanYi Micro Hei",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+    "PingFang SC",
+    "Hiragino Sans GB",
+    "Arial Unicode MS",
+    "Microsoft YaHei",
+    "SimHei",
+)
+
+
+def draw_evaluation(model: Model, outcomes: Outcomes, path: StrPath | None) -> "Figure":
+    if find_spec("matplotlib") is None:
+        raise GbdtlrError("Plots need Matplotlib. Run: pip install 'gbdtlr-export[plot]'")
+    if path is not None and Path(path).suffix[1:].lower() not in _FORMATS:
+        raise InputError(f"Cannot draw to {path}. End its name in .{', .'.join(_FORMATS)}.")
+    from matplotlib import font_manager, rc_context, rcParams
+
+    installed = set(font_manager.get_font_names())
+    fonts = [*rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
+    with rc_context({"font.family": fonts, "text.usetex": False, "text.parse_math": False}):
+        figure = _figure(model, outcomes)
+        if path is not None:
+            with replacing(path) as draft:
+                figure.savefig(draft, dpi=120)
+    return figure
+
+
+def _figure(model: Model, outcomes: Outcomes) -> "Figure":
+    from matplotlib.figure import Figure
+
+    class NotebookFigure(Figure):
+        def _repr_png_(self) -> bytes:  # without pyplot, a notebook has no other way to show it
+            self.savefig(picture := io.BytesIO(), format="png")
+            return picture.getvalue()
+
+    classes, each_class = model.classes or (), outcomes.each_class()
+    totals = class_totals(outcomes.labels, outcomes.weights, len(classes))
+    shown = sorted(sorted(each_class, key=lambda at: -totals[at])[:_MAX_CLASSES])
+    rankings = [(_label(classes[at]), each_class[at].ranking()) for at in shown]
+
+    figure = NotebookFigure(figsize=(13.5, 4.6), layout="constrained")
+    title = f"Model {model.id[:12]} on {counted(len(outcomes.labels), 'row')}"
+    if len(shown) < len(each_class):
+        title += f": the {len(shown)} most common of {len(classes)} classes"
+    figure.suptitle(title)
+    roc, calibration, importance = figure.subplots(1, 3)
+    _draw_roc(roc, rankings)
+    _draw_calibration(calibration, rankings)
+    _draw_importance(importance, model)
+    return figure
+
+
+def _draw_roc(axes: "Axes", rankings: list[tuple[str, Ranking]]) -> None:
+    for name, ranking in rankings:
+        # The name never comes first, since a legend drops labels that start with an underscore.
+        axes.plot(*ranking.roc_curve(), label=f"AUC {number(ranking.auc(), '.3f')}, class {name}")
+    axes.legend(loc="lower right", fontsize="small")
+    _frame_curves(axes, "ROC", "False positive rate", "True positive rate", 1)
+
+
+def _draw_calibration(axes: "Axes", rankings: list[tuple[str, Ranking]]) -> None:
+    curves = [ranking.calibration_curve() for _, ranking in rankings]
+    for curve in curves:
+        axes.plot(*curve, marker="o", markersize=4)
+    highest = max(float(np.max(curve)) for curve in curves) or 1
+    _frame_curves(axes, "Calibration", "Mean prediction, by decile", "Observed rate", highest)
+
+
+def _frame_curves(axes: "Axes", title: str, across: str, up: str, end: float) -> None:
+    axes.axline((0, 0), slope=1, color="0.6", linestyle="--", linewidth=1, zorder=1)
+    limits = (-0.02 * end, 1.04 * end)
+    axes.set(title=title, xlabel=across, ylabel=up, xlim=limits, ylim=limits)
+    axes.grid(alpha=0.3)
+
+
+def _draw_importance(axes: "Axes", model: Model) -> None:
+    every = feature_importance(model)
+    columns = every[:_MAX_COLUMNS]
+    places = np.arange(len(columns))
+    axes.barh(places - 0.2, [100 * each.effect for each in columns], 0.4, label="Effect on scores")
+    gains = [100 * each.gain for each in columns]
+    axes.barh(places + 0.2, gains, 0.4, label="Split gain", color="0.7")
+    axes.set_yticks(places, [_label(each.column) for each in columns])
+    axes.invert_yaxis()
+    axes.legend(loc="lower right", fontsize="small")
+    part = f": top {len(columns)} of {len(every):,}" if len(columns) < len(every) else ""
+    axes.set(title=f"Feature importance{part}", xlabel="Share, %")
+
+
+def _label(value: Any) -> str:
+    return shortened(printable(value), _LABEL_WIDTH)

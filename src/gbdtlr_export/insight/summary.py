@@ -1,0 +1,165 @@
+"""What a model is, and what it has learned."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.insight.crosses import Cross, leaf_cross, tree_of
+from gbdtlr_export.insight.explanation import output_name
+from gbdtlr_export.insight.importance import Importance, feature_importance, leaf_effects
+from gbdtlr_export.insight.text import (
+    Report,
+    check_top,
+    counted,
+    json_ready,
+    percent,
+    sections,
+    shortened,
+    table,
+)
+from gbdtlr_export.model import Model
+
+_PROVENANCE_WIDTH = 160
+_LEAVES_TRIED_PER_CROSS = 100
+
+
+@dataclass(frozen=True)
+class StrongCross:
+    """A leaf that moves many rows' scores far.
+
+    Attributes
+    ----------
+    effect
+        How much more it adds to `output` of the raw score than its tree does on average.
+    share
+        The share of the training rows that reached it.
+    """
+
+    cross: Cross
+    effect: float
+    share: float
+    tree: int
+    leaf: int
+    output: int
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Report):
+    """What `summarize` found."""
+
+    model: Model
+    importance: list[Importance]
+    crosses: list[StrongCross]
+
+    def to_dict(self) -> dict[str, Any]:
+        model = self.model
+        found = {
+            "id": model.id,
+            "parent_id": model.parent_id,
+            "link": model.link,
+            "classes": model.classes,
+            "outputs": model.outputs,
+            **_sizes(model),
+            "columns": [
+                {"name": column.name, "kind": column.kind, "categories": len(column.vocabulary)}
+                for column in model.schema.columns
+            ],
+            "metadata": model.metadata,
+            "importance": self.importance,
+            "crosses": [vars(each) | {"cross": each.cross.exact} for each in self.crosses],
+        }
+        return dict(json_ready(found))
+
+    def __str__(self) -> str:
+        return sections(self._facts(), self._columns(), self._importance(), self._crosses())
+
+    def _facts(self) -> str:
+        model, sizes = self.model, _sizes(self.model)
+        facts = [
+            ("id", model.id),
+            ("parent", model.parent_id or "none"),
+            ("link", model.link),
+            ("classes", ", ".join(map(repr, model.classes or ())) or "none"),
+            *((name.replace("_", " "), f"{size:,}") for name, size in sizes.items()),
+            *_flattened(model.metadata),
+        ]
+        return table((), [(name, shortened(text, _PROVENANCE_WIDTH)) for name, text in facts], "<<")
+
+    def _columns(self) -> str:
+        rows = [
+            (
+                column.name,
+                column.kind,
+                "" if column.kind == "numeric" else f"{len(column.vocabulary):,}",
+            )
+            for column in self.model.schema.columns
+        ]
+        return table(("Columns, in order", "kind", "categories"), rows, "<<")
+
+    def _importance(self) -> str:
+        used = [each for each in self.importance if each.effect > 0 or each.splits]
+        rows = [(c.column, percent(c.effect), percent(c.gain), f"{c.splits:,}") for c in used]
+        unused = len(self.importance) - len(used)
+        note = f"\n{counted(unused, 'column')} unused" if unused else ""
+        return table(("Feature importance", "effect", "gain", "splits"), rows) + note
+
+    def _crosses(self) -> str:
+        def written(each: StrongCross) -> str:
+            output = f"{output_name(self.model, each.output)}: " if self.model.outputs > 1 else ""
+            return output + each.cross.brief()
+
+        rows = [(f"{c.effect:+.4f}", percent(c.share), c.tree, written(c)) for c in self.crosses]
+        return table(("effect", "rows", "tree", "Strongest crosses"), rows, ">>><") if rows else ""
+
+
+def summarize(model: Model, *, top: int = 10) -> Summary:
+    """Describe a model without data: its origin, its columns and its `top` strongest crosses."""
+    check_top(top)
+    return Summary(model, feature_importance(model), _strongest_crosses(model, top))
+
+
+def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
+    """The source trees' leaves that add most to the variance of the scores, each cross once."""
+    forest = model.forest
+    shares, effects = leaf_effects(model)
+    strengths = (shares * (effects**2).sum(axis=1))[: forest.leaf_offsets[model.source_trees]]
+    found: dict[frozenset[str], StrongCross] = {}
+    for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_CROSS].tolist():
+        if len(found) == top or strengths[leaf] == 0:
+            break
+        cross, output = leaf_cross(model, leaf), int(np.abs(effects[leaf]).argmax())
+        strong = StrongCross(
+            cross,
+            effects.item(leaf, output),
+            shares.item(leaf),
+            tree_of(forest, leaf),
+            forest.leaf_ids.item(leaf),
+            output,
+        )
+        found.setdefault(frozenset(each.brief() for each in cross.conditions), strong)
+    return list(found.values())
+
+
+def _sizes(model: Model) -> dict[str, int]:
+    return {
+        "trees": model.source_trees,
+        "leaves": int(model.forest.leaf_offsets[model.source_trees]),
+        "weights": model.regression.weights.size,
+        "nonzero_weights": int(np.count_nonzero(model.regression.weights)),
+    }
+
+
+def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in metadata.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif isinstance(value, float):
+            yield prefix + key, f"{value:.6g}"
+        else:
+            yield (
+                prefix + key,
+                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
+            )

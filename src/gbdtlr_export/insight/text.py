@@ -1,0 +1,83 @@
+"""Plain text and JSON for reports, in which users' names and values stay text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
+from math import isfinite, isnan
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from gbdtlr_export.errors import InputError
+
+
+def printable(value: object) -> str:
+    """`value` as one line, with whatever a terminal would obey or hide written as an escape."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+
+
+def shortened(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "<") -> str:
+    """Columns that line up in a terminal, where a Chinese character is two cells wide.
+
+    `align` has "<" or ">" for the first columns; the others are aligned right. `header` may be
+    empty.
+    """
+    lines = [[printable(cell) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    sides = align.ljust(len(widths), ">")
+    return "\n".join("  ".join(map(_pad, line, widths, sides)).rstrip() for line in lines)
+
+
+def sections(*parts: str) -> str:
+    """The parts that are not empty, with blank lines between them."""
+    return "\n\n".join(filter(None, parts))
+
+
+def number(value: float, form: str = ".4f") -> str:
+    """A formatted number, or a dash for an undefined one."""
+    return "-" if isnan(value) else format(value, form)
+
+
+def percent(share: float) -> str:
+    """A share, which is never rounded to none or all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < share < 1 else number(share, ".1%")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def check_top(top: int | None) -> None:
+    if top is not None and top < 0:
+        raise InputError(f"Cannot list the top {top}. Ask for zero or more.")
+
+
+def json_ready(value: Any) -> Any:
+    """Nested dataclasses and containers as strict JSON data: an undefined number is None."""
+    if is_dataclass(value) and not isinstance(value, type):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)  # such as a date
+
+
+class Report:
+    """A result that shows as its text at a prompt too."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _pad(cell: str, width: int, side: str) -> str:
+    space = " " * (width - cell_len(cell))
+    return cell + space if side == "<" else space + cell

@@ -1,0 +1,115 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs import decode
+from gbdtlr_export.insight import explain, explain_rows
+from gbdtlr_export.model import Column, reference
+from tests.insight.cross_reader import holds
+from tests.insight.small_models import click_frame, click_model, ladder
+from tests.support.exactness import assert_exact
+from tests.support.random_models import edge_rows, random_model
+
+MODEL = ladder(
+    (Column("hour"), Column("site", "string", tuple("abcdef"))),
+    (1, [0, 1], False, False),
+    (0, 18, True, False),
+    classes=("no", "yes"),
+)
+
+
+def test_terms_are_the_library_s_leaves_and_add_up_to_its_score():
+    source, model = click_model()
+    frame, _ = click_frame(20, seed=1, day=5)
+    raw, leaves = source.predict(frame, raw_score=True), source.predict(frame, pred_leaf=True)
+    probabilities = source.predict_proba(frame)[:, 1]
+    known = {c.name: c.vocabulary for c in model.schema.columns if c.vocabulary}
+    for at, found in enumerate(explain_rows(model, frame)):
+        terms = found.terms
+        assert_exact([sum(term.value for term in terms), found.raw], [raw[at]] * 2)
+        assert_exact(found.prediction, probabilities[at])
+        assert [(term.tree, term.leaf) for term in terms[1:]] == list(enumerate(leaves[at]))
+        row = dict(frame[at : at + 1].items())
+        assert all(holds(term.text, row, known).all() for term in terms[1:])
+
+
+@pytest.mark.parametrize(("outputs", "link"), [(1, "sigmoid"), (1, "exp"), (3, "softmax")])
+def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
+    model = replace(random_model(0, outputs=outputs, link=link), extra_trees=2, link_scale=0.5)
+    rows = edge_rows(model, 30)
+    rows[:, 4] = np.nan
+    columns = decode(model.schema, rows)
+    known = {c.name: c.vocabulary for c in model.schema.columns if c.vocabulary}
+    raw, predictions = reference.predict_raw(model, rows), reference.predict(model, rows)
+    for at, explanation in enumerate(explain_rows(model, columns)):
+        found = json.loads(json.dumps(explanation.to_dict(), allow_nan=False))
+        kinds = ["bias"] + ["leaf"] * 4 + ["bin"] * 2 + ["category"] * 3 + ["number"] * 2
+        assert [term["kind"] for term in found["terms"]] == kinds
+        assert_exact(np.ravel(np.sum([t["value"] for t in found["terms"]], axis=0)), raw[at])
+        assert_exact(np.ravel(found["prediction"]), predictions[at])
+        row = {name: values[at : at + 1] for name, values in columns.items()}
+        assert all(holds(term["text"], row, known).all() for term in found["terms"][1:])
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"site": "a", "hour": 20, "extra": 1},
+        [20, "a"],
+        [[20, "a"]],
+        [{"site": "a", "hour": 20}],
+        np.array([20, "a"], object),
+        pd.Series({"site": "a", "hour": 20}),
+        pd.DataFrame({"site": ["a"], "hour": [20]}),
+    ],
+)
+def test_a_row_may_come_in_any_form(row):
+    assert str(explain(MODEL, row)).splitlines() == [
+        "Prediction 0.5 for class 'yes'",
+        "+0.0000  tree 0  site in {a, b} and hour > 18",
+        "+0.0000          bias",
+        "+0.0000          raw score",
+    ]
+
+
+@pytest.mark.parametrize(("top", "lines"), [(0, 3), (3, 6), (None, 13), (99, 13)])
+@pytest.mark.parametrize("label", [None, 0, 2])
+def test_the_printed_terms_add_up_too(top, lines, label):
+    model = random_model(1, outputs=3)
+    found = explain(model, [1.5, "é", 2, 3, 7, 0], top=top, label=label)
+    title, *printed = str(found).splitlines()
+    *terms, total = (float(line.split()[0]) for line in printed)
+    shown = np.argmax(found.prediction) if label is None else label
+    assert title.endswith(f"for class {shown}")
+    assert len(printed) == lines
+    assert (sum(terms), total) == pytest.approx([found.raw[shown]] * 2, abs=1e-3)
+    assert np.all(np.diff(np.abs(terms[:-2])) <= 0)
+
+
+def test_rows_beyond_one_batch_keep_their_order():
+    hours = np.arange(2500) % 24
+    found = explain_rows(MODEL, {"hour": hours, "site": "a"})
+    assert [each.raw for each in found] == (hours <= 18).tolist()
+
+
+def test_an_optional_column_is_missing():
+    assert "hour is missing" in str(explain(MODEL, {"site": "a"}, optional=["hour"]))
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ({"hour": [1, 2], "site": "a"}, {}, "one row, not 2"),
+        ({"hour": 1}, {}, "no column 'site'"),
+        ([1, "a"], {"top": -1}, "zero or more"),
+        ([1, "a"], {"label": "no"}, "scores class 'yes' only"),
+        ([1, "a"], {"label": "maybe"}, "'maybe'"),
+    ],
+)
+def test_bad_input_is_named(row, options, message):
+    with pytest.raises(InputError, match=message):
+        explain(MODEL, row, **options)
