@@ -1,0 +1,102 @@
+"""`convert` and `verify`: from any source to a checked model."""
+
+import sys
+from typing import Any
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers import Example, Source, adopt
+from gbdtlr_export.model import Model, Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.parity import Oracle, ParityReport, check_routing, compare
+
+
+def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
+    """Make an immutable model that predicts what `source` does, and no longer needs its library.
+
+    Parameters
+    ----------
+    source
+        A fitted `GBDTLRClassifier`, a fitted ensemble from LightGBM, XGBoost or scikit-learn, or
+        the path of a LightGBM or XGBoost model file.
+    example
+        Rows in the form used in training, for what an ensemble or a file does not record: column
+        names, which columns hold categories, or that it was trained sparse.
+    check
+        Whether to send probe rows through a source that is not a file, and compare the leaves.
+
+    Raises
+    ------
+    UnsupportedError
+        If the source cannot be reproduced exactly.
+    ParityError
+        If the check finds a difference.
+    """
+    if _is_estimator(source):
+        model, oracle = source.to_model(), _estimator_oracle(source)
+    else:
+        adopted = adopt(source, example=example)
+        model, oracle = adopted.to_model(), _library_oracle(adopted, source)
+        check = check and adopted.is_live
+    if check:
+        check_routing(model, oracle)
+    return model
+
+
+def verify(model: Model, source: Any, X: Any = None, *, exported: Any = None) -> ParityReport:
+    """Compare `Scorer` and ONNX with the source itself. A mismatch is a report, not an exception.
+
+    Parameters
+    ----------
+    source
+        Anything that `convert` takes. A file's library must be installed.
+    X
+        Rows to try besides those that are made from the trees, which reach every leaf.
+    exported
+        An ONNX graph to check (the proto, its path or a session), in place of freshly built ones.
+    """
+    if not isinstance(model, Model):
+        raise InputError(f"verify takes a Model first, not a {type(model).__name__}. Call convert.")
+    if _is_estimator(source):
+        schema, oracle = source.to_model().schema, _estimator_oracle(source)
+    else:
+        try:
+            adopted = adopt(source, example=Example.of_model(model))
+        except InputError:  # The source itself is at fault, or the model's columns are not its own.
+            adopted = adopt(source)
+        schema, oracle = adopted.schema, _library_oracle(adopted, source)
+    if problem := _other_columns(model.schema, schema):
+        return ParityReport(oracle.name, problems=(problem,))
+    return compare(model, oracle, X, exported)
+
+
+def _is_estimator(source: Any) -> bool:
+    # There can be no instance before its module has loaded, which is slow.
+    training = sys.modules.get("gbdtlr_export.training")
+    return training is not None and isinstance(source, training.GBDTLRClassifier)
+
+
+def _estimator_oracle(estimator: Any) -> Oracle:
+    def predict(data: Any) -> Array:
+        shares: Array = estimator.predict_proba(data)
+        return shares[:, 1] if shares.shape[1] == 2 else shares
+
+    return Oracle(type(estimator).__name__, estimator.apply, predict)
+
+
+def _library_oracle(adopted: Source, source: Any) -> Oracle:
+    name = type(source).__name__ if adopted.is_live else "the model file"
+    return Oracle(
+        name, adopted.leaves, adopted.predict, adopted.sums_in_float32, adopted.scores_missing
+    )
+
+
+def _other_columns(ours: Schema, theirs: Schema) -> str | None:
+    if len(ours.columns) != len(theirs.columns):
+        return f"The source has {len(theirs.columns)} columns, and the model {len(ours.columns)}."
+    for at, (our, their) in enumerate(zip(ours.columns, theirs.columns, strict=True)):
+        if (our.name, our.kind) != (their.name, their.kind):
+            return (
+                f"Column {at} is {their.name!r} ({their.kind}) in the source, and "
+                f"{our.name!r} ({our.kind}) in the model."
+            )
+    return None

@@ -1,0 +1,144 @@
+"""The back ends under test, each keeping count of how it did."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import UnsupportedError
+from gbdtlr_export.inputs import decode
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.parity.batches import Batch
+from gbdtlr_export.parity.report import EngineResult, Mismatch
+from gbdtlr_export.scoring import Scorer
+
+SCORER_TOLERANCE, ONNX_TOLERANCE, FLOAT32_TOLERANCE = 1e-12, 1e-7, 1e-5
+MOST_MISMATCHES = 5
+
+# Past these many leaves, a graph takes longer to build and load than the rest of the check.
+_MOST_LEAVES = {"folded": np.inf, "leaves": 500_000, "one_hot": 100_000}
+# The one-hot graph writes a value for each row and leaf: this many in one call, and in all.
+_ONE_HOT_CELLS, _ALL_ONE_HOT_CELLS = 2**22, 2**27
+_ONNX_ROWS = 1024
+
+
+class Engine(ABC):
+    def __init__(self, model: Model, name: str, tolerance: float) -> None:
+        self._model, self._name, self.tolerance = model, name, tolerance
+        self._rows, self._max_error = 0, 0.0
+        self._wrong_leaves: int | None = None
+        self.mismatches: dict[tuple[int, int], Mismatch] = {}
+
+    @abstractmethod
+    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
+        """Run a batch, and compare with whatever the source gave for it."""
+
+    def result(self) -> EngineResult:
+        return EngineResult(
+            self._name, self._rows, self._wrong_leaves, self._max_error, self.tolerance
+        )
+
+    def _compare_scores(self, found: Array, expected: Array) -> None:
+        self._max_error = max(self._max_error, largest_error(found, expected))
+
+    def _compare_leaves(self, batch: Batch, start: int, found: Array, expected: Array) -> None:
+        wrong = found != expected
+        self._wrong_leaves = (self._wrong_leaves or 0) + int(np.count_nonzero(wrong))
+        for tree in np.flatnonzero(wrong.any(axis=0))[:MOST_MISMATCHES].tolist():
+            row = int(wrong[:, tree].argmax())
+            pair = int(found[row, tree]), int(expected[row, tree])
+            split = _parting_split(self._model, tree, pair)
+            if len(self.mismatches) < MOST_MISMATCHES:
+                where = _test_at(self._model, split, batch, start + row) if split >= 0 else ()
+                self.mismatches.setdefault((tree, split), Mismatch(self._name, tree, *pair, *where))
+
+
+class ScorerEngine(Engine):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, "Scorer", SCORER_TOLERANCE)
+        self.scorer = Scorer(model)
+
+    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
+        self._rows += len(batch.rows)
+        if leaves is not None:
+            self._compare_leaves(batch, 0, self.scorer.predict_leaves(batch.data), leaves)
+        if predictions is not None:
+            self._compare_scores(self.scorer.predict(batch.data), predictions)
+
+
+class OnnxEngine(Engine):
+    def __init__(self, model: Model, exported: Any) -> None:
+        from gbdtlr_export.onnx_export import open_session, read_description
+
+        self._session = open_session(exported)
+        description = read_description(self._session)
+        tolerance = FLOAT32_TOLERANCE if description["dtype"] == "float32" else ONNX_TOLERANCE
+        super().__init__(model, f"ONNX {description['graph']}", tolerance)
+        self._step, self._most_rows = _ONNX_ROWS, 2**62
+        if description["graph"] == "one_hot":
+            self._step = min(_ONNX_ROWS, max(1, _ONE_HOT_CELLS // model.forest.leaf_count))
+            self._most_rows = max(1, _ALL_ONE_HOT_CELLS // model.forest.leaf_count)
+
+    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
+        from gbdtlr_export.onnx_export import run_onnx
+
+        count = min(len(batch.rows), self._most_rows - self._rows)
+        self._rows += count
+        for start in range(0, count, self._step):
+            stop = min(count, start + self._step)
+            outputs = run_onnx(self._session, batch.part(start, stop))
+            if leaves is not None and "leaves" in outputs:
+                self._compare_leaves(batch, start, outputs["leaves"], leaves[start:stop])
+            if predictions is not None:
+                self._compare_scores(outputs["prediction"], predictions[start:stop])
+
+
+def onnx_engines(model: Model) -> tuple[list[Engine], list[str]]:
+    """An engine for each graph that is practical, and a note on each other one."""
+    from gbdtlr_export.onnx_export import to_onnx
+
+    engines: list[Engine] = []
+    notes = []
+    graph: Any
+    for graph, most in _MOST_LEAVES.items():
+        if model.forest.leaf_count > most:
+            notes.append(f"ONNX {graph} was left out: the model has over {most:,} leaves.")
+            continue
+        try:
+            engines.append(OnnxEngine(model, to_onnx(model, graph=graph)))
+        except UnsupportedError as error:
+            notes.append(f"ONNX {graph} was left out. {error}")
+    return engines, notes
+
+
+def largest_error(found: Array, expected: Array) -> float:
+    """The largest `|a - b| / max(1, |b|)`. NaN, or another shape, is infinitely wrong."""
+    found, expected = (np.reshape(scores, (len(scores), -1)) for scores in (found, expected))
+    if found.shape != expected.shape:
+        return np.inf
+    with np.errstate(all="ignore"):
+        errors = np.abs(found - expected) / np.maximum(1, np.abs(expected))
+    errors[np.isnan(errors)] = np.inf
+    return float(errors[found != expected].max(initial=0))
+
+
+def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:
+    """The split that has one of two leaves on each side; -1 if the tree lacks either leaf."""
+    forest = model.forest
+    start, end = forest.leaf_offsets[tree : tree + 2]
+    leaves = start + np.flatnonzero(np.isin(forest.leaf_ids[start:end], leaf_ids))
+    if len(leaves) < 2:
+        return -1
+    first, middle, last = forest.spans
+    one, other = leaves[:2]
+    return int(((first <= one) & (one < middle) & (middle <= other) & (other < last)).argmax())
+
+
+def _test_at(model: Model, split: int, batch: Batch, row: int) -> tuple[str, Any, float | None]:
+    """A split's column, a row's value in it, and its threshold."""
+    feature = model.forest.features[model.forest.feature[split]]
+    name = model.schema.names[feature.column]
+    data = batch.data if isinstance(batch.data, dict) else decode(model.schema, batch.rows)
+    value = None if np.isnan(batch.rows[row, feature.column]) else data[name].item(row)
+    return name, value, None if feature.is_categorical else float(model.forest.threshold[split])

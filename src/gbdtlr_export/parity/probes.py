@@ -1,0 +1,173 @@
+"""Rows made from the trees alone, which reach every leaf and try every split."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.model import Feature, Forest, Model
+from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.landmarks import landmarks
+from gbdtlr_export.parity import kernels as k
+
+# A categorical split is tried with all of its members, and with about this many other values.
+OTHER_CATEGORIES = 128
+_LEAST_SWEEP = 64
+
+
+class Probes:
+    """The probe rows of a model, the same on every run. `batches` can be read once.
+
+    Each split that a row can reach is tried, by a row that does reach it, with the nearest value on
+    either side of its threshold, with a missing value, and with categories and an unseen one. More
+    rows then sweep up each landmark that no trial needed.
+
+    Attributes
+    ----------
+    reachable : (leaves,)
+        Whether any row of type `dtype` can reach each leaf.
+    """
+
+    def __init__(self, model: Model, dtype: Any = np.float64) -> None:
+        forest, self._random = model.forest, np.random.default_rng(0)
+        self._values = [
+            _with_infinities(values, dtype) if column.kind == "numeric" else values
+            for column, values in zip(model.schema.columns, landmarks(model), strict=True)
+        ]
+        splits_of = _splits_by_feature(forest)
+        features_of = defaultdict(list)
+        for index in splits_of:
+            features_of[forest.features[index].column].append(index)
+        self._read = sorted(features_of)
+
+        self._splits = splits = _split_table(forest)
+        self._columns = columns = np.zeros((len(self._read), k.COLUMN_FIELDS), np.int64)
+        self._choices, every, left, wanted = [], [], [], []
+        words = 0
+        for at, column in enumerate(self._read):
+            groups = {index: splits_of[index] for index in features_of[column]}
+            plain, special = _sorted_out(forest, groups, self._values[column])
+            self._choices.append(np.append(plain, special))
+            values = self._values[column]
+            every.append(_packed(np.ones(len(special), bool)))
+            columns[at, k.PLAIN], columns[at, k.WORDS] = len(plain), len(every[-1])
+            for index, group in groups.items():
+                splits[group, k.COLUMN] = at
+                splits[group, k.CUT] = values[plain].searchsorted(forest.threshold[group], "right")
+                splits[group, k.BITS] = words + np.arange(len(group)) * len(every[-1])
+                words += len(group) * len(every[-1])
+                for bits in self._bits(forest, forest.features[index], group, values[special]):
+                    left.append(bits[0])
+                    wanted.append(bits[1])
+        columns[:, k.START] = offsets_of(columns[:, k.WORDS])[:-1]
+        self._every, self._left, self._wanted = (
+            np.concatenate([np.empty(0, np.uint64), *parts]) for parts in (every, left, wanted)
+        )
+
+        ends = np.zeros(forest.split_count + forest.leaf_count, bool)
+        ends[forest.roots] = True
+        reach = np.zeros_like(self._left)
+        k.plan_trials(splits, columns, self._every, self._left, reach, self._wanted, ends)
+        self.reachable = ends[::-1][: forest.leaf_count]
+        self._roots = forest.roots[forest.roots >= 0]
+
+    def batches(self, size: int) -> Iterator[Array]:
+        """Encoded rows, at most `size` at a time."""
+        unused = [np.ones(len(values), bool) for values in self._values]
+        allowed = np.empty_like(self._every)
+        while len(roots := self._roots[self._splits[self._roots, k.OPEN] > 0]):
+            chosen = self._random.integers(2**40, size=(size, len(self._read)))
+            tables = self._splits, self._columns, self._every, self._left, self._wanted
+            chosen = chosen[: k.pack_rows(*tables, allowed, roots, chosen)]
+            assert len(chosen), "every planned trial can be reached"
+            pairs = zip(self._read, self._choices, chosen.T, strict=True)
+            fixed = {column: choices[picked] for column, choices, picked in pairs}
+            for column, indices in fixed.items():
+                unused[column][indices] = False
+            yield self._rows(len(chosen), fixed)
+
+        rest = [self._random.permutation(np.flatnonzero(flags)) for flags in unused]
+        total = max(_LEAST_SWEEP, *map(len, rest))
+        for start in range(0, total, size):
+            fixed = {column: indices[start : start + size] for column, indices in enumerate(rest)}
+            yield self._rows(min(size, total - start), fixed)
+
+    def _rows(self, count: int, fixed: dict[int, Array]) -> Array:
+        """Rows that start with these landmarks, and have random ones everywhere else."""
+        rows = np.empty((count, len(self._values)))
+        for column, values in enumerate(self._values):
+            given = fixed.get(column, np.empty(0, np.int64))
+            rest = self._random.integers(len(values), size=count - len(given))
+            rows[:, column] = values[np.append(given, rest)]
+        return rows
+
+    def _bits(
+        self, forest: Forest, feature: Feature, splits: Array, values: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """Split by split, which special values go left, and which are to be tried."""
+        if not feature.is_categorical:
+            below = values <= forest.threshold[splits, None]
+            left = np.where(feature.is_missing(values), forest.missing_left[splits, None], below)
+            yield _packed(left), _packed(np.ones_like(left))
+            return
+        slots = feature.slots(values)
+        # Where a category is an interval, one value stands for it once its edges have been tried.
+        stands_for, is_new = np.zeros(len(values), bool), np.ones(len(values), bool)
+        stands_for[np.unique(slots, return_index=True)[1]] = True
+        always = np.isnan(values) | (stands_for & (slots >= feature.size))
+        share = OTHER_CATEGORIES / stands_for.sum()
+        for split in splits.tolist():
+            side = np.zeros(feature.size + 2, bool)
+            side[forest.members_of(split)] = True
+            is_member, is_drawn = side[slots], self._random.random(len(values)) < share
+            wanted = always | (is_member & is_new) | (stands_for & (is_member | is_drawn))
+            is_new &= ~is_member
+            side[-2:] = forest.unseen_left[split], forest.missing_left[split]
+            yield _packed(side[slots]), _packed(wanted)
+
+
+def _with_infinities(values: Array, dtype: Any) -> Array:
+    """A numeric column's landmarks in the given type, ascending, with missing last."""
+    with np.errstate(over="ignore"):
+        near = values.astype(dtype)
+        if near.dtype != values.dtype:
+            near = np.array([near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)])
+    return np.unique(np.append(near, (-np.inf, np.inf)))
+
+
+def _splits_by_feature(forest: Forest) -> dict[int, Array]:
+    order = np.argsort(forest.feature, kind="stable")
+    features, starts = np.unique(forest.feature[order], return_index=True)
+    return dict(zip(features.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def _split_table(forest: Forest) -> Array:
+    splits = np.zeros((forest.split_count, k.SPLIT_FIELDS), np.int64)
+    splits[:, [k.PARENT, k.ON, k.ABOVE]] = -1
+    for field, children in ((k.LEFT, forest.left), (k.RIGHT, forest.right)):
+        splits[:, field] = children
+        splits[children[children >= 0], k.PARENT] = np.flatnonzero(children >= 0)
+    return splits
+
+
+def _sorted_out(forest: Forest, groups: dict[int, Array], values: Array) -> tuple[Array, Array]:
+    """Which of a column's landmarks are plain and which special, given its splits by feature."""
+    features = [forest.features[index] for index in groups]
+    if not any(feature.is_categorical for feature in features):
+        is_special = np.any([feature.is_missing(values) for feature in features], axis=0)
+        return np.flatnonzero(~is_special), np.flatnonzero(is_special)
+    matters = np.ones(len(values), bool)
+    if features[0].rule == "vocabulary":
+        # All the categories that no split lists go the same way, so that one can stand for them.
+        listed = [forest.members_of(split) for group in groups.values() for split in group]
+        matters[1:-1] = np.isin(values[1:-1], np.concatenate(listed))
+        matters[matters.argmin()] = True
+    return np.empty(0, np.int64), np.flatnonzero(matters)
+
+
+def _packed(flags: Array) -> Array:
+    """Each row of flags as whole 64-bit words, the rows one after another."""
+    padded = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64) * 64), bool)
+    padded[..., : flags.shape[-1]] = flags
+    return np.packbits(padded, bitorder="little").view("<u8")
