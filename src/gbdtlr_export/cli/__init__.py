@@ -1,0 +1,45 @@
+"""The `gbdtlr` command."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gbdtlr_export.cli.parser import build_parser
+from gbdtlr_export.errors import GbdtlrError, ParityError
+
+__all__ = ["main"]
+
+_CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status: 0 done, 1 a check failed, 2 bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        args = build_parser().parse_args(argv)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    try:
+        # Each command is a module, so that it imports only the libraries that it needs.
+        passed = import_module(f"{__name__}.commands.{args.command}").run(args)
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`; Python would fail again flushing at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    except (GbdtlrError, OSError) as error:
+        from gbdtlr_export.cli.terminal import tell
+
+        tell(f"gbdtlr {args.command}: {_sentence(error)}")
+        return _CHECK_FAILED if isinstance(error, ParityError) else _BAD_INPUT
+    return 0 if passed else _CHECK_FAILED
+
+
+def _sentence(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        where = f": {error.filename}" if error.filename else ""
+        return f"{error.strerror}{where}. Check the paths, their permissions and the free space."
+    return str(error)

@@ -1,0 +1,27 @@
+"""`gbdtlr convert`."""
+
+from argparse import Namespace
+
+import pyarrow as pa
+
+from gbdtlr_export.cli.arguments import request_of
+from gbdtlr_export.cli.outputs import drafts
+from gbdtlr_export.cli.publishing import announce, write_model
+from gbdtlr_export.cli.tables.whole import read_whole
+from gbdtlr_export.conversion import convert
+
+
+def run(args: Namespace) -> bool:
+    with drafts(args.out, args.onnx, inputs=[args.source, *(args.data or ())]) as paths:
+        model = convert(args.source, example=_example(args) if args.data else None)
+        write_model(model, args, paths)
+    announce(model, args)
+    return True
+
+
+def _example(args: Namespace) -> pa.Table:
+    data = read_whole(request_of(args))
+    columns = dict(zip(data.features.column_names, data.features.columns, strict=True))
+    return pa.table(
+        columns | {name: columns[name].dictionary_encode() for name in data.categorical}
+    )

@@ -1,0 +1,35 @@
+"""`gbdtlr refit`."""
+
+from argparse import Namespace
+from contextlib import closing
+from typing import Any
+
+from gbdtlr_export.artifact import load
+from gbdtlr_export.cli.arguments import request_of
+from gbdtlr_export.cli.outputs import drafts
+from gbdtlr_export.cli.publishing import announce, write_model
+from gbdtlr_export.cli.tables.streams import read_batches
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.training import refit
+
+
+def run(args: Namespace) -> bool:
+    parent = load(args.model)
+    with (
+        drafts(args.out, args.onnx, inputs=[args.model, *args.data]) as paths,
+        closing(read_batches(request_of(args), parent)) as batches,
+    ):
+        model = refit(
+            parent,
+            ((batch.features(), batch.labels(parent), batch.weights()) for batch in batches),
+            step=args.step,
+            upstream_negative_rate=args.upstream_negative_rate,
+            report=_tell_loss,
+        )
+        write_model(model, args, paths)
+    announce(model, args)
+    return True
+
+
+def _tell_loss(batch: dict[str, Any]) -> None:
+    tell(f"Updated from {batch['rows']:,} rows; log loss before: {batch['log_loss']:.4f}.")

@@ -1,0 +1,31 @@
+"""`gbdtlr verify`."""
+
+from argparse import Namespace
+
+from gbdtlr_export import artifact, onnx_export
+from gbdtlr_export.cli.arguments import request_of
+from gbdtlr_export.cli.tables.streams import read_sample
+from gbdtlr_export.cli.terminal import show
+from gbdtlr_export.insight.text import sections
+from gbdtlr_export.parity import check_back_ends
+
+
+def run(args: Namespace) -> bool:
+    model = artifact.load(args.model)
+    self_tests = {args.model: artifact.run_self_test(args.model)}
+    if args.onnx:
+        self_tests[args.onnx] = onnx_export.run_self_test(args.onnx)
+    rows = read_sample(request_of(args), model).features if args.data else None
+    parity = check_back_ends(model, rows, args.onnx)
+
+    ok = parity.ok and all(self_tests.values())
+    lines = [
+        f"Self-test of {path}: {'ok' if good else 'FAILED'}" for path, good in self_tests.items()
+    ]
+    verdict = f"{args.model} and {args.onnx} are {'' if ok else 'NOT '}the same model."
+    show(
+        sections("\n".join(lines), str(parity), verdict if args.onnx else ""),
+        parity.to_dict() | {"ok": ok, "model_id": model.id, "self_tests": self_tests},
+        args.json,
+    )
+    return ok

@@ -1,0 +1,256 @@
+"""Every command's arguments. Nothing heavy is imported here, so that help is quick."""
+
+from argparse import Action, ArgumentParser, BooleanOptionalAction
+from typing import Any, NoReturn, get_args
+
+from gbdtlr_export.cli import flag_types as types
+from gbdtlr_export.cli.tables.options import Format
+
+_SUMMARIES = {
+    "train": "Train a model on a table, check it, and save it.",
+    "score": "Score every row of a table.",
+    "convert": "Turn a LightGBM or XGBoost model file into a model.",
+    "export": "Write a model as ONNX, after checking the graph against it.",
+    "verify": "Run a model's self-test, and check that Numba and ONNX agree on it.",
+    "evaluate": "Measure a model on labelled rows.",
+    "refit": "Keep a model's trees, and update its regression from new rows.",
+    "inspect": "Describe a model or an exported ONNX file.",
+    "diff": "Compare a live model with a candidate, and fail past the limits given.",
+    "explain": "Write rows' scores as the terms that add up to them.",
+}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See `{self.prog} --help`.\n")
+
+    def columns(self, flag: str, help: str) -> None:
+        self.add_argument(
+            flag, type=types.names, action="extend", default=[], metavar="A,B", help=help
+        )
+
+
+class _Version(Action):
+    def __call__(self, parser: ArgumentParser, *_: Any) -> NoReturn:
+        from importlib.metadata import version
+
+        print("gbdtlr", version("gbdtlr-export"))
+        parser.exit()
+
+
+def build_parser() -> ArgumentParser:
+    parser = _Parser(
+        prog="gbdtlr",
+        description="Train GBDT+LR models, score tables with them, and export them to ONNX.",
+        epilog="Exit status: 0 done, 1 a check failed, 2 bad input.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    adders = (_train, _score, _convert, _export, _verify, _evaluate, _refit, _inspect, _diff)
+    for add in (*adders, _explain):
+        name = add.__name__.removeprefix("_")
+        summary = _SUMMARIES[name]
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        add(command)
+        if name != "score":
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+    return parser
+
+
+def _train(command: _Parser) -> None:
+    add = command.add_argument
+    _data(command)
+    _labels(command, required=True)
+    _saving(command)
+    command.columns("--categorical", "integer columns that hold ids, not amounts")
+    command.columns("--drop", "columns to leave out")
+    add("--positive", metavar="CLASS", help="of two classes, the one whose probability to predict")
+    add(
+        "--validation",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="rows on which to choose settings, such as the latest day (may be repeated)",
+    )
+    add("--seed", type=types.whole(0, 2**31 - 1), default=0, metavar="N", help="default 0")
+    add("--holdout", type=float, metavar="SHARE", help="rows that only the regression sees")
+    add("--no-passthrough", action="store_true", help="give the regression only the leaves")
+    add(
+        "--negative-sample-rate",
+        type=float,
+        default=1.0,
+        metavar="SHARE",
+        help="train on this share of the negatives, and correct for it",
+    )
+    _upstream_rate(command)
+    _reading(command)
+
+
+def _score(command: _Parser) -> None:
+    add = command.add_argument
+    _model(command)
+    _data(command)
+    add("--out", metavar="FILE", help=".csv, .tsv, .jsonl or .parquet (default: CSV on stdout)")
+    command.columns("--keep", "columns to copy to the output")
+    add(
+        "--scores",
+        choices=("prediction", "raw", "leaves"),
+        default="prediction",
+        help="raw is the score ahead of the link; leaves gives each tree's leaf id",
+    )
+    add("--threads", type=types.whole(1, 1024), metavar="N", help="default: one for each core")
+    _reading_for_a_model(command)
+
+
+def _convert(command: _Parser) -> None:
+    command.add_argument("source", metavar="SOURCE", help="a LightGBM or XGBoost model file")
+    _saving(command)
+    command.add_argument(
+        "--example",
+        dest="data",
+        nargs=1,
+        metavar="DATA",
+        help="training rows, for column names and types that SOURCE does not record",
+    )
+    command.columns("--categorical", "the example's integer columns that were categories")
+    command.columns("--drop", "the example's columns that were not features, such as the label")
+    _reading(command)
+
+
+def _export(command: _Parser) -> None:
+    add = command.add_argument
+    _model(command)
+    add("--onnx", required=True, metavar="FILE", help="the file to write")
+    for flag, choices in (
+        ("--graph", ("folded", "leaves", "one_hot")),
+        ("--dtype", ("float64", "float32")),
+        ("--inputs", ("grouped", "columns")),
+    ):
+        add(flag, choices=choices, default=choices[0], help=f"default {choices[0]}")
+
+
+def _verify(command: _Parser) -> None:
+    _model(command)
+    command.add_argument("--onnx", metavar="FILE", help="check that this file is the same model")
+    _data(command, "--data")
+    _reading_for_a_model(command)
+
+
+def _evaluate(command: _Parser) -> None:
+    add = command.add_argument
+    _model(command)
+    _data(command)
+    _labels(command, required=True)
+    add("--by", metavar="COL", help="also measure each value of this column")
+    add("--plot", metavar="FILE", help="draw ROC, calibration and importance (.png, .svg, .pdf)")
+    _reading_for_a_model(command)
+
+
+def _refit(command: _Parser) -> None:
+    _model(command)
+    _data(command)
+    _labels(command, required=True)
+    _saving(command)
+    command.add_argument("--step", type=float, help="the learning rate (default: a safe one)")
+    _upstream_rate(command)
+    _reading_for_a_model(command)
+
+
+def _inspect(command: _Parser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a saved model, or its ONNX export")
+    _top(command, "crosses")
+
+
+def _diff(command: _Parser) -> None:
+    add = command.add_argument
+    add("a", metavar="A", help="the live model")
+    add("b", metavar="B", help="the candidate")
+    _data(command, "--data")
+    _labels(command, required=False)
+    for flag, limited in (
+        ("--max-entropy-increase", "the rise in normalized entropy (needs --label)"),
+        ("--max-calibration-error", "the distance of B's calibration from 1 (needs --label)"),
+        ("--max-score-shift", "how far scores move (needs --data)"),
+    ):
+        add(flag, type=float, metavar="LIMIT", help=f"a limit on {limited}")
+    _reading_for_a_model(command)
+
+
+def _explain(command: _Parser) -> None:
+    add = command.add_argument
+    _model(command)
+    _data(command)
+    add(
+        "--rows",
+        type=types.row_ranges,
+        metavar="1,5-8",
+        help="the rows to explain, counted from 1, or all (default: the first 10)",
+    )
+    _top(command, "terms")
+    add("--class", dest="of_class", metavar="CLASS", help="of several classes, the one to explain")
+    _reading_for_a_model(command)
+
+
+def _model(command: _Parser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a saved model")
+
+
+def _data(command: _Parser, name: str = "data") -> None:
+    help = "CSV, TSV, Parquet or JSON Lines files, gzipped or not; - is standard input"
+    command.add_argument(name, nargs="+", action="extend", metavar="DATA", help=help)
+
+
+def _labels(command: _Parser, *, required: bool) -> None:
+    add = command.add_argument
+    add("--label", required=required, metavar="COL", help="a name or position: 0 first, -1 last")
+    add("--weight", metavar="COL", help="a column of row weights")
+
+
+def _saving(command: _Parser) -> None:
+    add = command.add_argument
+    add("--out", required=True, metavar="MODEL", help="where to save the model")
+    add("--onnx", metavar="FILE", help="also export it to ONNX")
+    add(
+        "--tag",
+        type=types.tag,
+        action="append",
+        default=[],
+        metavar="K=V",
+        help="a note to save with the model (may be repeated)",
+    )
+
+
+def _upstream_rate(command: _Parser) -> None:
+    command.add_argument(
+        "--upstream-negative-rate",
+        type=float,
+        default=1.0,
+        metavar="SHARE",
+        help="the share of negatives that the log has kept, to correct for",
+    )
+
+
+def _top(command: _Parser, things: str) -> None:
+    help = f"how many {things} to print (default 10)"
+    command.add_argument("--top", type=types.whole(1), default=10, metavar="N", help=help)
+
+
+def _reading_for_a_model(command: _Parser) -> None:
+    command.columns("--optional", "columns that may be absent, and are then missing")
+    command.columns("--drop", "columns to pass over, where they are matched by position")
+    _reading(command).add_argument(
+        "--keep-empty-rows", action="store_true", help="score rows of bare separators at the end"
+    )
+
+
+def _reading(command: _Parser) -> Any:
+    group = command.add_argument_group("reading tables")
+    add = group.add_argument
+    add("--format", choices=get_args(Format), help="default: by the file's name, or else csv")
+    add("--sep", type=types.separator, metavar="CHAR", help="a character, tab or space")
+    add("--skip", type=types.whole(0), metavar="N", help="lines above the table")
+    add("--header", action=BooleanOptionalAction, help="whether the first line holds names")
+    add("--encoding", type=types.encoding, metavar="NAME", help="default utf-8")
+    add("--decimal", choices=(".", ","), default=".", metavar="MARK", help=". (default) or ,")
+    add("--null", type=types.words, metavar="A,B", help="the words for a missing value")
+    return group

@@ -1,0 +1,1 @@
+"""Tables in files: reading them for a model, and writing scores."""

@@ -1,0 +1,216 @@
+"""Files as people have them, scored against what LightGBM predicts for the clean rows."""
+
+import csv
+import gzip
+import io
+import json
+import sys
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.exactness import assert_exact
+
+
+def with_line(text, number, change):
+    lines = text.split("\n")
+    lines[number] = change(lines[number])
+    return "\n".join(lines)
+
+
+def json_lines(frame):
+    return "".join(json.dumps(row) + "\n" for row in pa.table(frame).to_pylist())
+
+
+SAME = {
+    "clean": lambda c: c.csv,
+    "semicolons": lambda c: c.csv.replace(",", ";"),
+    "tabs": lambda c: c.csv.replace(",", "\t"),
+    "bom and crlf": lambda c: "\ufeff" + c.csv.replace("\n", "\r\n"),
+    "quoted": lambda c: c.frame.to_csv(index=False, quoting=csv.QUOTE_ALL),
+    "spaces after commas": lambda c: c.csv.replace(",", ", "),
+    "blank lines": lambda c: "\n" + with_line(c.csv, 5, lambda line: line + "\n\n") + "\n\n",
+    "bare separators at the end": lambda c: c.csv + ",,,,,,,,,,\n" * 3,
+    "trailing separators": lambda c: c.csv.replace("\n", ",\n"),
+    "title": lambda c: "Clicks by hour, March\n\n" + c.csv,
+    "padded title": lambda c: "Report,,,,,,,,,,\n,,,,,,,,,,\n" + c.csv,
+    "header case": lambda c: with_line(c.csv, 0, lambda line: line.upper().replace("_", " ")),
+    "column order": lambda c: c.frame.iloc[:, ::-1].to_csv(index=False),
+    "saved index": lambda c: c.frame.to_csv(),
+    "NA": lambda c: c.frame.to_csv(index=False, na_rep="NA"),
+    "spaced question marks": lambda c: c.frame.to_csv(index=False, na_rep="?").replace(",", ", "),
+    "no header": lambda c: c.frame.drop(columns="click").to_csv(index=False, header=False),
+    "apostrophes and hashes": lambda c: (
+        c.frame.iloc[:, ::-1].assign(click="#it's").to_csv(index=False)
+    ),
+    "line breaks in a value": lambda c: c.frame.assign(click='a\n"b",c').to_csv(index=False),
+    "gzip without its suffix": lambda c: gzip.compress(c.csv.encode()),
+}
+
+FLAGGED = {
+    "--sep space": lambda c: c.frame.to_csv(index=False, sep=" ", na_rep="?"),
+    "--decimal ,": lambda c: c.frame.to_csv(index=False, sep=";", decimal=","),
+    "--encoding utf-16": lambda c: c.csv.encode("utf-16"),
+    "--encoding gb18030": lambda c: gzip.compress(c.csv.encode("gb18030")),
+    "--encoding utf-8": lambda c: c.csv.replace("\n", "\r\n", 5),
+    "--null missing": lambda c: c.frame.to_csv(index=False, na_rep="missing"),
+    "--skip 40": lambda c: "notes\n" * 40 + c.csv,
+    "--drop -1": lambda c: c.frame.to_csv(index=False, header=False),
+    "--format jsonl": lambda c: json_lines(c.frame),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_the_same_scores_as_the_clean_rows(gbdtlr, clicks, write, form):
+    assert_exact(gbdtlr("score", clicks.path, write(SAME[form](clicks))).scores, clicks.expected)
+
+
+@pytest.mark.parametrize("flag", FLAGGED)
+def test_what_cannot_be_told_takes_the_flag_that_the_error_names(gbdtlr, clicks, write, flag):
+    path = write(FLAGGED[flag](clicks))
+    gbdtlr("score", clicks.path, path).refused(flag.split()[0])
+    assert_exact(gbdtlr("score", clicks.path, path, *flag.split()).scores, clicks.expected)
+
+
+def test_several_files_of_any_format_are_scored_in_order(gbdtlr, clicks, write):
+    parts = [clicks.frame[at : at + 50] for at in range(0, 300, 50)]
+    paths = [
+        write(parts[0].to_csv(index=False), "a[1].CSV"),
+        write(parts[1].to_parquet(), "hour=9/b.parquet"),
+        write(gzip.compress(parts[2].to_parquet()), "c.parquet.gz"),
+        write(json_lines(parts[3]), "bid=9/d.jsonl"),
+        write(gzip.compress(json_lines(parts[4]).encode()), "it's *.ndjson.gz"),
+        write(gzip.compress(parts[5].to_csv(sep="\t").encode()), "age=9/中文.tsv.gz"),
+    ]
+    write("hour\n1\n", "a1.CSV")
+    assert_exact(gbdtlr("score", clicks.path, *paths).scores, clicks.expected)
+    assert gbdtlr("verify", clicks.path, "--data", *paths).status == 0
+
+
+def test_standard_input(gbdtlr, clicks, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(clicks.csv.encode())))
+    assert_exact(gbdtlr("score", clicks.path, "-").scores, clicks.expected)
+
+
+@pytest.fixture(scope="module")
+def awkward(fit):
+    codes = ["00123", "123", "12e45678", "NA", " padded", "?", "x"]
+    frame = pd.DataFrame({"code": codes * 20, "flag": [True] * 70 + [False] * 70})
+    labels = np.arange(140) // 7 % 10 < np.arange(140) % 7 + 3 * frame["flag"]
+    fitted = fit(frame, labels, ["code"])
+    assert len(set(fitted.expected[:7])) > 4
+    return fitted
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(0, 1), slice(0, 2), slice(2, 3), slice(3, 4)])
+def test_the_schema_decides_each_type(gbdtlr, awkward, write, rows):
+    outcome = gbdtlr("score", awkward.path, write(awkward.frame[rows].to_csv(index=False)))
+    assert_exact(outcome.scores, awkward.expected[rows])
+    assert "unseen" not in outcome.err
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet", "rows.jsonl"])
+def test_a_column_that_is_empty_in_this_file(gbdtlr, clicks, write, name):
+    frame = clicks.frame.assign(site=np.nan, bid=None)
+    content = {"csv": frame.to_csv, "parquet": frame.to_parquet, "jsonl": lambda: json_lines(frame)}
+    known = clicks.frame.drop(columns="click").astype(
+        dict.fromkeys(["device", "country", "site", "topic", "ad_id"], "category")
+    )
+    known.loc[:, ["site", "bid"]] = np.nan
+    outcome = gbdtlr("score", clicks.path, write(content[name[5:]](), name))
+    assert_exact(outcome.scores, clicks.booster.predict_proba(known)[:, 1])
+    absent = write(frame.drop(columns=["site", "bid"]).to_csv())
+    assert gbdtlr("score", clicks.path, absent, "--optional", "site,bid").out == outcome.out
+
+
+def test_parquet_types_that_stand_for_the_model_s(gbdtlr, fit, awkward, tmp_path):
+    frame = pd.DataFrame({"zone": ["7", "8", "x"] * 20, "new": ["True", "False"] * 30})
+    frame["price"] = [0.1, 0.3, 0.7, 1.1] * 15
+    fitted = fit(frame, np.arange(60) % 12 < 5, ["zone", "new"])
+    path = tmp_path / "typed.parquet"
+    prices = [Decimal("0.1"), Decimal("0.3")]
+    pq.write_table(pa.table({"zone": [7, 8], "new": [True, False], "price": prices}), path)
+    assert_exact(gbdtlr("score", fitted.path, path).scores, fitted.expected[:2])
+
+    # 123 may once have been "00123".
+    pq.write_table(pa.table({"code": [123], "flag": [True]}), path)
+    gbdtlr("score", awkward.path, path).refused("'code'", "strings")
+
+
+def test_integer_ids_keep_every_bit(gbdtlr, fit, write):
+    frame = pd.DataFrame({"id": [2**62, 2**62 + 1, 5, -1] * 20})
+    fitted = fit(frame, np.arange(80) // 4 % 5 <= np.arange(80) % 4, ["id"])
+    assert len(set(fitted.expected)) == 4
+    assert_exact(gbdtlr("score", fitted.path, write(fitted.csv)).scores, fitted.expected)
+    assert_exact(gbdtlr("score", fitted.path, write("id\n5.0\n")).scores, fitted.expected[[2]])
+    unsigned = write(f"id\n{2**64 - 1}\n")
+    assert_exact(gbdtlr("score", fitted.path, unsigned).scores, fitted.expected[[3]])
+    for value in ("1.5", "4.6e18", f"{2**62}.0"):
+        gbdtlr("score", fitted.path, write(f"id\n5\n{value}\n")).refused("row 2", value)
+
+
+def test_a_model_without_names_takes_columns_by_position(gbdtlr, fit, write):
+    rows = np.random.default_rng(0).normal(size=(60, 3))
+    fitted, frame = fit(rows, rows[:, 0] > rows[:, 2]), pd.DataFrame(rows)
+    for header in (False, True, ["a", "b", "c"]):
+        path = write(frame.to_csv(index=False, header=header))
+        assert_exact(gbdtlr("score", fitted.path, path).scores, fitted.expected)
+    gbdtlr("score", fitted.path, write(frame.to_csv(header=False))).refused("4 feature", "needs 3")
+
+
+def test_a_row_with_nothing_in_it_keeps_its_place(gbdtlr, clicks, write):
+    path = write(with_line(clicks.csv, 2, lambda _: ",,,,,,,,,,") + ",,,,,,,,,,\n")
+    outcome = gbdtlr("score", clicks.path, path)
+    assert_exact(np.delete(outcome.scores, 1), np.delete(clicks.expected, 1))
+    assert "skipped 1 empty row" in outcome.err
+    assert len(gbdtlr("score", clicks.path, path, "--keep-empty-rows").scores) == 301
+
+
+def test_rows_are_counted_across_batches(gbdtlr, clicks, write, monkeypatch):
+    monkeypatch.setattr("gbdtlr_export.cli.tables.sources._CELLS_IN_A_BATCH", 1)
+    header, body = clicks.csv.split("\n", 1)
+    empty = ",,,,,,,,,,\n" * 5000
+    text = f"{header}\n{body * 10}{empty}{body * 10}"
+    scores = gbdtlr("score", clicks.path, write(text + empty), "--threads", 3).scores
+    assert_exact(np.delete(scores, slice(3000, 8000)), np.tile(clicks.expected, 20))
+    late = write(with_line(text, 10_000, lambda line: "x" + line))
+    out = late.with_name("scores.csv")
+    gbdtlr("score", clicks.path, late, "--out", out).refused("row 10,000", "'hour'")
+    assert [path.name for path in late.parent.iterdir()] == [late.name]
+
+
+REFUSED = {
+    "row 7, column 'hour': 'about 9' is not a number": lambda c: with_line(
+        c.csv, 7, lambda line: "about 9" + line[line.index(",") :]
+    ),
+    "Line: 301 Expected Number of Columns: 11 Found: 12": lambda c: c.csv[:-1] + ",9\n",
+    "Line: 4 Expected Number of Columns: 11 Found: 2": lambda c: with_line(
+        c.csv, 3, lambda _: "1,2"
+    ),
+    "quote": lambda c: with_line(c.csv, 3, lambda line: '"' + line),
+    "no column 'site'": lambda c: c.frame.drop(columns="site").to_csv(),
+    "2 columns named 'bid'": lambda c: c.csv.replace("click\n", "bid\n", 1),
+    "no rows": lambda c: c.csv.split("\n")[0],
+    "empty": lambda c: "",
+    "whole": lambda c: gzip.compress(c.csv.encode() * 50)[:-20],
+    r"'\x1b[31m'": lambda c: with_line(c.csv, 1, lambda line: "\x1b[31m" + line[line.index(",") :]),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_faulty_file_is_refused_with_the_cause(gbdtlr, clicks, write, cause):
+    gbdtlr("score", clicks.path, write(REFUSED[cause](clicks))).refused("rows.csv", cause)
+
+
+def test_faulty_json_and_parquet(gbdtlr, clicks, write):
+    lines = json_lines(clicks.frame)
+    stray = with_line(lines, 4, lambda line: json.dumps(json.loads(line) | {"bid": "high"}))
+    gbdtlr("score", clicks.path, write(stray, "a.jsonl")).refused("row 5", "'bid'", "'high'")
+    gbdtlr("score", clicks.path, write(lines[:-9], "a.jsonl")).refused("a.jsonl", "JSON")
+    gbdtlr("score", clicks.path, write(clicks.frame.to_parquet()[:-9], "a.parquet")).refused(
+        "whole"
+    )

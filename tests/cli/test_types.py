@@ -1,0 +1,143 @@
+"""How a table is typed for training, where there is no schema to ask."""
+
+import pytest
+
+from gbdtlr_export.cli.tables.labels import class_indices, find_classes
+from gbdtlr_export.cli.tables.options import ReadOptions
+from gbdtlr_export.cli.tables.streams import Request
+from gbdtlr_export.cli.tables.whole import read_whole
+from gbdtlr_export.errors import InputError
+
+NUMBERS = [str(number) for number in range(12)]
+
+
+@pytest.fixture
+def column(write):
+    def read(cells, categorical=(), **options):
+        path = write("y;x\n" + "".join(f"0;{cell}\n" for cell in cells))
+        flags = {"--label": ["y"], "--categorical": categorical}
+        return read_whole(Request([str(path)], ReadOptions(**options), flags)).features["x"]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", " 2", "", "NA", "?"], [1, 2, None, None, None]),
+        (["1"] * 30_000 + ["1.5"], [1.0] * 30_000 + [1.5]),
+        (["1e3", "-inf", ".5"], [1000.0, float("-inf"), 0.5]),
+        (["9223372036854775807", "-3"], [2**63 - 1, -3]),
+        (["18446744073709551615", "3"], ["18446744073709551615", "3"]),
+        (["00123", "45"], ["00123", "45"]),
+        (["12e45678", "12345678"], ["12e45678", "12345678"]),
+        (["True", "False"], ["True", "False"]),
+        (["10.2.1", "9.0.4"], ["10.2.1", "9.0.4"]),
+        (["a ", "NA", "None", "?", "", "NULL"], ["a", "NA", "None", None, None, None]),
+        (["", ""], [None, None]),
+    ],
+)
+def test_types(column, cells, values):
+    found = column(cells).to_pylist()
+    assert (found, list(map(type, found))) == (values, list(map(type, values)))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [(["7.0", "8.0", ""], [7, 8, None]), (["1.5", "2"], ["1.5", "2"]), (["1", "x"], ["1", "x"])],
+)
+def test_categorical_columns(column, cells, values):
+    assert repr(column(cells, ["x"]).to_pylist()) == repr(values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([*NUMBERS, "twelve"], "row 13, column 'x': 'twelve'"),
+        ([*NUMBERS, *["unknown"] * 20], "row 13, column 'x': 'unknown'"),
+        (["0", "1"] * 9 + ["#DIV/0!"], "row 19"),
+        (["0,5", "1,25"], "--decimal"),
+        (["$5", "$6"], "row 1"),
+    ],
+)
+def test_numbers_never_turn_into_categories_silently(column, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        column(cells)
+
+
+def test_a_decimal_comma_rules_out_a_point(column):
+    assert column(["0,5", "2"], decimal=",").to_pylist() == [0.5, 2]
+    with pytest.raises(InputError, match=r"'1\.234'"):
+        column(["0,5", "1.234"], decimal=",")
+
+
+def test_na_among_text_is_missing_if_it_is_among_numbers(write):
+    table = read_whole(Request([str(write("n,text\n1,NA\nNA,a\n2,None\n"))])).features
+    assert table.to_pydict() == {"n": [1, None, 2], "text": [None, "a", "None"]}
+
+
+def test_files_are_typed_together(write):
+    paths = [write("a,b\n1,2\n", "1.csv"), write("B;A\nx;1.5\ny;\n", "2.csv")]
+    paths.append(write('{"a": 3, "b": null}\n', "3.jsonl"))
+    table = read_whole(Request(list(map(str, paths)), columns={"--drop": ["b"]})).features
+    assert table.to_pydict() == {"a": [1, 1.5, None, 3]}
+    with pytest.raises(InputError, match=r"4\.csv has no column 'b'"):
+        read_whole(Request([str(paths[0]), str(write("a,c\n1,2\n", "4.csv"))]))
+
+
+def test_json_keeps_its_own_types(write):
+    path = write('{"id": "123", "day": "2024-01-02", "on": true}\n{"late": 1.5}\n', "rows.jsonl")
+    assert read_whole(Request([str(path)])).features.to_pydict() == {
+        "id": ["123", None],
+        "day": ["2024-01-02", None],
+        "on": [True, None],
+        "late": [None, 1.5],
+    }
+
+
+@pytest.fixture
+def labels(write):
+    def read(*cells):
+        path = write("y,x\n" + "".join(f"{cell},0\n" for cell in cells))
+        return read_whole(Request([str(path)], columns={"--label": ["y"]})).label
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cells", "positive", "classes"),
+    [
+        (["1", "0", "1"], None, [0, 1]),
+        (["1.0", "-1.0", "1"], None, [-1, 1]),
+        (["Yes", "no", " Yes", "yes"], None, ["no", "Yes"]),
+        (["TRUE", "FALSE", "TRUE"], None, ["FALSE", "TRUE"]),
+        (["click", "skip", "click"], "click", ["skip", "click"]),
+        (["Some", "None", "Some"], None, ["None", "Some"]),
+    ],
+)
+def test_classes(labels, cells, positive, classes):
+    column = labels(*cells)
+    assert repr(find_classes(column, positive)) == repr(classes)
+    assert class_indices(column, classes).tolist() == [1, 0, 1, 1][: len(cells)]
+
+
+def test_yes_and_no_stand_for_a_model_s_ones_and_zeros(labels):
+    assert class_indices(labels("yes", "No", "true"), [0, 1]).tolist() == [1, 0, 1]
+    with pytest.raises(InputError, match="row 2, column 'y': 'maybe' is not among"):
+        class_indices(labels("yes", "maybe"), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["1", "1"], "two classes"),
+        (["1", "0", ""], "row 3.*no label"),
+        (["1", "0", "NA"], "row 3.*no label"),
+        (["0.25", "1"], "row 1.*not a class"),
+        (["0", "1"] * 9 + ["y"], "row 19"),
+    ],
+)
+def test_faulty_labels(labels, cells, cause):
+    column = labels(*cells)
+    with pytest.raises(InputError, match=cause):
+        class_indices(column, find_classes(column, None))
