@@ -10,7 +10,7 @@ from gbdtlr_export.model import Column, Feature, Forest, Model, NumericTerm, Reg
 from gbdtlr_export.model.arrays import Array, are_offsets
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.forest import ROUTING_ARRAYS, STATISTIC_ARRAYS
-from gbdtlr_export.model.identity import essentials
+from gbdtlr_export.model.identity import digest, essentials
 
 # In these patterns a tuple is a list of just those items, and a list is any number of its item.
 _HEADER = {"id": str, "parent_id": str | None, "metadata": dict, "model": dict}
@@ -26,6 +26,7 @@ _DESCRIPTION = {
     "extra_trees": int,
 }
 _FOREST_ARRAYS = ROUTING_ARRAYS | STATISTIC_ARRAYS
+_OUTSIDE_THE_ID = {*STATISTIC_ARRAYS, "gradient_squares"}
 
 
 def to_contents(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -50,6 +51,7 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     _check_fields(header, _HEADER)
     description = header["model"]
     _check_fields(description, _DESCRIPTION)
+    given = dict(arrays)
 
     schema = Schema(
         _columns(description["columns"], arrays),
@@ -71,7 +73,10 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         metadata=header["metadata"],
         parent_id=header["parent_id"],
     )
-    require(model.id == header["id"], "its id is not that of its contents")
+    # This is `model.id`, without encoding every category again.
+    hashed = {name: given[name] for name in given.keys() - arrays.keys() - _OUTSIDE_THE_ID}
+    hashed |= {name: getattr(model.forest, name) for name in ROUTING_ARRAYS}
+    require(digest(description, hashed) == header["id"], "its id is not that of its contents")
     return model
 
 
@@ -95,16 +100,19 @@ def _columns(entries: list[Any], arrays: dict[str, Array]) -> tuple[Column, ...]
     string_counts = [size if kind == "string" else 0 for _, kind, size in entries]
     id_counts = [0 if kind == "string" else size for _, kind, size in entries]
     offsets = take(arrays, "string_offsets", "<i8", sum(string_counts) + 1)
-    strings = _strings(take(arrays, "string_bytes", "u1", None).tobytes(), offsets)
+    strings = _strings(take(arrays, "string_bytes", "u1", None), offsets)
     ids = take(arrays, "integer_ids", "<i8", sum(id_counts)).tolist()
     runs = zip(entries, _runs(strings, string_counts), _runs(ids, id_counts), strict=True)
     return tuple(Column(name, kind, texts or numbers) for (name, kind, _), texts, numbers in runs)
 
 
-def _strings(joined: bytes, offsets: Array) -> list[str]:
+def _strings(joined: Array, offsets: Array) -> list[str]:
     require(are_offsets(offsets, len(joined)), "its strings do not cover their bytes")
+    # Splitting is faster than slicing, and UTF-8 never holds the byte 0xFF.
+    pieces = np.insert(joined, offsets[1:], 0xFF).tobytes().split(b"\xff", len(offsets) - 1)
     try:
-        return [joined[start:stop].decode() for start, stop in pairwise(offsets.tolist())]
+        # A stray 0xFF leaves a separator in the last piece, which is otherwise empty.
+        return list(map(bytes.decode, pieces))[:-1]
     except UnicodeDecodeError as error:
         raise ModelError("The model is not valid: a category is not UTF-8.") from error
 
