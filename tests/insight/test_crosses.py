@@ -153,7 +153,7 @@ def test_a_brief_bound_is_rounded_but_stays_true_of_the_row(threshold, value, te
 
 def test_a_brief_set_starts_with_the_value_of_the_row():
     cross = leaf_cross(ladder((SITE,), (0, list(range(9)), False, False)), 0)
-    assert cross.brief(np.array([7])) == "site in {h, a, b, c, d, ... 4 more}"
+    assert cross.brief(np.array([7])) == "site in {h, a, b, ... 6 more}"
 
 
 def test_names_and_values_cannot_pass_for_syntax():

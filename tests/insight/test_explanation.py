@@ -37,6 +37,15 @@ def test_terms_are_the_library_s_leaves_and_add_up_to_its_score():
         assert all(holds(term.text, row, known).all() for term in terms[1:])
 
 
+def test_the_bias_is_the_mean_score_of_the_training_rows():
+    source, model = click_model()
+    frame, _ = click_frame(8000)
+    bias, first, *_ = explain(model, frame[:1]).terms
+    assert bias.value == pytest.approx(source.predict(frame, raw_score=True).mean())
+    added = source.predict(frame, raw_score=True, num_iteration=1)
+    assert first.value == pytest.approx(added[0] - added.mean())
+
+
 @pytest.mark.parametrize(("outputs", "link"), [(1, "sigmoid"), (1, "exp"), (3, "softmax")])
 def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
     model = replace(random_model(0, outputs=outputs, link=link), extra_trees=2, link_scale=0.5)

@@ -79,9 +79,13 @@ def test_names_stay_text(tmp_path):
         assert {*names[:4], r"a\x1b[2J\nb", "AUC 0.000, class _$yes$"} <= texts
 
 
-def test_chinese_names_have_glyphs(tmp_path):
+def test_chinese_names_have_glyphs_even_from_a_font_installed_after_matplotlib(
+    tmp_path, monkeypatch
+):
     if not any("CJK" in path or "wqy" in path for path in font_manager.findSystemFonts()):
         pytest.skip("needs a Chinese font, such as Debian's fonts-wqy-microhei")
+    bundled = [f for f in font_manager.fontManager.ttflist if "mpl-data" in f.fname]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", bundled)
     evaluation = evaluation_of(["广告位置", "用户年龄"], classes=("未点击", "点击"))
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "Glyph")

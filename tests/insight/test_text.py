@@ -18,9 +18,7 @@ def test_chinese_lines_up():
 
 def test_no_report_lets_a_control_character_through():
     model = ladder((Column(UNRULY, "string", (UNRULY,)),), (0, [0], False, False))
-    model = replace(
-        model, classes=("no", UNRULY), metadata={UNRULY: {UNRULY: UNRULY}}, parent_id=UNRULY
-    )
+    model = replace(model, classes=("no", UNRULY), metadata={UNRULY: {UNRULY: UNRULY}})
     rows = {UNRULY: [UNRULY, "other"]}
     for report in (
         evaluate(model, rows, [UNRULY, "no"], by=UNRULY),

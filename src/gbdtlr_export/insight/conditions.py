@@ -95,8 +95,8 @@ class Members:
             return f"{name} {'!=' if negated else '='} {self._written(listed[0])}"
         items = [f"<{word}>" for word in special]
         if limit is not None and len(listed) > limit:
-            items.append(f"... {len(listed) - limit + 1:,} more")
-            listed = listed[np.argsort(listed != value, kind="stable")[: limit - 1]]
+            items.append(f"... {len(listed) - limit // 2:,} more")
+            listed = listed[np.argsort(listed != value, kind="stable")[: limit // 2]]
         items = [*map(self._written, listed.tolist()), *items]
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(items)}}}"
 

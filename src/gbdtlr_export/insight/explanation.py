@@ -11,6 +11,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import BoundTable, bind
 from gbdtlr_export.insight.conditions import written_name, written_number
 from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
+from gbdtlr_export.insight.importance import leaf_effects
 from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, table
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.arrays import Array
@@ -31,7 +32,8 @@ class Term:
     text
         What holds for the row, exactly and in full.
     value
-        What it adds: a float, or one per output.
+        What it adds: a float, or one per output. A leaf or bin adds what its weight differs by
+        from its tree's mean over the training rows; those means are part of the bias.
     tree, leaf
         For a "leaf", the tree's position and the source library's leaf id.
     """
@@ -52,8 +54,9 @@ class Explanation(Report):
     def __init__(self, explainer: "_Explainer", row: Array, places: Array, factors: Array) -> None:
         model = explainer.model
         self._explainer, self._model, self._row, self._places = explainer, model, row, places
-        self._values = factors[:, None] * model.regression.weights[places]
-        self._raw = np.cumsum(self._values, axis=0)[-1]  # in order, as the scorers add
+        self._values = factors[:, None] * explainer.centered_weights[places]
+        weighed = factors[:, None] * model.regression.weights[places]
+        self._raw = np.cumsum(weighed, axis=0)[-1]  # in order, as the scorers add
         self._prediction = reference.apply_link(model, self._raw[None])[0]
         self.raw, self.prediction = _scores(self._raw), _scores(self._prediction)
 
@@ -167,6 +170,7 @@ class _Explainer:
     def __init__(self, model: Model, top: int | None, label: Any) -> None:
         check_top(top)
         self.model, self.top = model, top
+        self.centered_weights = _centered_weights(model)
         self.output = None if label is None else _output_of(model, label)
         self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
 
@@ -177,6 +181,18 @@ class _Explainer:
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)
             yield from map(partial(Explanation, self), rows, places, factors)
+
+
+def _centered_weights(model: Model) -> Array:
+    """The weights, with each tree's mean moved into the bias.
+
+    Otherwise a tree that carries the base rate, as LightGBM's first does, would top every list.
+    """
+    weights, (_, effects) = model.regression.weights.copy(), leaf_effects(model)
+    means = (model.regression.leaf_weights - effects)[model.forest.leaf_offsets[:-1]]
+    weights[0] += means.sum(axis=0)
+    weights[1 : 1 + len(effects)] = effects
+    return weights
 
 
 def _cross_at(model: Model, place: int) -> Cross:

@@ -8,7 +8,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import Table, arrow
 from gbdtlr_export.inputs.tables import cells_of
 from gbdtlr_export.model import Schema
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, grouped
 
 MAX_GROUPS = 1000
 
@@ -44,8 +44,8 @@ def group_rows(schema: Schema, table: Table, by: Any) -> dict[Any, Array]:
     place = {key: at for at, key in enumerate(ordered)}
     codes = np.broadcast_to(coded.indices.fill_null(len(keys) - 1), table.rows)
     groups = np.array([place[key] for key in keys], np.uint16)[codes]  # 16 bits sort by radix
-    parts = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups)))
-    return {key: rows for key, rows in zip(ordered, parts, strict=False) if len(rows)}
+    parts = zip(ordered, grouped(groups, len(ordered)), strict=True)
+    return {key: rows for key, rows in parts if len(rows)}
 
 
 def _named_cells(schema: Schema, table: Table, name: str) -> Any:

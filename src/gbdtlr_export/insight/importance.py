@@ -53,7 +53,7 @@ def leaf_effects(model: Model) -> tuple[Array, Array]:
     In a tree whose source kept no counts, the leaves have equal shares.
     """
     starts, trees = model.forest.leaf_offsets[:-1], owners_of(model.forest.leaf_offsets)
-    counts = np.where(np.isfinite(model.forest.leaf_counts), model.forest.leaf_counts.clip(0), 0)
+    counts = model.forest.leaf_counts
     counts = np.where(np.add.reduceat(counts, starts)[trees] > 0, counts, 1)
     shares = counts / np.add.reduceat(counts, starts)[trees]
     weights = model.regression.leaf_weights

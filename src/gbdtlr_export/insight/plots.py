@@ -1,6 +1,7 @@
 """The pictures of an evaluation. Matplotlib is an extra, and loads on first use."""
 
 import io
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,16 +46,26 @@ def draw_evaluation(model: Model, outcomes: Outcomes, path: StrPath | None) -> "
         raise GbdtlrError("Plots need Matplotlib. Run: pip install 'gbdtlr-export[plot]'")
     if path is not None and Path(path).suffix[1:].lower() not in _FORMATS:
         raise InputError(f"Cannot draw to {path}. End its name in .{', .'.join(_FORMATS)}.")
-    from matplotlib import font_manager, rc_context, rcParams
+    from matplotlib import rc_context, rcParams
 
-    installed = set(font_manager.get_font_names())
-    fonts = [*rcParams["font.family"], *(name for name in _CJK_FONTS if name in installed)]
+    fonts = [*rcParams["font.family"], *_installed_cjk_fonts()]
     with rc_context({"font.family": fonts, "text.usetex": False, "text.parse_math": False}):
         figure = _figure(model, outcomes)
         if path is not None:
             with replacing(path) as draft:
                 figure.savefig(draft, dpi=120)
     return figure
+
+
+def _installed_cjk_fonts() -> list[str]:
+    from matplotlib.font_manager import findSystemFonts, fontManager
+
+    # Matplotlib lists the fonts once, on its first run, and never notices one installed since.
+    for path in set(findSystemFonts()) - {font.fname for font in fontManager.ttflist}:
+        with suppress(OSError, RuntimeError):  # a font that it cannot use
+            fontManager.addfont(path)
+    names = set(fontManager.get_font_names())
+    return [name for name in _CJK_FONTS if name in names]
 
 
 def _figure(model: Model, outcomes: Outcomes) -> "Figure":

@@ -17,7 +17,7 @@ from gbdtlr_export.model import Model, metrics
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import row_weights
 
-_VALUES_PER_BATCH = 1 << 19
+_VALUES_PER_BATCH = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -52,13 +52,15 @@ class _Sorted:
     """The chosen rows' scores, ascending, with their weights."""
 
     def __init__(self, scores: Array, weights: Array | None, chosen: Array) -> None:
-        scores = scores[chosen]
+        self.scores = scores.compress(chosen)
         if weights is None:  # a plain sort is several times faster than finding the order
-            self.scores, self.weights = np.sort(scores), np.ones(len(scores))
+            self.scores.sort()
+            self.weights = np.broadcast_to(1.0, len(self.scores))
+            self._running = np.arange(len(self.scores) + 1.0)
         else:
-            order = np.argsort(scores)
-            self.scores, self.weights = scores[order], weights[chosen][order]
-        self._running = np.append(0, np.cumsum(self.weights))
+            order = np.argsort(self.scores)
+            self.scores, self.weights = self.scores[order], weights.compress(chosen)[order]
+            self._running = np.append(0, np.cumsum(self.weights))
         self.total = float(self._running[-1])
 
     def below(self, cuts: Array, *, tied: bool = False) -> Array:

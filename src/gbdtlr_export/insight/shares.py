@@ -1,6 +1,7 @@
 """How often each column is missing, or holds a category that the model does not know."""
 
-from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from gbdtlr_export.insight.text import Report, json_ready, percent, table
 from gbdtlr_export.model import UNSEEN, Feature, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.metrics import ratio
+
+_LARGEST_TABLED_CODE = 1 << 20
 
 
 class ColumnShares(Report):
@@ -23,11 +26,12 @@ class ColumnShares(Report):
         self._names = model.feature_names
         self._missing = np.zeros(len(columns), np.int64)
         self._unseen = np.zeros(len(columns), np.int64)
-        self._categorical = [at for at, column in enumerate(columns) if column.kind != "numeric"]
-        self._coded: dict[int, list[Feature]] = defaultdict(list)
+        self._unseen_tests: dict[int, Callable[[Array], Array]] = {
+            at: partial(np.equal, UNSEEN) for at, c in enumerate(columns) if c.kind != "numeric"
+        }
         for feature in model.forest.features + model.regression.category_terms:
-            if feature.rule == "intervals":
-                self._coded[feature.column].append(feature)
+            if feature.rule == "intervals" and feature.column not in self._unseen_tests:
+                self._unseen_tests[feature.column] = _Codes(feature).are_unseen
 
     def update(self, rows: Array) -> Array:
         """Count these encoded rows, and return which of them have an unseen category."""
@@ -35,8 +39,8 @@ class ColumnShares(Report):
         # Counting a contiguous run of flags is several times faster than summing along an axis.
         self._missing += list(map(np.count_nonzero, np.ascontiguousarray(np.isnan(rows).T)))
         has_unseen = np.zeros(len(rows), bool)
-        for at in (*self._categorical, *self._coded):
-            unseen = self._is_unseen(at, rows[:, at])
+        for at, are_unseen in self._unseen_tests.items():
+            unseen = are_unseen(rows[:, at])
             self._unseen[at] += np.count_nonzero(unseen)
             has_unseen |= unseen
         return has_unseen
@@ -51,12 +55,25 @@ class ColumnShares(Report):
         rows = [(name, percent(m), percent(u)) for name, m, u in shares if m > 0 or u > 0]
         return table(("Column", "missing", "unseen"), rows) if rows else ""
 
-    def _is_unseen(self, position: int, values: Array) -> Array:
-        if position not in self._coded:
-            return np.equal(values, UNSEEN)
-        codes = values.astype(np.float64)
-        return np.all([each.slots(codes) == each.size for each in self._coded[position]], axis=0)
-
     def _shares(self) -> list[tuple[str, float, float]]:
         counts = zip(self._names, self._missing.tolist(), self._unseen.tolist(), strict=True)
         return [(name, ratio(m, self.rows), ratio(u, self.rows)) for name, m, u in counts]
+
+
+class _Codes:
+    """A numeric column used as categories. Whole codes are looked up, which beats a search."""
+
+    def __init__(self, feature: Feature) -> None:
+        self._feature = feature
+        end = min(feature.intervals.max(initial=0), _LARGEST_TABLED_CODE) + 1
+        self._table = self._search(np.arange(end))
+
+    def are_unseen(self, values: Array) -> Array:
+        codes = np.fmin(np.fmax(values, 0), len(self._table) - 1).astype(np.intp)
+        unseen: Array = self._table[codes]
+        others = np.flatnonzero(codes != values)
+        unseen[others] = self._search(values[others].astype(np.float64))
+        return unseen
+
+    def _search(self, values: Array) -> Array:
+        return np.equal(self._feature.slots(values), self._feature.size)

@@ -23,7 +23,10 @@ def label_indices(classes: Sequence[Label] | None, y: Any, rows: int | None = No
             "Use a classifier."
         )
     labels = one_per_row(y, "labels", rows)
-    if labels.dtype.kind in "biuf":
+    if labels.dtype.kind in "biu" and len(labels) and 0 <= labels.min() <= labels.max() < 256:
+        found = np.array([_position(classes, label) for label in range(labels.max().item() + 1)])
+        indices = found.take(labels)
+    elif labels.dtype.kind in "biuf":
         distinct = np.unique(labels)
         found = np.array([_position(classes, label) for label in distinct.tolist()], np.int64)
         indices = found[np.searchsorted(distinct, labels)]

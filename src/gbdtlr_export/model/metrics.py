@@ -17,10 +17,13 @@ def row_losses(labels: Array, probabilities: Array) -> Array:
     """(n,): each row's log loss, which stays finite when a model is certain and wrong."""
     table = _as_table(probabilities)
     if table.shape[1] == 1:
-        given = np.where(labels, table[:, 0], 1 - table[:, 0])
+        losses: Array = table[:, 0] - np.equal(labels, 0)
+        np.abs(losses, out=losses)
     else:
-        given = table[np.arange(len(table)), np.asarray(labels, np.intp)]
-    losses: Array = -np.log(np.maximum(given, _SMALLEST_PROBABILITY))
+        losses = table[np.arange(len(table)), np.asarray(labels, np.intp)]
+    # These are the probabilities given to the true classes. In place is several times faster.
+    np.log(np.maximum(losses, _SMALLEST_PROBABILITY, out=losses), out=losses)
+    losses *= -1
     return losses
 
 
