@@ -1,0 +1,45 @@
+"""Files that the first release wrote. Every later one must pass this without touching them."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import gbdtlr_export as gx
+from gbdtlr_export.artifact import run_self_test
+from tests.support.exactness import FLOAT32, SCORER, assert_exact
+
+FOLDER = Path(__file__).with_name("format_1")
+# XGBoost, which scored the multiclass sample, computes in float32.
+TOLERANCES = dict.fromkeys(["hybrid", "coded", "counts", "regression"], SCORER)
+TOLERANCES["multiclass"] = FLOAT32
+
+
+@pytest.mark.parametrize("name", TOLERANCES)
+def test_a_sample_keeps_its_id_and_the_training_librarys_scores(name):
+    expected = json.loads((FOLDER / f"{name}.json").read_text())
+    model = gx.load(FOLDER / f"{name}.gbdtlr")
+    assert model.id == expected["id"]
+    assert_exact(gx.Scorer(model).predict(expected["rows"]), expected["scores"], TOLERANCES[name])
+    assert run_self_test(FOLDER / f"{name}.gbdtlr")
+
+
+def test_the_samples_use_every_part_of_the_format():
+    models = {name: gx.load(FOLDER / f"{name}.gbdtlr") for name in TOLERANCES}
+    hybrid, coded = models["hybrid"], models["coded"]
+    assert {model.link for model in models.values()} == {"identity", "sigmoid", "softmax", "exp"}
+    assert {column.kind for column in hybrid.schema.columns} == {"numeric", "string", "integer"}
+    features = hybrid.forest.features + coded.forest.features
+    assert {feature.rule for feature in features} == {"number", "vocabulary", "intervals"}
+    assert any(len(feature.missing) for feature in features)
+    assert hybrid.regression.category_weights[0].any()
+    assert hybrid.regression.numeric_weights.any()
+    assert hybrid.regression.gradient_squares.any()
+    assert hybrid.forest.gains.any()
+    assert hybrid.forest.leaf_counts.any()
+    assert hybrid.extra_trees > 0
+    assert hybrid.metadata.keys() == {"libraries", "parameters", "metrics", "tags"}
+    assert (hybrid.classes, coded.classes) == (("no", "yes"), (False, True))
+    assert (hybrid.schema.named, coded.schema.named) == (True, False)
+    assert (coded.parent_id, coded.link_scale) == (hybrid.id, 1.5)
+    assert models["multiclass"].schema.absent_is_missing
