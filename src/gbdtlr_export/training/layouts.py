@@ -158,7 +158,8 @@ def _from_names(names: list[str]) -> dict[Leaf, int]:
 
 
 def _own_stride(trees: Trees) -> int:
-    if (stride := getattr(trees.source, "num_leaves", None)) is None:
+    recorded = trees.own_model.metadata["parameters"] if trees.own_model else {}
+    if not (stride := recorded.get("num_leaves") or getattr(trees.estimator, "num_leaves", None)):
         raise InputError(
             "Cannot tell which column of the regression is which leaf. If leaves lie at "
             f"tree * num_leaves + leaf, pass `num_leaves`. Otherwise: {_GIVE_ENCODER}"

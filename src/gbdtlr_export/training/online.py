@@ -15,7 +15,7 @@ from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices, row_weights
 from gbdtlr_export.model.metrics import calibration, class_totals, entropy, ratio, row_losses
-from gbdtlr_export.model.reference import reached_leaves
+from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.ridge import probabilities
 from gbdtlr_export.training.rows import batches, check_rate
 
@@ -102,6 +102,7 @@ class _Learner:
         self.classes = len(model.classes)
         check_rate("upstream_negative_rate", negative_rate, self.classes)
         self._model, self._step, self._negative_rate = model, float(step), negative_rate
+        self._scorer = Scorer(model)
         self.weights = model.regression.weights.copy()
         known = model.regression.gradient_squares
         self.squares = np.zeros_like(self.weights) if known is None else known.copy()
@@ -115,7 +116,8 @@ class _Learner:
         weights = np.ones(table.rows) if given is None else np.ascontiguousarray(given)
         for batch in batches(table.rows, model.forest.tree_count + len(model.regression.term_rows)):
             rows = table.encode(batch.start, batch.stop)
-            places, factors = model.regression.design(reached_leaves(model.forest, rows), rows)
+            positions = self._scorer.predict_encoded(rows, "positions")
+            places, factors = model.regression.design(positions, rows)
             raw = np.empty((len(rows), model.outputs))
             settings = self._step, model.link_scale, -log(self._negative_rate)
             state = self.weights, self.squares, self._weight_tally, np.empty(model.outputs)

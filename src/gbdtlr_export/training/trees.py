@@ -11,9 +11,9 @@ import numpy as np
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.importers import Source, adopt
 from gbdtlr_export.inputs import decode
-from gbdtlr_export.model import Feature, Forest, Recoding, Schema, recode
+from gbdtlr_export.model import Feature, Forest, Model, Recoding, Regression, Schema, recode
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.reference import reached_leaves
+from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.blocks import Levels, code_type
 from gbdtlr_export.training.libraries import Library
 from gbdtlr_export.training.ridge import Linear
@@ -62,6 +62,13 @@ class Trees:
     def forest(self) -> Forest:
         return self.view.restate(self.source.forest, len(self.source.schema.columns))
 
+    @cached_property
+    def own_model(self) -> Model | None:
+        try:
+            return self.source.to_model()
+        except UnsupportedError:
+            return None
+
     def library_leaves(self, values: Array) -> Array:
         """(rows, trees): the leaf ids that the library itself gives these encoded rows."""
         shown, schema = self.view.show(values), self.source.schema
@@ -72,8 +79,11 @@ class Trees:
         values, forest = values if shown else self.view.show(values), self.source.forest
         sizes = np.diff(forest.leaf_offsets)
         codes = np.empty((forest.tree_count, len(values)), code_type(sizes.max()))
+        router = _router(self.source)
         for batch in batches(len(values), forest.tree_count):
-            codes[:, batch] = (reached_leaves(forest, values[batch]) - forest.leaf_offsets[:-1]).T
+            positions = router.predict_encoded(values[batch], "positions")
+            positions -= forest.leaf_offsets[:-1].astype(positions.dtype)
+            codes[:, batch] = positions.astype(codes.dtype).T
         return [Levels("leaves", tree, int(size)) for tree, size in zip(codes, sizes, strict=True)]
 
     def library_versions(self) -> dict[str, str]:
@@ -82,11 +92,8 @@ class Trees:
 
     def own_scores(self, outputs: int) -> Linear | None:
         """The ensemble's own leaf values, if they add up to log-odds."""
-        try:
-            model = self.source.to_model()
-        except UnsupportedError:
-            return None
-        if model.link not in ("sigmoid", "softmax") or model.outputs != outputs:
+        model = self.own_model
+        if model is None or model.link not in ("sigmoid", "softmax") or model.outputs != outputs:
             return None
         weights = model.link_scale * model.regression.weights
         trees = np.split(weights[1:], model.forest.leaf_offsets[1:-1])
@@ -140,6 +147,13 @@ class Recipe:
         most = _FEW_CATEGORIES if self.prefers_statistics else np.inf
         columns = self.library.native_columns(self.schema)
         return [at for at in columns if len(self.schema.columns[at].vocabulary) <= most]
+
+
+def _router(source: Source) -> Scorer:
+    """Finds the same leaves as the library, many times faster."""
+    weights = np.arange(1.0, source.forest.leaf_count + 1)  # distinct, so that nothing is pruned
+    regression = Regression.of_leaves(weights[:, None])
+    return Scorer(Model(source.schema, source.forest, regression, "identity"))
 
 
 def _target_statistics(feature: Feature, rows: Rows, folds: Array) -> tuple[Array, Array]:

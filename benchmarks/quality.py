@@ -1,0 +1,185 @@
+"""Held-out quality of the default fit, beside its two halves and the published recipe.
+
+    python -m benchmarks.quality [--splits N] [TABLE ...]
+
+Prints Markdown tables, and exits with 1 if a goal is missed. The real tables are looked for as the
+tests look for them.
+"""
+
+import argparse
+import sys
+import warnings
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+
+import gbdtlr_export as gx
+from gbdtlr_export.synthetic import ID_COLUMNS, click_log
+from tests.support.shared import real_table
+
+REAL = ("criteo", "adult", "amazon", "credit", "higgs", "porto_seguro", "covtype")
+OTHERS = {
+    "click_log": lambda: click_log(50_000),
+    "breast_cancer": lambda: datasets.load_breast_cancer(return_X_y=True),
+    "digits": lambda: datasets.load_digits(return_X_y=True),
+    "clusters": lambda: datasets.make_classification(20_000, 28, n_informative=20, random_state=0),
+    "linear": lambda: linear_table(10_000, 40),
+}
+MOST_ABOVE_BETTER_HALF, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
+
+
+def linear_table(rows, width):
+    """A table on which a plain regression is the true model."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, width))
+    return X, X @ random.normal(0, 0.4, width) > random.logistic(1, size=rows)
+
+
+def load(name):
+    """A frame whose categorical columns have the category type, and class numbers."""
+    X, y = real_table(name) if name in REAL else OTHERS[name]()
+    X = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).rename(columns=str)
+    ids = X.columns if name == "amazon" else X.columns.intersection(ID_COLUMNS)
+    categorical = {*ids, *X.select_dtypes(exclude="number")}
+    return X.astype(dict.fromkeys(categorical, "category")), np.unique(y, return_inverse=True)[1]
+
+
+def split(X, y, seed):
+    return train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
+
+
+def stop_early(X, y, seed, leaves=12):
+    """LightGBM on four fifths of the rows, stopped on the rest."""
+    X_fit, X_stop, y_fit, y_stop = split(X, y, seed)
+    trees = lightgbm.LGBMClassifier(
+        n_estimators=3000,
+        num_leaves=leaves,
+        learning_rate=0.05,
+        colsample_bytree=0.7,
+        early_stopping_round=50,
+        random_state=seed,
+        verbose=-1,
+    )
+    return trees.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop)
+
+
+def trees_alone(X, y, seed):
+    """The better of two sizes, grown again on all rows."""
+    tried = [stop_early(X, y, seed, leaves) for leaves in (12, 31)]
+    best = min(tried, key=lambda trees: min(trees.best_score_["valid_0"].values()))
+    best.set_params(n_estimators=best.best_iteration_, early_stopping_round=0)
+    return best.fit(X, y).predict_proba
+
+
+def regression_alone(X, y, seed):
+    """One-hot categories, and numbers binned or scaled: the best of both, and of seven penalties."""
+    X_fit, X_tune, y_fit, y_tune = split(X, y, seed)
+    tried = []
+    for numbers in (KBinsDiscretizer(16, quantile_method="inverted_cdf"), StandardScaler()):
+        encoder = make_column_transformer(
+            (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
+            remainder=make_pipeline(SimpleImputer(add_indicator=True), numbers),
+        )
+        fit, tune = encoder.fit_transform(X_fit), encoder.transform(X_tune)
+        linear = LogisticRegression(max_iter=500, warm_start=True)
+        for C in (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3):
+            chances = linear.set_params(C=C).fit(fit, y_fit).predict_proba(tune)
+            tried.append((log_loss(y_tune, chances), C, encoder))
+    _, C, encoder = min(tried, key=lambda trial: trial[0])
+    return make_pipeline(encoder, LogisticRegression(C=C, max_iter=500)).fit(X, y).predict_proba
+
+
+def published_recipe(X, y, seed):
+    """32 trees of 64 leaves, then a default regression on the leaves of the same rows."""
+    trees = lightgbm.LGBMClassifier(n_estimators=32, num_leaves=64, random_state=seed, verbose=-1)
+    linear = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
+    linear.fit(trees.fit(X, y).predict(X, pred_leaf=True), y)
+    return lambda rows: linear.predict_proba(trees.predict(rows, pred_leaf=True))
+
+
+def default_fit(X, y, seed, **options):
+    return gx.GBDTLRClassifier(random_state=seed, **options).fit(X, y).predict_proba
+
+
+def measure(method, X, y, splits, **options):
+    """Mean normalized entropy, and mean calibration (of the class furthest from 1)."""
+    entropies, calibrations = [], []
+    for seed in range(splits):
+        X_train, X_test, y_train, y_test = split(X, y, seed)
+        chances = method(X_train, y_train, seed, **options)(X_test)
+        rates = np.bincount(y_test) / len(y_test)
+        entropies.append(log_loss(y_test, chances) / -(rates @ np.log(rates)))
+        calibrations.append((chances.mean(axis=0) / rates)[1 if len(rates) == 2 else 0 :])
+    return np.mean(entropies), max(np.mean(calibrations, axis=0), key=lambda c: abs(c - 1))
+
+
+def compare(names, splits):
+    print("| Table | Published recipe | Trees | Regression | Default fit | Against trees ", end="")
+    print("| Against the better half | Calibration |\n|---" + "|--:" * 7 + "|")
+    met = True
+    for name in names:
+        X, y = load(name)
+        rivals = (published_recipe, trees_alone, regression_alone)
+        published, trees, regression = (measure(rival, X, y, splits)[0] for rival in rivals)
+        ours, calibration = measure(default_fit, X, y, splits)
+        excess = ours / min(trees, regression) - 1
+        print(
+            f"| {name} | {published:.4f} | {trees:.4f} | {regression:.4f} | **{ours:.4f}** "
+            f"| {ours / trees - 1:+.1%} | {excess:+.1%} | {calibration:.3f} |",
+            flush=True,
+        )
+        met &= excess <= MOST_ABOVE_BETTER_HALF and abs(calibration - 1) <= MOST_MISCALIBRATION
+        met &= name != "criteo" or ours <= trees * (1 - LEAST_CRITEO_GAIN)
+    return met
+
+
+def down_sampling(splits):
+    entropy, calibration = measure(default_fit, *load("credit"), splits, negative_sample_rate=0.1)
+    print(f"\nCredit with a tenth of the negatives: {entropy:.4f}, calibration {calibration:.3f}")
+    return abs(calibration - 1) <= MOST_MISCALIBRATION
+
+
+def drift(days=10, rows=20_000):
+    """Each day is scored by models that have seen only the days before it."""
+    trained = gx.GBDTLRClassifier(categorical=ID_COLUMNS, random_state=0).fit(*click_log(5 * rows))
+    stale = gx.convert(trained)
+    print("\n| Model | Normalized entropy, drifting | Without drift |\n|---|--:|--:|")
+    results = {}
+    for step in (0, 0.003, None, 0.3):
+        results[step] = []
+        for pace in (1, 0):
+            model, entropies = stale, []
+            for day in range(1, days + 1):
+                X, y = click_log(rows, seed=day, day=pace * day)
+                loss = log_loss(y, gx.Scorer(model).predict(X))
+                entropies.append(loss / log_loss(y, np.full(rows, y.mean())))
+                model = model if step == 0 else gx.refit(model, X, y, step=step)
+            results[step].append(np.mean(entropies))
+        label = {0: "Stale", None: "Refit, default step"}.get(step, f"Refit, step {step}")
+        print(f"| {label} | {results[step][0]:.4f} | {results[step][1]:.4f} |", flush=True)
+    return results[None][0] < results[0][0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join((*REAL, *OTHERS)))
+    parser.add_argument("--splits", type=int, default=5)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")  # the rivals warn of merged bins and unfinished solvers
+    met = compare(arguments.tables or (*REAL, *OTHERS), arguments.splits)
+    if not arguments.tables:
+        met &= down_sampling(arguments.splits) & drift()
+    sys.exit(0 if met else "A goal is missed.")
+
+
+if __name__ == "__main__":
+    main()
