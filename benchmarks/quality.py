@@ -34,6 +34,7 @@ OTHERS = {
     "clusters": lambda: datasets.make_classification(20_000, 28, n_informative=20, random_state=0),
     "linear": lambda: linear_table(10_000, 40),
 }
+QUIET = {"verbose": -1, "n_jobs": 0}  # 0 heeds OMP_NUM_THREADS
 MOST_ABOVE_BETTER_HALF, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
 
 
@@ -67,7 +68,7 @@ def stop_early(X, y, seed, leaves=12):
         colsample_bytree=0.7,
         early_stopping_round=50,
         random_state=seed,
-        verbose=-1,
+        **QUIET,
     )
     return trees.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop)
 
@@ -100,7 +101,7 @@ def regression_alone(X, y, seed):
 
 def published_recipe(X, y, seed):
     """32 trees of 64 leaves, then a default regression on the leaves of the same rows."""
-    trees = lightgbm.LGBMClassifier(n_estimators=32, num_leaves=64, random_state=seed, verbose=-1)
+    trees = lightgbm.LGBMClassifier(n_estimators=32, num_leaves=64, random_state=seed, **QUIET)
     linear = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
     linear.fit(trees.fit(X, y).predict(X, pred_leaf=True), y)
     return lambda rows: linear.predict_proba(trees.predict(rows, pred_leaf=True))

@@ -1,5 +1,6 @@
 """What each tree library needs in order to be fitted on a matrix of numbers."""
 
+import os
 from collections.abc import Sequence
 from inspect import signature
 from typing import Any
@@ -14,6 +15,7 @@ from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.rows import Rows
 
+_CELLS_FOR_THREADS = 1_000_000
 _LIGHTGBM_STOPS = (
     "early_stopping_round",
     "early_stopping_rounds",
@@ -98,6 +100,11 @@ class _LightGBM(_HistogramBoosting):
         if not {"force_row_wise", "force_col_wise"} & estimator.get_params().keys():
             # Otherwise it picks by timing both, and a seed no longer decides the last bits.
             estimator.set_params(force_row_wise=True, deterministic=True)
+        if estimator.n_jobs is None:  # which takes every core, whatever OMP_NUM_THREADS says
+            if seen.values.size < _CELLS_FOR_THREADS:
+                estimator.set_params(n_jobs=1)
+            elif "OMP_NUM_THREADS" in os.environ:
+                estimator.set_params(n_jobs=0)
         options: dict[str, Any] = {"categorical_feature": list(native) or "auto"}
         if held is not None:
             options["eval_sample_weight"] = None if held.weights is None else [held.weights]
