@@ -1,12 +1,11 @@
 """Sorting each categorical feature's slots into the groups that a model can tell apart."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from gbdtlr_export.model import Feature, Model
+from gbdtlr_export.model import Feature, Forest, Model
 from gbdtlr_export.model.arrays import Array
 
 
@@ -27,22 +26,21 @@ class Reading:
     weights: Array | None = None
 
     @cached_property
-    def routes(self) -> Array:
-        """For each slot, a number that it shares with those that every split sends its way."""
-        labels, used = np.zeros(self.feature.size + 2, np.int64), 1
+    def groups(self) -> Array:
+        """For each slot, a number shared by those in the same sets and of the same weights.
+
+        An unseen value's is 0.
+        """
+        labels = np.zeros(self.feature.size + 2, np.int64)
+        if self.weights is not None:
+            labels = np.unique(self.weights, axis=0, return_inverse=True)[1].ravel()
+        used = len(labels)
         for slots in self.sets.values():
             distinct, renumbered = np.unique(labels[slots], return_inverse=True)
             labels[slots] = used + renumbered
             used += len(distinct)
-        return self._number_from_unseen(labels)
-
-    @cached_property
-    def groups(self) -> Array:
-        """For each slot, a number that it shares with those of the same route and weights."""
-        if self.weights is None:
-            return self.routes
-        traits = np.column_stack((self.routes, self.weights))
-        return self._number_from_unseen(np.unique(traits, axis=0, return_inverse=True)[1].ravel())
+        labels[labels == labels[self.feature.size]] = -1
+        return np.unique(labels, return_inverse=True)[1]
 
     @cached_property
     def examples(self) -> Array:
@@ -52,13 +50,9 @@ class Reading:
         """
         return np.append(np.unique(self.groups, return_index=True)[1], self.feature.size)
 
-    def _number_from_unseen(self, labels: Array) -> Array:
-        is_unseen = labels == labels[self.feature.size]
-        return np.unique(np.where(is_unseen, -1, labels), return_inverse=True)[1]
 
-
-def gather_readings(model: Model, splits: Iterable[int]) -> list[Reading]:
-    """The readings behind these splits and the regression, and one for each column of ids."""
+def gather_readings(model: Model) -> list[Reading]:
+    """The readings behind the splits and the regression, and one for each column of ids."""
     readings: dict[tuple[int, bytes, bytes], Reading] = {}
 
     def reading_of(feature: Feature) -> Reading:
@@ -70,21 +64,24 @@ def gather_readings(model: Model, splits: Iterable[int]) -> list[Reading]:
             reading_of(Feature.of_vocabulary(position, len(column.vocabulary)))
 
     forest, by_feature = model.forest, {}
-    for split in splits:
-        index = forest.feature[split]
+    for split, index in enumerate(forest.feature.tolist()):
+        if not forest.features[index].is_categorical:
+            continue
         if index not in by_feature:
             by_feature[index] = reading_of(forest.features[index])
-        reading, slots = by_feature[index], forest.members_of(split)
-        size = reading.feature.size
-        if forest.unseen_left[split]:
-            slots = np.setdiff1d(np.arange(size), slots, assume_unique=True)
+        reading, slots = by_feature[index], parting_categories(forest, split)
         if forest.missing_left[split] != forest.unseen_left[split]:
-            slots = np.append(slots, size + 1)
+            slots = np.append(slots, reading.feature.size + 1)
         reading.sets[split] = slots
 
     regression = model.regression
     for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
-        if weights.any():
-            reading = reading_of(term)
-            reading.weights = weights if reading.weights is None else reading.weights + weights
+        reading = reading_of(term)
+        reading.weights = weights if reading.weights is None else reading.weights + weights
     return list(readings.values())
+
+
+def parting_categories(forest: Forest, split: int) -> Array:
+    """The categories that a split does not send the way of an unseen one."""
+    members, size = forest.members_of(split), forest.features[forest.feature[split]].size
+    return np.setdiff1d(np.arange(size), members) if forest.unseen_left[split] else members

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
@@ -80,7 +81,7 @@ def _read_proto(path: object) -> ModelProto:
             f"Expected an ONNX model, its path or a session, not a {type(path).__name__}."
         )
     try:
-        return ModelProto.FromString(Path(path).read_bytes())
+        return onnx.load_model_from_string(Path(path).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except DecodeError:

@@ -15,7 +15,7 @@ from onnx import numpy_helper
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.onnx_export.graph import Graph
 
-_LONGEST_CHAIN = 8  # cuts that are tried one after another; more are bisected first
+_LONGEST_CHAIN = 32  # cuts that are tried one after another; more are bisected first
 _LEAF = -1
 
 
@@ -97,7 +97,7 @@ class Ensemble:
 
 
 def steps(cuts: Array, outcomes: Array) -> tuple[list[float], list[int]]:
-    """Drop each cut that has the same outcome on both sides. There is one outcome more than cuts."""
+    """Drop each cut that has the same outcome on both sides."""
     changes = outcomes[:-1] != outcomes[1:]
     return cuts[changes].tolist(), outcomes[np.append(changes, True)].tolist()
 

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from onnx import GraphProto, helper, numpy_helper
 
+from gbdtlr_export.model.arrays import Array
+
 ML_DOMAIN = "ai.onnx.ml"
 OPSETS = {"": 17, ML_DOMAIN: 3}
 IR_VERSION = 8
@@ -41,6 +43,10 @@ class Graph:
         name = f"{NAMESPACE}constant_{next(self._serial)}"
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
+
+    def table(self, numbers: Array, dtype: DTypeLike) -> str:
+        """A constant of natural numbers. The file holds them narrow; a runtime widens them once."""
+        return self.cast(numbers.astype(np.min_scalar_type(numbers.max())), dtype)
 
     def cast(self, tensor: Any, dtype: DTypeLike) -> str:
         return self.apply("Cast", tensor, to=_element_type(dtype))

@@ -1,5 +1,6 @@
 """The graph's inputs: which tensor carries each column."""
 
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -31,6 +32,7 @@ class Inputs:
             for place, position in enumerate(schema.positions(kind))
         }
         kinds = [column.kind for column in schema.columns]
+        self.number_count = kinds.count("numeric")
         if grouped:
             self.carriers = [GROUP_NAMES[kind] for kind in kinds]
             declared = [(name, kind, kinds.count(kind)) for kind, name in GROUP_NAMES.items()]
@@ -54,6 +56,16 @@ class Inputs:
                 matrix = self._graph.cast(matrix, np.float64)
             self._matrices[kind] = matrix
         return self._matrices[kind]
+
+    @cached_property
+    def negated(self) -> str:
+        """All numeric columns, negated."""
+        return self._graph.apply("Neg", self.matrix("numeric"))
+
+    def any_matrix(self) -> str:
+        """Some float64 matrix with a row for each row, for trees that test nothing."""
+        shape = self._graph.apply("Shape", self.carriers[0])
+        return self._graph.cast(self._graph.apply("ConstantOfShape", shape), np.float64)
 
     def numbers(self, positions: list[int]) -> str:
         """A matrix of these numeric columns."""

@@ -24,10 +24,24 @@ _CODE_TABLE_CELLS = 2**20
 
 @dataclass(frozen=True)
 class Groups:
-    """An int32 or int64 (rows, readings) tensor. Groups are numbered through all the readings."""
+    """An int32 (rows, readings) tensor. Groups are numbered through all the readings."""
 
     tensor: str
     readings: list[Reading]
+
+    def narrow(self, graph: Graph, parts: dict[Reading, Reading]) -> "Groups":
+        """The groups of other readings, each of which has some of the sets of one of these."""
+        place_of = {reading: place for place, reading in enumerate(self.readings)}
+        places = [place_of[whole] for whole in parts.values()]
+        firsts = group_offsets(list(parts))
+        maps = [
+            first + part.groups[whole.examples]
+            for first, (part, whole) in zip(firsts, parts.items(), strict=False)
+        ]
+        shifts = group_offsets(list(parts.values()))[:-1] - group_offsets(self.readings)[places]
+        cells = graph.apply("Add", graph.columns(self.tensor, places), shifts.astype(np.int32))
+        table = graph.table(np.concatenate(maps), np.int32)
+        return Groups(graph.apply("Gather", table, cells), list(parts))
 
 
 def look_up(graph: Graph, schema: Schema, inputs: Inputs, readings: list[Reading]) -> Groups:
@@ -108,7 +122,8 @@ def _by_vocabulary(
     found = graph.apply(
         "LabelEncoder", inputs.matrix(kind), **keys, values_int64s=place_of, default_int64=0
     )
-    found = graph.apply("Gather", table, graph.apply("Add", found, np.arange(len(readings))))
+    found = graph.apply("Add", found, np.arange(len(readings)))
+    found = graph.apply("Gather", graph.table(table, np.int32), found)
     found = graph.apply("Max", found, starts[:-1].astype(np.int32))
     return graph.apply("Min", found, (starts[1:] - 1).astype(np.int32))
 
@@ -116,11 +131,12 @@ def _by_vocabulary(
 def _by_code(graph: Graph, inputs: Inputs, way: str, readings: list[Reading], starts: Array) -> str:
     """Cast numbers to codes, as LightGBM ("truncate") and XGBoost do, and index a table by them."""
     codes = [_codes(way, r.feature.intervals[:, 0]).astype(np.int64) for r in readings]
-    too_high = max(own[-1] for own in codes) + 1
+    used = [np.flatnonzero(reading.groups[:-2]) for reading in readings]
+    too_high = max(own[kept].max(initial=0) for own, kept in zip(codes, used, strict=True)) + 1
     missing = too_high + 1
     table = np.zeros((missing + 2, len(readings)), np.int32)  # -1, for too low, is the last row
     for at, reading in enumerate(readings):
-        table[codes[at], at] = reading.groups[:-2]
+        table[codes[at][used[at]], at] = reading.groups[used[at]]
         table[missing, at] = reading.groups[-1]
     table += starts[:-1]
 
@@ -130,7 +146,9 @@ def _by_code(graph: Graph, inputs: Inputs, way: str, readings: list[Reading], st
         values, number = graph.apply("Floor", graph.cast(values, np.float32)), np.float32
     clipped = graph.apply("Clip", values, number(-1), number(too_high))
     clipped = graph.apply("Where", graph.apply("IsNaN", values), number(missing), clipped)
-    return graph.apply("GatherElements", table, graph.cast(clipped, np.int32))
+    return graph.apply(
+        "GatherElements", graph.table(table, np.int32), graph.cast(clipped, np.int32)
+    )
 
 
 def _by_search(graph: Graph, inputs: Inputs, readings: list[Reading], starts: Array) -> str:

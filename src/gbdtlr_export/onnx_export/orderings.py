@@ -4,96 +4,98 @@ The tree operator can only compare numbers. So a feature's categories are put in
 each chosen so that a few of its sets become a few runs of neighbours, and a table gives each
 category its rank in each order. A split then compares one rank with the ends of its set's runs.
 
-An order for every set would leave one comparison a split, but a batch needs 8 bytes a row for each
-order, and filling them takes time. Their number is therefore capped, and shared out by traffic.
+An order for every set would leave one comparison a split, but a batch needs 16 bytes a row for each
+order, and filling them takes time. Their number is therefore capped, and shared out by traffic. A
+*lane* is a part of one feature's sets, whose orders are fetched together as one row of the table.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.onnx_export.categories import Reading
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.lookup import Groups
 
-_MOST_ORDERS = 208
-_BLOCK = 8  # orders that one table row holds
+MOST_ORDERS = 160
+_LANE_ORDERS = 8
 _SORTED_SETS = 62  # sets that an order can take into account: the bits of a sort key
 
 
-class Runs(NamedTuple):
-    """Where a set lies: ranks in `column` up to the first cut are outside it, and sides alternate."""
+@dataclass(frozen=True)
+class Ranks:
+    """A float64 (rows, width) tensor of ranks.
 
-    column: int
-    cuts: list[float]
+    Attributes
+    ----------
+    runs
+        For each split, a column and the cuts at which ranks enter or leave its set. Ranks past the
+        last cut are outside.
+    """
+
+    tensor: str
+    width: int
+    runs: dict[int, tuple[int, list[float]]]
 
 
-def rank_categories(graph: Graph, groups: Groups, traffic: Array) -> tuple[str, dict[int, Runs]]:
-    """Returns a float64 matrix of ranks, and where each split's set lies in it.
+def plan_lanes(readings: list[Reading], splits: range, traffic: Array) -> dict[Reading, Reading]:
+    """Divide these splits' sets into lanes, the busiest first. Maps each lane to its reading.
 
     `traffic` says how often each of the forest's splits is reached, in any unit.
     """
-    readings = groups.readings
-    block, counts = _share_out(readings, traffic)
-    runs: dict[int, Runs] = {}
-    tables: list[Array] = []
-    for reading, count in zip(readings, counts, strict=True):
-        # Dealing the splits out like cards makes each of the busiest the first set of an order.
-        splits = sorted(reading.sets, key=lambda split: -traffic[split])
-        routes, orders = reading.routes.max() + 1, count * block
-        ranks = np.zeros((routes, orders), np.min_scalar_type(routes))
+    busiest = {
+        reading: sorted(own, key=lambda split: -traffic[split])
+        for reading in readings
+        if (own := [split for split in reading.sets if split in splits])
+    }
+    sizes = np.array([len(own) for own in busiest.values()])
+    loads = np.array([np.sqrt(traffic[own]).sum() for own in busiest.values()])
+    counts = np.ones(len(busiest), np.int64)
+    # Wide lanes are quicker to fetch, but busy features must be able to have several.
+    width = max(1, min(_LANE_ORDERS, MOST_ORDERS // (1 + len(busiest) * 4 // 3)))
+    for _ in range(MOST_ORDERS // width - len(busiest)):
+        is_crowded = sizes > counts * width
+        if is_crowded.any():
+            counts[np.where(is_crowded, loads / counts, -1).argmax()] += 1
+    return {
+        Reading(reading.feature, {split: reading.sets[split] for split in own[at::count]}): reading
+        for (reading, own), count in zip(busiest.items(), counts, strict=True)
+        for at in range(count)
+    }
+
+
+def rank_categories(graph: Graph, lanes: Groups) -> Ranks:
+    """Give each lane its orders, and add the operators that fetch a row's ranks."""
+    most_sets = max(len(lane.sets) for lane in lanes.readings)
+    orders = max(1, min(_LANE_ORDERS, most_sets, MOST_ORDERS // len(lanes.readings)))
+    runs, tables = {}, []
+    for at, lane in enumerate(lanes.readings):
+        splits, groups = list(lane.sets), lane.groups.max() + 1
+        ranks = np.zeros((groups, orders), np.int64)
         for order in range(min(orders, len(splits))):
-            own = splits[order::orders]
-            sets = [np.unique(reading.routes[reading.sets[split]]) for split in own]
-            ranks[:, order] = _rank(sets, routes)
-            for split, members in zip(own, sets, strict=True):
-                cuts = _ends_of_runs(ranks[members, order], routes)
-                runs[split] = Runs(len(tables) * block + order, cuts)
-        tables += np.hsplit(ranks, count) if count else []
-
-    owners = np.repeat(np.arange(len(readings)), counts)
-    routes_of = [reading.routes[reading.examples] for reading in readings]
-    rows = groups.tensor
-    if (counts == 1).all() and all(reading.weights is None for reading in readings):
-        tables = [table[routes] for table, routes in zip(tables, routes_of, strict=True)]
-    else:
-        rows = graph.apply("Gather", np.concatenate(routes_of, dtype=np.int32), rows)
-        starts = offsets_of([len(table) for table in tables])[:-1].astype(np.int32)
-        rows = graph.apply("Add", graph.columns(rows, owners), starts)
-    # The file holds small integers; a runtime widens them once, as it loads.
-    table = graph.cast(np.vstack(tables), np.float64)
-    return graph.apply("Flatten", graph.apply("Gather", table, rows)), runs
+            # Dealt out like cards, each of the busiest splits is the first set of an order.
+            sets = {s: np.unique(lane.groups[lane.sets[s]]) for s in splits[order::orders]}
+            ranks[:, order] = _rank(list(sets.values()), groups)
+            for split, members in sets.items():
+                runs[split] = at * orders + order, _ends_of_runs(ranks[members, order])
+        tables.append(ranks[lane.groups[lane.examples]])
+    rows = graph.apply("Gather", graph.table(np.vstack(tables), np.float64), lanes.tensor)
+    return Ranks(graph.apply("Flatten", rows), len(tables) * orders, runs)
 
 
-def _share_out(readings: list[Reading], traffic: Array) -> tuple[int, Array]:
-    """How many orders make a block, and how many blocks each reading gets."""
-    splits = np.array([len(reading.sets) for reading in readings])
-    load = np.array([np.sqrt(traffic[list(reading.sets)]).sum() for reading in readings])
-    block = int(np.clip(_MOST_ORDERS // np.count_nonzero(splits), 1, min(_BLOCK, splits.max())))
-    counts = np.minimum(splits, 1)
-    while (counts.sum() + 1) * block <= _MOST_ORDERS:
-        crowding = np.where(splits > counts * block, load / np.maximum(counts, 1), -1)
-        if crowding.max() < 0:
-            break
-        counts[crowding.argmax()] += 1
-    return block, counts
+def _rank(sets: list[Array], groups: int) -> Array:
+    """Order by membership as a Gray code: the first two sets are one run each, then two, four.
 
-
-def _rank(sets: list[Array], routes: int) -> Array:
-    """Order by membership as a Gray code: the first set is one run, the next one, then two, four.
-
-    Route 0, an unseen value's, is in no set and so comes first.
+    Groups in no set come last. Most rows are such, and ONNX Runtime follows a false edge faster
+    than a true one.
     """
-    keys = np.zeros(routes, np.int64)
+    keys = np.zeros(groups, np.int64)
     for place, members in enumerate(sets[:_SORTED_SETS]):
         keys[members] ^= (1 << (_SORTED_SETS - place)) - 1
-    ranks = np.empty(routes, np.int64)
-    ranks[np.argsort(keys, kind="stable")] = np.arange(routes)
-    return ranks
+    return np.argsort(keys, kind="stable")[::-1].argsort()
 
 
-def _ends_of_runs(ranks: Array, routes: int) -> list[float]:
-    ranks = ranks.astype(np.int64)
+def _ends_of_runs(ranks: Array) -> list[float]:
     ends = np.setxor1d(ranks - 1, ranks, assume_unique=True)
-    return ends[ends < routes - 1].astype(np.float64).tolist()  # type: ignore[no-any-return]
+    return [float(end) for end in ends.tolist() if end >= 0]

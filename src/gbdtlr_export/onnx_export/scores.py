@@ -5,10 +5,12 @@ from onnx import numpy_helper
 
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
 from gbdtlr_export.onnx_export.lookup import Groups
-from gbdtlr_export.onnx_export.trees import Routing, route
+from gbdtlr_export.onnx_export.routing import route
+from gbdtlr_export.onnx_export.stage import Stage
 
 _FLOAT32_ROUNDING = 2.0**-24
 _SPARE_ERROR = 1e-9  # what rounding may add to a score, of the 1e-7 that is promised
@@ -17,16 +19,18 @@ _MOST_PARTS = 3
 
 def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
     """Add everything between the inputs and the outputs of this kind of graph."""
-    routing = route(graph, model, inputs, prune=kind == "folded")
-    terms = _category_terms(graph, routing.groups) + _numeric_terms(graph, model, inputs)
+    model = pruned(model) if kind == "folded" else model
+    stages, groups = route(graph, model, inputs)
+    terms = _category_terms(graph, groups) + _numeric_terms(graph, model, inputs)
     weights = model.regression.leaf_weights.copy()
     weights[: model.forest.leaf_offsets[1]] += model.regression.bias  # one of them always applies
 
-    parts = _float32_parts(model, weights, is_whole_score=not terms) if kind == "folded" else None
+    is_whole_score = len(stages) == 1 and not terms
+    parts = _float32_parts(model, weights, is_whole_score) if kind == "folded" else None
     if parts is not None:
-        sums = [_sum_folded(graph, routing, parts)]
+        sums = [_sum_folded(graph, stages, parts)]
     else:
-        reached = _reached_leaves(graph, model, routing)
+        reached = _reached_leaves(graph, model, stages)
         if kind == "one_hot":
             hot, sums = _sum_one_hot(graph, model, reached, weights)
         else:
@@ -60,7 +64,7 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
     # Rounding a whole score costs it 6e-8 of its size, and a sigmoid of it less than that.
     if is_whole_score and model.link == "sigmoid" and largest_sum(weights) < 1e6:
         return [weights]
-    parts = []
+    parts: list[Array] = []
     while (bound := largest_sum(weights)) * max(1, model.link_scale) > (
         _SPARE_ERROR / _FLOAT32_ROUNDING
     ):
@@ -72,36 +76,31 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
     return [*parts, weights]
 
 
-def _sum_folded(graph: Graph, routing: Routing, parts: list[Array]) -> str:
-    outputs = parts[0].shape[1]
-    weights = np.stack(parts, axis=2)[routing.leaves].reshape(len(routing.leaves), -1)
-    rows, targets = np.nonzero(weights)
-    sums = routing.ensemble.write(
-        graph,
-        routing.source,
-        weights.shape[1],
-        routing.nodes[rows],
-        targets,
-        weights[rows, targets],
-    )
-    sums = graph.cast(sums, np.float64)
-    if len(parts) == 1:
-        return sums
+def _sum_folded(graph: Graph, stages: list[Stage], parts: list[Array]) -> str:
+    weights, sums = np.hstack(parts), []
+    for stage in stages:
+        own = weights[stage.leaves]
+        rows, targets = np.nonzero(own)
+        entries = stage.nodes[rows], targets, own[rows, targets]
+        sums.append(stage.ensemble.write(graph, stage.source, weights.shape[1], *entries))
+    widened = graph.cast(graph.join(sums), np.float64)
+    addends, outputs = len(stages) * len(parts), parts[0].shape[1]
+    if addends == 1:
+        return widened
     if outputs == 1:
-        return graph.apply("ReduceSum", sums, [1])
-    by_output = graph.apply("Reshape", sums, [0, outputs, len(parts)])
-    return graph.apply("ReduceSum", by_output, [2], keepdims=0)
+        return graph.apply("ReduceSum", widened, [1])
+    by_addend = graph.apply("Reshape", widened, [0, addends, outputs])
+    return graph.apply("ReduceSum", by_addend, [1], keepdims=0)
 
 
-def _reached_leaves(graph: Graph, model: Model, routing: Routing) -> str:
-    """(rows, trees): the forest's leaf numbers. Counted from each tree's first, they fit float32."""
-    forest = model.forest
-    trees = owners_of(forest.leaf_offsets)[routing.leaves]
-    within = routing.leaves - forest.leaf_offsets[trees]
-    found = routing.ensemble.write(
-        graph, routing.source, forest.tree_count, routing.nodes, trees, within
-    )
-    return graph.apply("Add", graph.cast(found, np.int64), forest.leaf_offsets[:-1])
+def _reached_leaves(graph: Graph, model: Model, stages: list[Stage]) -> str:
+    """(rows, trees): the forest's leaf numbers, which fit float32 when counted by tree."""
+    offsets, found = model.forest.leaf_offsets, []
+    for stage in stages:
+        trees = owners_of(offsets)[stage.leaves]
+        entries = stage.nodes, trees - stage.trees.start, stage.leaves - offsets[trees]
+        found.append(stage.ensemble.write(graph, stage.source, len(stage.trees), *entries))
+    return graph.apply("Add", graph.cast(graph.join(found), np.int64), offsets[:-1])
 
 
 def _sum_rows(graph: Graph, weights: Array, rows: str) -> str:
@@ -142,15 +141,13 @@ def _category_terms(graph: Graph, groups: Groups | None) -> list[str]:
 
 
 def _numeric_terms(graph: Graph, model: Model, inputs: Inputs) -> list[str]:
-    regression = model.regression
-    kept = np.flatnonzero(regression.numeric_weights.any(axis=(1, 2)))
-    if not len(kept):
+    terms = model.regression.numeric_terms
+    if not terms:
         return []
-    terms = [regression.numeric_terms[at] for at in kept]
     low, high, center, scale = np.array(
         [(term.low, term.high, term.center, term.scale) for term in terms], np.float64
     ).T
-    slopes, if_missing = regression.numeric_weights[kept].transpose(1, 0, 2)
+    slopes, if_missing = model.regression.numeric_weights.transpose(1, 0, 2)
 
     values = inputs.numbers([term.column for term in terms])
     is_missing = graph.apply("IsNaN", values)
