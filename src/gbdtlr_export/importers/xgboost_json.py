@@ -89,7 +89,7 @@ def _whole(holder: Any, key: str, count: int | None, low: int, end: int) -> Arra
 
 def _floats(holder: Any, key: str, count: int | None) -> Array:
     # The file has short decimals, which are exact only once they are rounded back.
-    return float32.rounded(_flat(holder, key, count, {int, float}, np.float64))
+    return float32.rounded(_flat(holder, key, count, {float}, np.float64))
 
 
 def _flat(holder: Any, key: str, count: int | None, types: set[type], dtype: Any) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.model import Feature, Forest, Model
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, grouped, offsets_of
 from gbdtlr_export.model.landmarks import landmarks
 from gbdtlr_export.parity import kernels as k
 
@@ -35,9 +35,9 @@ class Probes:
             _with_infinities(values, dtype) if column.kind == "numeric" else values
             for column, values in zip(model.schema.columns, landmarks(model), strict=True)
         ]
-        splits_of = _splits_by_feature(forest)
+        splits_of = grouped(forest.feature, len(forest.features))
         features_of = defaultdict(list)
-        for index in splits_of:
+        for index in np.unique(forest.feature).tolist():
             features_of[forest.features[index].column].append(index)
         self._read = sorted(features_of)
 
@@ -52,12 +52,13 @@ class Probes:
             values = self._values[column]
             every.append(_packed(np.ones(len(special), bool)))
             columns[at, k.PLAIN], columns[at, k.WORDS] = len(plain), len(every[-1])
+            stands_for = _representatives([forest.features[i] for i in groups], values[special])
             for index, group in groups.items():
                 splits[group, k.COLUMN] = at
                 splits[group, k.CUT] = values[plain].searchsorted(forest.threshold[group], "right")
                 splits[group, k.BITS] = words + np.arange(len(group)) * len(every[-1])
                 words += len(group) * len(every[-1])
-                for bits in self._bits(forest, forest.features[index], group, values[special]):
+                for bits in self._bits(forest, group, values[special], stands_for):
                     left.append(bits[0])
                     wanted.append(bits[1])
         columns[:, k.START] = offsets_of(columns[:, k.WORDS])[:-1]
@@ -103,9 +104,10 @@ class Probes:
         return rows
 
     def _bits(
-        self, forest: Forest, feature: Feature, splits: Array, values: Array
+        self, forest: Forest, splits: Array, values: Array, stands_for: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Split by split, which special values go left, and which are to be tried."""
+        feature = forest.features[forest.feature[splits[0]]]
         if not feature.is_categorical:
             below = values <= forest.threshold[splits, None]
             left = np.where(feature.is_missing(values), forest.missing_left[splits, None], below)
@@ -113,9 +115,8 @@ class Probes:
             return
         slots = feature.slots(values)
         # Where a category is an interval, one value stands for it once its edges have been tried.
-        stands_for, is_new = np.zeros(len(values), bool), np.ones(len(values), bool)
-        stands_for[np.unique(slots, return_index=True)[1]] = True
-        always = np.isnan(values) | (stands_for & (slots >= feature.size))
+        is_new, always = np.ones(len(values), bool), np.isnan(values)
+        always[np.flatnonzero(slots == feature.size)[:1]] = True
         share = OTHER_CATEGORIES / stands_for.sum()
         for split in splits.tolist():
             side = np.zeros(feature.size + 2, bool)
@@ -134,12 +135,6 @@ def _with_infinities(values: Array, dtype: Any) -> Array:
         if near.dtype != values.dtype:
             near = np.array([near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)])
     return np.unique(np.append(near, (-np.inf, np.inf)))
-
-
-def _splits_by_feature(forest: Forest) -> dict[int, Array]:
-    order = np.argsort(forest.feature, kind="stable")
-    features, starts = np.unique(forest.feature[order], return_index=True)
-    return dict(zip(features.tolist(), np.split(order, starts)[1:], strict=True))
 
 
 def _split_table(forest: Forest) -> Array:
@@ -164,6 +159,13 @@ def _sorted_out(forest: Forest, groups: dict[int, Array], values: Array) -> tupl
         matters[1:-1] = np.isin(values[1:-1], np.concatenate(listed))
         matters[matters.argmin()] = True
     return np.empty(0, np.int64), np.flatnonzero(matters)
+
+
+def _representatives(features: list[Feature], values: Array) -> Array:
+    """Flags the first of each group of values that no categorical feature tells apart."""
+    slots = [feature.slots(values) for feature in features if feature.is_categorical]
+    firsts = np.unique([np.isnan(values), *slots], axis=1, return_index=True)[1]
+    return np.isin(np.arange(len(values)), firsts)
 
 
 def _packed(flags: Array) -> Array:

@@ -1,0 +1,211 @@
+"""Damaged files give a clear error. Neither format has a checksum, so one that is altered into
+another valid model must be read as its library reads it."""
+
+import json
+import pickle
+import re
+import tracemalloc
+from contextlib import suppress
+from functools import cache
+
+import lightgbm as lgb
+import numpy as np
+import pytest
+import xgboost as xgb
+from hypothesis import given, note, settings
+from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
+
+import gbdtlr_export as gx
+from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
+from gbdtlr_export.model import reference
+from gbdtlr_export.model.landmarks import self_test_rows
+from tests.support.ensembles import as_labels, categories, numbers
+from tests.support.exactness import FLOAT32, SCORER, assert_exact
+
+LIBRARIES = ["lightgbm", "xgboost"]
+ODD_TOKENS = [
+    "-1",
+    "0",
+    "1",
+    "2",
+    "7",
+    "-9",
+    "0.5",
+    "-3.0",
+    "0.0",
+    "1e999",
+    "nan",
+    "2000000000",
+    "9" * 30,
+    "",
+]
+
+
+@cache
+def saved(library, has_categories=True):
+    X, y = categories() if has_categories else numbers()
+    if library == "lightgbm":
+        params = {"objective": "binary", "num_leaves": 5, "verbose": -1, "min_data_per_group": 5}
+        data = lgb.Dataset(X, as_labels(y), categorical_feature="auto" if has_categories else [2])
+        return lgb.train(params, data, 2).model_to_string()
+    types = None if has_categories else ["q", "q", "c", "q"]
+    data = xgb.DMatrix(X, as_labels(y), enable_categorical=True, feature_types=types)
+    booster = xgb.train({"objective": "binary:logistic", "max_depth": 3}, data, 2)
+    return booster.save_raw("json").decode()
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("files") / "model"
+
+    def convert(content):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return gx.convert(path)
+
+    return convert
+
+
+def without_sizes(text):
+    return re.sub(r"tree_sizes=.*\n", "", text)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_file_as_windows_saves_it(read, library):
+    text = saved(library)
+    text = text if library == "lightgbm" else json.dumps(json.loads(text), indent=2)
+    assert read("\ufeff" + text.replace("\n", "\r\n")).id == read(text).id
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_cut_anywhere_is_noticed(read, library):
+    text = saved(library).rstrip()
+    for length in [*range(0, len(text), 13), *range(len(text) - 130, len(text))]:
+        # These are whole files, as LightGBM's command line or a tool that trims them would write.
+        if not text[:length].rstrip().endswith(("\nend of trees", "\nend of parameters")):
+            with pytest.raises(ModelError):
+                read(text[:length])
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(LIBRARIES), st.randoms(use_true_random=True))
+def test_altered_bytes_give_a_model_or_a_clear_error(read, library, random):
+    data = bytearray(saved(library).encode())
+    start = random.randrange(len(data))
+    data[start : start + random.choice([0, 1, 1, 40])] = random.choice(
+        [random.randbytes(1), random.choice(ODD_TOKENS).encode(), b"\n", data[start - 30 : start]]
+    )
+    with suppress(InputError):
+        model = read(data)
+        assert np.isfinite(reference.predict_raw(model, self_test_rows(model))).all()
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(LIBRARIES), st.randoms(use_true_random=True))
+def test_an_altered_number_is_refused_or_read_as_the_library_reads_it(read, library, random):
+    text = without_sizes(saved(library, has_categories=False))
+    end = text.find("end of trees") if library == "lightgbm" else text.rfind('"version"')
+    start, stop = random.choice(list(re.finditer(r"-?\d[-+.\deE]*", text[:end]))).span()
+    text = text[:start] + random.choice(ODD_TOKENS) + text[stop:]
+    note(text[max(0, start - 60) : start + 40])
+    try:
+        model = read(text)
+    except InputError:
+        return
+    X = numbers(rows=100)[0]
+    try:
+        if library == "lightgbm":
+            expected, tolerance = lgb.Booster(model_str=text).predict(X), SCORER
+        else:
+            booster = xgb.Booster(model_file=bytearray(text.encode()))
+            expected, tolerance = booster.inplace_predict(X), FLOAT32
+    except (lgb.basic.LightGBMError, xgb.core.XGBoostError):
+        # The library minds a field that decides no score, so the scores must be the old ones.
+        expected, tolerance = reference.predict(read(saved(library, False)), X)[:, 0], 0
+    assert_exact(reference.predict(model, X)[:, 0], expected, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("library", "pattern", "replacement"),
+    [
+        ("lightgbm", r"num_leaves=\d+", "num_leaves=2000000000"),
+        ("lightgbm", r"num_cat=\d+", "num_cat=2000000000"),
+        ("lightgbm", r"max_feature_idx=\d+", "max_feature_idx=2000000000"),
+        ("lightgbm", r"=1\nnum_tree_per_iteration=1", "=999999\nnum_tree_per_iteration=999999"),
+        ("lightgbm", r"left_child=-?\d+", "left_child=0"),
+        ("lightgbm", r"leaf_value=\S+", "leaf_value=nan"),
+        ("xgboost", r'"num_nodes":"\d+"', '"num_nodes":"2000000000"'),
+        ("xgboost", r'"num_class":"0"', '"num_class":"9999"'),
+        (
+            "xgboost",
+            r'"feature_names":.*?"grad(.*)"num_feature":"4"',
+            r'"grad\1"num_feature":"9000000"',
+        ),
+        ("xgboost", r'"left_children":\[1', '"left_children":[0'),
+        ("xgboost", r'"categories":\[\d+', '"categories":[2000000000'),
+        ("xgboost", r'"attributes":{}', '"attributes":' + "[" * 100_000),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_enormous_counts_and_cycles_are_refused_in_little_memory(
+    read, library, pattern, replacement
+):
+    text = re.sub(pattern, replacement, without_sizes(saved(library, False)), count=1)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ModelError, match=r"Cannot read|not valid"):
+            read(text)
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_stale_tree_sizes_are_refused_with_a_way_out(read):
+    edited = re.sub(r"leaf_value=\S+", "leaf_value=3", saved("lightgbm"), count=1)
+    with pytest.raises(ModelError, match=r"tree_sizes.*delete that line"):
+        read(edited)
+    assert 3 in read(without_sizes(edited)).regression.leaf_weights
+
+
+def test_a_newer_format_is_refused(read):
+    with pytest.raises(UnsupportedError, match="format 'v9'"):
+        read(re.sub(r"version=v\d", "version=v9", saved("lightgbm")))
+
+
+@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", pickle.dumps([1]), b'{"name": "tree"}'])
+def test_foreign_files(read, content):
+    with pytest.raises(ModelError, match="not a LightGBM or XGBoost model file"):
+        read(content)
+
+
+def test_paths_that_hold_no_file(tmp_path):
+    for path, cause in ((tmp_path, "not a regular file"), (tmp_path / "gone", "No such file")):
+        with pytest.raises(InputError, match=cause):
+            gx.convert(path)
+    with pytest.raises(InputError, match="not its text"):
+        gx.convert(saved("lightgbm"))
+
+
+def test_catboost_is_refused_by_name(read):
+    estimator = type("CatBoostClassifier", (), {"__module__": "catboost.core"})()
+    for attempt in (lambda: gx.convert(estimator), lambda: read(b"CBM1\0\0")):
+        with pytest.raises(UnsupportedError, match="CatBoost model"):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (RandomForestRegressor(), "not fitted"),
+        (lgb.LGBMClassifier(), "not fitted"),
+        (xgb.XGBClassifier(), "not fitted"),
+        (RandomForestRegressor, "is a class"),
+        (make_pipeline(RandomForestRegressor()), "last step"),
+        (None, "Cannot convert a NoneType"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_objects_that_are_no_fitted_ensemble(source, cause):
+    with pytest.raises(InputError, match=cause):
+        gx.convert(source)
