@@ -4,14 +4,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import xgboost
+from lightgbm import LGBMClassifier
+from sklearn.linear_model import LogisticRegression
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import decode
 from gbdtlr_export.insight import explain, explain_rows
 from gbdtlr_export.model import Column, reference
+from gbdtlr_export.training import GBDTLRClassifier
 from tests.insight.cross_reader import holds
-from tests.insight.small_models import click_frame, click_model, ladder
-from tests.support.exactness import assert_exact
+from tests.insight.small_models import click_frame, click_model, converted, ladder
+from tests.support.exactness import FLOAT32, assert_exact
 from tests.support.random_models import edge_rows, random_model
 
 MODEL = ladder(
@@ -59,6 +63,9 @@ def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
         kinds = ["bias"] + ["leaf"] * 4 + ["bin"] * 2 + ["category"] * 3 + ["number"] * 2
         assert [term["kind"] for term in found["terms"]] == kinds
         assert_exact(np.ravel(np.sum([t["value"] for t in found["terms"]], axis=0)), raw[at])
+        shared_out = np.sum([found["terms"][0]["value"], *found["columns"].values()], axis=0)
+        assert_exact(np.ravel(shared_out), raw[at])
+        assert not np.any(found["columns"]["unused"])
         assert_exact(np.ravel(found["prediction"]), predictions[at])
         row = {name: values[at : at + 1] for name, values in columns.items()}
         assert all(holds(term["text"], row, known).all() for term in found["terms"][1:])
@@ -82,6 +89,7 @@ def test_a_row_may_come_in_any_form(row):
         "+0.0000  tree 0  site in {a, b} and hour > 18",
         "+0.0000          bias",
         "+0.0000          raw score",
+        "By column: hour -0.500, site +0.500",
     ]
 
 
@@ -90,13 +98,23 @@ def test_a_row_may_come_in_any_form(row):
 def test_the_printed_terms_add_up_too(top, lines, label):
     model = random_model(1, outputs=3)
     found = explain(model, [1.5, "é", 2, 3, 7, 0], top=top, label=label)
-    title, *printed = str(found).splitlines()
+    title, *printed, _ = str(found).splitlines()
     *terms, total = (float(line.split()[0]) for line in printed)
     shown = np.argmax(found.prediction) if label is None else label
     assert title.endswith(f"for class {shown}")
     assert len(printed) == lines
     assert (sum(terms), total) == pytest.approx([found.raw[shown]] * 2, abs=1e-3)
     assert np.all(np.diff(np.abs(terms[:-2])) <= 0)
+
+
+def test_columns_get_the_credit_that_xgboost_gives_them_along_the_path():
+    frame, y = click_frame(2000)
+    X = frame.select_dtypes("number")
+    source = xgboost.XGBRegressor(n_estimators=5, max_depth=4, n_jobs=1).fit(X, y)
+    rows = xgboost.DMatrix(X[:20])
+    expected = source.get_booster().predict(rows, pred_contribs=True, approx_contribs=True)
+    found = explain_rows(converted(source, X), X[:20])
+    assert_exact([[*e.columns.values(), e.terms[0].value] for e in found], expected, FLOAT32)
 
 
 def test_rows_beyond_one_batch_keep_their_order():
@@ -122,3 +140,19 @@ def test_an_optional_column_is_missing():
 def test_bad_input_is_named(row, options, message):
     with pytest.raises(InputError, match=message):
         explain(MODEL, row, **options)
+
+
+def test_a_trained_hybrid_is_explained_by_its_leaves_and_its_own_columns():
+    frame, y = click_frame(2000)
+    trees = LGBMClassifier(n_estimators=5, num_leaves=6, verbose=-1)
+    hybrid = GBDTLRClassifier(trees, LogisticRegression(C=0.1), random_state=0).fit(frame, y)
+    model, later = hybrid.to_model(), click_frame(15, seed=1, day=5)[0]
+    known = {c.name: c.vocabulary for c in model.schema.columns if c.vocabulary}
+    raw, leaves = hybrid.decision_function(later), hybrid.apply(later)
+    for at, found in enumerate(explain_rows(model, later)):
+        terms, row = found.terms, dict(later[at : at + 1].items())
+        assert_exact(sum(term.value for term in terms), raw[at])
+        assert [term.leaf for term in terms if term.kind == "leaf"] == leaves[at].tolist()
+        assert any(term.kind == "category" for term in terms)
+        assert str(found).count(" tree ") == 5
+        assert all(holds(term.text, row, known).all() for term in terms[1:])

@@ -1,5 +1,8 @@
 from dataclasses import replace
 
+import pytest
+
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import diff, evaluate, explain, summarize
 from gbdtlr_export.insight.text import table
 from gbdtlr_export.model import Column
@@ -29,3 +32,12 @@ def test_no_report_lets_a_control_character_through():
         assert all(line.isprintable() for line in str(report).split("\n"))
         assert r"\x1b]0;title\x07\r\n\x9b\u202e[red]" in str(report)
         assert repr(report) == str(report)
+
+
+@pytest.mark.parametrize(
+    ("report", "arguments"),
+    [(evaluate, ([], [])), (explain, ([],)), (summarize, ()), (diff, ("b",))],
+)
+def test_a_path_in_place_of_a_model_is_named(report, arguments):
+    with pytest.raises(InputError, match="str"):
+        report("ctr.gbdtlr", *arguments)

@@ -20,7 +20,7 @@ from gbdtlr_export.insight.quality import (
     score_rows,
 )
 from gbdtlr_export.insight.text import Report, counted, json_ready, number, sections, table
-from gbdtlr_export.model import Model, metrics
+from gbdtlr_export.model import Model, metrics, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices
 
@@ -160,6 +160,8 @@ def diff(
     optional, threads
         As in `Scorer`.
     """
+    require_model(a)
+    require_model(b)
     if X is None and not (y is None and sample_weight is None and max_score_shift is None):
         raise InputError("Labels, weights and a limit on score shift need rows. Give the data too.")
     if y is None and not (max_entropy_increase is None and max_calibration_error is None):

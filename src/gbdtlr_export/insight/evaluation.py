@@ -19,7 +19,7 @@ from gbdtlr_export.insight.quality import (
 )
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import Report, json_ready, sections
-from gbdtlr_export.model import Label, Model
+from gbdtlr_export.model import Label, Model, require_model
 from gbdtlr_export.model.labels import label_indices
 
 if TYPE_CHECKING:
@@ -101,6 +101,7 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
+    require_model(model)
     table, classes = open_table(X), model.classes
     weights = checked_weights(sample_weight, table.rows)
     labels = label_indices(classes, y, table.rows)

@@ -11,9 +11,9 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import BoundTable, bind
 from gbdtlr_export.insight.conditions import written_name, written_number
 from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
-from gbdtlr_export.insight.importance import leaf_effects
+from gbdtlr_export.insight.effects import TreeEffects
 from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, table
-from gbdtlr_export.model import Model, reference
+from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices
 
@@ -54,9 +54,11 @@ class Explanation(Report):
     def __init__(self, explainer: "_Explainer", row: Array, places: Array, factors: Array) -> None:
         model = explainer.model
         self._explainer, self._model, self._row, self._places = explainer, model, row, places
-        self._values = factors[:, None] * explainer.centered_weights[places]
-        weighed = factors[:, None] * model.regression.weights[places]
-        self._raw = np.cumsum(weighed, axis=0)[-1]  # in order, as the scorers add
+        self._values = factors[:, None] * model.regression.weights[places]
+        self._raw = np.cumsum(self._values, axis=0)[-1]  # in order, as the scorers add
+        self._leaves = places[1 : 1 + model.forest.tree_count] - 1
+        self._values[0] += explainer.trees.means.sum(axis=0)
+        self._values[1 : 1 + len(self._leaves)] = explainer.trees.of_leaves[self._leaves]
         self._prediction = reference.apply_link(model, self._raw[None])[0]
         self.raw, self.prediction = _scores(self._raw), _scores(self._prediction)
 
@@ -64,6 +66,11 @@ class Explanation(Report):
     def terms(self) -> list[Term]:
         """The bias, a leaf of each tree, then the row's own columns."""
         return [self._term(at) for at in range(len(self._places))]
+
+    @property
+    def columns(self) -> dict[str, float | list[float]]:
+        """Every term but the bias, shared out among the columns that it reads."""
+        return dict(zip(self._model.feature_names, map(_scores, self._by_column()), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         found = {
@@ -73,35 +80,60 @@ class Explanation(Report):
             "link_scale": self._model.link_scale,
             "classes": self._model.classes,
             "terms": self.terms,
+            "columns": self.columns,
         }
         return dict(json_ready(found))
 
     def __str__(self) -> str:
-        model, top, output = self._model, self._explainer.top, self._explainer.output
+        model, output = self._model, self._explainer.output
         if output is None:
             output = int(self._prediction.argmax())
-        values = self._values[:, output]
-        order = (1 + np.argsort(-np.abs(values[1:]), kind="stable")).tolist()
-        shown, rest = order[:top], [] if top is None else order[top:]
-        rows = [
-            (f"{values[at]:+.4f}", self._source(at), self._text(at, brief=top is not None))
-            for at in shown
-        ]
-        if rest:
-            rows.append((f"{values[rest].sum():+.4f}", "", counted(len(rest), "other term")))
-        rows += [(f"{values[0]:+.4f}", "", "bias"), (f"{self._raw[output]:+.4f}", "", "raw score")]
         title = f"Prediction {self._prediction[output]:.6g}"
         if model.classes or model.outputs > 1:
             title += f" for {output_name(model, output)}"
-        return f"{title}\n{table((), rows, '><<')}"
+        return "\n".join(filter(None, (title, self._term_table(output), self._column_line(output))))
+
+    def _term_table(self, output: int) -> str:
+        values, top = self._values[:, output], self._explainer.top
+        order = 1 + np.argsort(-np.abs(values[1:]), kind="stable")
+        is_shown = np.full(len(order), top is None)
+        if top is not None:
+            # Leaves are many and small, so half of the lines are kept for the largest of them.
+            is_leaf = (order <= self._model.source_trees) & (values[order] != 0)
+            is_shown[np.flatnonzero(is_leaf)[: top // 2]] = True
+            is_shown[np.flatnonzero(~is_shown)[: top - is_shown.sum()]] = True
+        rows = [
+            (values[at], self._source(at), self._text(at, brief=top is not None))
+            for at in order[is_shown].tolist()
+        ]
+        if len(rest := order[~is_shown]):
+            rows.append((values[rest].sum(), "", counted(len(rest), "other term")))
+        rows += [(values[0], "", "bias"), (self._raw[output], "", "raw score")]
+        return table((), [(f"{value:+.4f}", *texts) for value, *texts in rows], "><<")
+
+    def _column_line(self, output: int) -> str:
+        values, columns = self._by_column()[:, output], self._model.schema.columns
+        order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
+        top = self._explainer.top
+        items = [f"{written_name(columns[at])} {values[at]:+.3f}" for at in order[:top]]
+        if len(rest := order[len(items) :]):
+            items.append(f"{counted(len(rest), 'other')} {values[rest].sum():+.3f}")
+        return f"By column: {', '.join(items)}" if items else ""
+
+    def _by_column(self) -> Array:
+        regression = self._model.regression
+        credits = self._explainer.trees.by_column(self._leaves, len(self._row))
+        own = [term.column for term in regression.category_terms]
+        own += [term.column for term in regression.numeric_terms]
+        np.add.at(credits, own, self._values[1 + len(self._leaves) :])
+        return credits
 
     def _term(self, at: int) -> Term:
         kind, text, value = self._kind(at), self._text(at), _scores(self._values[at])
         if kind != "leaf":
             return Term(kind, text, value)
-        return Term(
-            kind, text, value, at - 1, self._model.forest.leaf_ids.item(self._places[at] - 1)
-        )
+        leaf = self._model.forest.leaf_ids.item(self._leaves[at - 1])
+        return Term(kind, text, value, at - 1, leaf)
 
     def _kind(self, at: int) -> Any:
         trees, categories = self._model.forest.tree_count, self._model.regression.category_terms
@@ -145,10 +177,11 @@ def explain(
     optional
         As in `Scorer`.
     """
+    explainer = _Explainer(model, top, label)
     bound = bind(model.schema, _as_table(row), optional)
     if bound.rows != 1:
         raise InputError(f"explain takes one row, not {bound.rows:,}. Use explain_rows for more.")
-    return next(_Explainer(model, top, label).explain(bound))
+    return next(explainer.explain(bound))
 
 
 def explain_rows(
@@ -168,9 +201,10 @@ class _Explainer:
     """What the explanations of one call share."""
 
     def __init__(self, model: Model, top: int | None, label: Any) -> None:
+        require_model(model)
         check_top(top)
         self.model, self.top = model, top
-        self.centered_weights = _centered_weights(model)
+        self.trees = TreeEffects(model)
         self.output = None if label is None else _output_of(model, label)
         self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
 
@@ -181,18 +215,6 @@ class _Explainer:
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)
             yield from map(partial(Explanation, self), rows, places, factors)
-
-
-def _centered_weights(model: Model) -> Array:
-    """The weights, with each tree's mean moved into the bias.
-
-    Otherwise a tree that carries the base rate, as LightGBM's first does, would top every list.
-    """
-    weights, (_, effects) = model.regression.weights.copy(), leaf_effects(model)
-    means = (model.regression.leaf_weights - effects)[model.forest.leaf_offsets[:-1]]
-    weights[0] += means.sum(axis=0)
-    weights[1 : 1 + len(effects)] = effects
-    return weights
 
 
 def _cross_at(model: Model, place: int) -> Cross:

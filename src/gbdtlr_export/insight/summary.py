@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.insight.crosses import Cross, leaf_cross, tree_of
+from gbdtlr_export.insight.effects import TreeEffects
 from gbdtlr_export.insight.explanation import output_name
-from gbdtlr_export.insight.importance import Importance, feature_importance, leaf_effects
+from gbdtlr_export.insight.importance import Importance, feature_importance
 from gbdtlr_export.insight.text import (
     Report,
     check_top,
@@ -20,7 +21,7 @@ from gbdtlr_export.insight.text import (
     shortened,
     table,
 )
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 
 _PROVENANCE_WIDTH = 160
 _LEAVES_TRIED_PER_CROSS = 100
@@ -117,14 +118,15 @@ class Summary(Report):
 
 def summarize(model: Model, *, top: int = 10) -> Summary:
     """Describe a model without data: its origin, its columns and its `top` strongest crosses."""
+    require_model(model)
     check_top(top)
     return Summary(model, feature_importance(model), _strongest_crosses(model, top))
 
 
 def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
     """The source trees' leaves that add most to the variance of the scores, each cross once."""
-    forest = model.forest
-    shares, effects = leaf_effects(model)
+    forest, trees = model.forest, TreeEffects(model)
+    shares, effects = trees.shares, trees.of_leaves
     strengths = (shares * (effects**2).sum(axis=1))[: forest.leaf_offsets[model.source_trees]]
     found: dict[frozenset[str], StrongCross] = {}
     for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_CROSS].tolist():

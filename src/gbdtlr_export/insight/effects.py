@@ -1,0 +1,72 @@
+"""What leaves and splits add to a score, measured from the mean over the training rows."""
+
+import numpy as np
+
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array, owners_of
+
+
+class TreeEffects:
+    """A model's leaf weights, with each tree's mean taken out.
+
+    Otherwise a tree that carries the base rate, as LightGBM's first does, would top every list.
+
+    Attributes
+    ----------
+    shares : (leaves,)
+        Each leaf's share of the training rows; equal in a tree whose source kept no counts.
+    means : (trees, outputs)
+    of_leaves : (leaves, outputs)
+        The weights less their tree's mean.
+    split_columns : (splits,)
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._forest = forest = model.forest
+        starts, trees = forest.leaf_offsets[:-1], owners_of(forest.leaf_offsets)
+        has_counts = np.add.reduceat(forest.leaf_counts, starts) > 0
+        counts = np.where(has_counts[trees], forest.leaf_counts, 1)
+        self.shares = counts / np.add.reduceat(counts, starts)[trees]
+        self.means = np.add.reduceat(self.shares[:, None] * model.regression.leaf_weights, starts)
+        self.of_leaves = model.regression.leaf_weights - self.means[trees]
+        self.split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
+        totals = np.column_stack((self.shares, self.shares[:, None] * self.of_leaves))
+        self._running = np.cumsum(np.vstack((0 * totals[0], totals)), axis=0)
+
+    def split_spreads(self) -> Array:
+        """Each tree's standard deviation, dealt to its splits by the variance each explains."""
+        first, middle, end = self._forest.spans
+        (left, left_mean), (right, right_mean) = self._over(first, middle), self._over(middle, end)
+        gaps = np.square(left_mean - right_mean).sum(axis=1)
+        variances = gaps * _divide(left * right, left + right)
+        trees = owners_of(self._forest.split_offsets)
+        return _divide(variances, np.sqrt(np.bincount(trees, variances))[trees])
+
+    def by_column(self, leaves: Array, width: int) -> Array:
+        """(width, outputs): the effects of one leaf per tree, credited to the columns on the way.
+
+        A split's column gets the change from the mean of the leaves below it to that of the side
+        taken, so that the changes along a path add up to the leaf's effect.
+        """
+        forest, (first, middle, end) = self._forest, self._forest.spans
+        credits = np.zeros((width, self.means.shape[1]))
+        nodes, before = forest.roots, np.zeros(self.means.shape)
+        while (going := nodes >= 0).any():
+            splits, leaves, before = nodes[going], leaves[going], before[going]
+            left = leaves < middle[splits]
+            nodes = np.where(left, forest.left[splits], forest.right[splits])
+            side = np.where(left, (first[splits], middle[splits]), (middle[splits], end[splits]))
+            after = np.where(nodes[:, None] < 0, self.of_leaves[leaves], self._over(*side)[1])
+            np.add.at(credits, self.split_columns[splits], after - before)
+            before = after
+        return credits
+
+    def _over(self, starts: Array, stops: Array) -> tuple[Array, Array]:
+        """The share of the rows in each run of leaves, and their mean effect."""
+        totals = self._running[stops] - self._running[starts]
+        return totals[:, 0], _divide(totals[:, 1:], totals[:, :1])
+
+
+def _divide(parts: Array, wholes: Array) -> Array:
+    quotients: Array = np.divide(parts, wholes, out=np.zeros(parts.shape), where=wholes > 0)
+    return quotients
