@@ -12,10 +12,11 @@ from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import cells_of
-from gbdtlr_export.inputs.values import READERS
+from gbdtlr_export.inputs.values import READERS, as_id, as_text
 from gbdtlr_export.inputs.vocabulary import vocabulary_of
 from gbdtlr_export.model import MISSING, UNSEEN, Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID
 
 
 class RowEncoder:
@@ -29,7 +30,6 @@ class RowEncoder:
             (
                 column.name,
                 None if column.kind == "numeric" else vocabulary_of(column).codes,
-                {"numeric": float, "string": str, "integer": int}[column.kind],
                 READERS[column.kind],
             )
             for column in schema.columns
@@ -49,13 +49,17 @@ class RowEncoder:
 
     def _encode_dict(self, row: dict[Any, Any]) -> Array:
         encoded = []
-        for name, codes, usual, read in self._fields:
+        for name, codes, read in self._fields:
             value = row[name]
             if codes is None:
                 if type(value) is not float and type(value) is not int:
                     value = None if value is None else read(name, value)
                 encoded.append(MISSING if value is None else value)
-            elif type(value) is usual or value is None:
+            elif (
+                (type(value) is str and read is as_text)
+                or value is None
+                or (type(value) is int and read is as_id and SMALLEST_ID <= value <= LARGEST_ID)
+            ):
                 encoded.append(codes.get(value, UNSEEN))
             else:
                 encoded.append(codes.get(read(name, value), UNSEEN))

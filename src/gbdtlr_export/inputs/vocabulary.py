@@ -26,8 +26,6 @@ class Vocabulary:
     def codes(self) -> dict[Any, float]:
         """The encoded value of each category, of the stand-in and of None."""
         codes: dict[Any, float] = dict(zip(self._keys, self._codes[1:].tolist(), strict=True))
-        if not self._is_text:  # an id may also be written unsigned
-            codes |= {key + 2**64: code for key, code in codes.items() if key < 0}
         return codes | {None: MISSING}
 
     def fill(self, column: Column, cells: Any, out: Array) -> None:

@@ -3,7 +3,7 @@
 from gbdtlr_export.model.builder import ForestBuilder, Tree
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
-from gbdtlr_export.model.model import Label, Link, Model
+from gbdtlr_export.model.model import Label, Link, Model, require_model
 from gbdtlr_export.model.recoding import Recoding, recode
 from gbdtlr_export.model.regression import NumericTerm, Regression
 from gbdtlr_export.model.schema import MISSING, UNSEEN, Column, Kind, Schema
@@ -25,4 +25,5 @@ __all__ = [
     "Schema",
     "Tree",
     "recode",
+    "require_model",
 ]

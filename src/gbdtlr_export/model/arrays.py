@@ -13,9 +13,9 @@ Array = NDArray[Any]
 
 def freeze(owner: object, name: str, dtype: DTypeLike) -> None:
     """Replace a frozen dataclass's field with a contiguous, read-only copy."""
-    given = getattr(owner, name)
+    given = np.asarray(getattr(owner, name))
     with np.errstate(invalid="ignore"):
-        array = np.array(given, dtype=dtype, order="C")
+        array = given.astype(dtype, order="C")
     require(array.dtype.kind != "i" or np.array_equal(array, given), f"{name} is out of range")
     array.flags.writeable = False
     object.__setattr__(owner, name, array)

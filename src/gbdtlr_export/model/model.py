@@ -7,7 +7,7 @@ from functools import cached_property
 from math import isfinite
 from typing import Any, Literal, get_args
 
-from gbdtlr_export.errors import ModelError
+from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.model.checks import (
     LARGEST_FACTOR,
     require,
@@ -107,6 +107,14 @@ class Model:
         return (
             f"<Model {self.id[:12]}: {len(self.feature_names)} columns, "
             f"{self.source_trees} trees, {self.link} link>"
+        )
+
+
+def require_model(given: object) -> None:
+    """The check that every public function makes of its `model` argument."""
+    if not isinstance(given, Model):
+        raise InputError(
+            f"Expected a Model, not a {type(given).__name__}. Get one from `convert` or `load`."
         )
 
 

@@ -13,7 +13,7 @@ from gbdtlr_export.inputs.binding import FLOAT_TYPES
 from gbdtlr_export.inputs.names import check_optional
 from gbdtlr_export.inputs.records import RowEncoder
 from gbdtlr_export.inputs.vocabulary import prepare_vocabularies
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.scoring.engine import Engine
@@ -44,10 +44,7 @@ class Scorer:
     def __init__(
         self, model: Model, *, threads: int | None = None, optional: Collection[str] = ()
     ) -> None:
-        if not isinstance(model, Model):
-            raise InputError(
-                f"Scorer takes a Model, not a {type(model).__name__}. Get one from convert or load."
-            )
+        require_model(model)
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise InputError(f"threads is {threads!r}. Give a positive whole number, or None.")
         self.model = model

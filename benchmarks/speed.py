@@ -1,0 +1,119 @@
+"""`Scorer` beside its peers, on arrays and one thread: large batches, 100 rows and one row."""
+
+import argparse
+import sys
+from functools import partial
+
+import numpy as np
+
+import gbdtlr_export as gx
+from benchmarks.models import MODELS, ROWS, benchmark_model
+from benchmarks.peers import PEERS, agrees, lleaves_results
+from benchmarks.timing import batches, figure, machine, print_table, race
+from tests.support.exactness import assert_exact
+
+SIZES = (ROWS, 100, 1)
+OURS = ("float32", "float64")
+ENGINES = (*PEERS, "lleaves")
+VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
+
+
+def measure(name):
+    """`{size: {engine: (median, 99th percentile) seconds, or why there is none}}`"""
+    case = benchmark_model(name)
+    expected = case.booster.predict(case.peer_rows)
+    scorer = gx.Scorer(case.model, threads=1)
+    entrants, excuses = {}, {}
+    for dtype in OURS:
+        rows = case.rows.astype(dtype)
+        assert_exact(scorer.predict(rows), case.expected)
+        assert_exact([scorer.predict_one(row) for row in rows[:500]], case.expected[:500])
+        entrants[dtype, dtype] = (scorer.predict, rows)
+    for peer, (set_up, dtypes) in PEERS.items():
+        try:
+            predict = set_up(case.path)
+        except (TypeError, ValueError, RuntimeError, NotImplementedError) as error:
+            print(f"{peer} refuses {name}: {str(error)[:100]}", file=sys.stderr)
+            excuses[peer] = "refuses"
+            continue
+        excuses[peer] = "wrong"
+        for rows in map(case.peer_rows.astype, dtypes):
+            if agrees(predict(rows), expected):
+                entrants[peer, rows.dtype.name] = (predict, rows)
+
+    answers, lleaves_times = lleaves_results(case.path, case.peer_rows, SIZES)
+    results = {}
+    for size in SIZES:
+        contenders = {
+            key: (predict, batches(rows, size)) for key, (predict, rows) in entrants.items()
+        }
+        for dtype in OURS if size == 1 else ():
+            contenders[dtype, dtype] = (scorer.predict_one, list(entrants[dtype, dtype][1]))
+        found = {"lleaves": lleaves_times[size]} if agrees(answers, expected) else {}
+        for (engine, _), times in race(contenders).items():
+            found[engine] = min(
+                found.get(engine, [np.inf]), np.percentile(times, [50, 99]).tolist()
+            )
+        results[size] = {"lleaves": "wrong"} | excuses | found
+    return results
+
+
+def fastest_peer(cell):
+    return min(cell[peer][0] for peer in ENGINES if not isinstance(cell[peer], str))
+
+
+def speedup(cell):
+    """Of the slower of our two float types."""
+    return fastest_peer(cell) / max(cell[dtype][0] for dtype in OURS)
+
+
+def report(results, size):
+    unit, title = {
+        ROWS: (1e9 / ROWS, f"Batches of {ROWS:,} rows, ns a row"),
+        100: (1e6, "100 rows, µs"),
+        1: (1e6, "One row, µs (ours with the 99th percentile)"),
+    }[size]
+
+    def shown(cell, engine):
+        if isinstance(cell[engine], str):
+            return cell[engine]
+        tail = f" / {figure(cell[engine][1] * unit)}" if size == 1 and engine in OURS else ""
+        return figure(cell[engine][0] * unit) + tail
+
+    cells = {name: by_size[size] for name, by_size in results.items()}
+    rows = [
+        [name, *map(partial(shown, cell), OURS + ENGINES), f"**{speedup(cell):.1f}x**"]
+        for name, cell in cells.items()
+    ]
+    mean = np.exp(np.mean(np.log(list(map(speedup, cells.values())))))
+    rows.append(["geometric mean", *[""] * len(OURS + ENGINES), f"**{mean:.1f}x**"])
+    print_table(title, ["Model", *(f"Ours, {d}" for d in OURS), *ENGINES, "Speed-up"], rows)
+
+
+def plot(results, path):
+    from matplotlib.figure import Figure
+
+    picture = Figure(figsize=(10, 4), layout="constrained")
+    panels = picture.subplots(1, len(SIZES), sharey=True)
+    for axes, size in zip(panels, SIZES, strict=True):
+        bars = axes.barh(list(results), [speedup(by_size[size]) for by_size in results.values()])
+        axes.bar_label(bars, fmt="%.1fx", padding=2)
+        axes.axvline(1, color="black", linewidth=1)
+        axes.set(title=f"{size:,} row{'s' * (size > 1)}", xmargin=0.2)
+        axes.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    picture.supxlabel("Times faster than the fastest peer that is right, on one thread")
+    picture.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", default=list(MODELS))
+    parser.add_argument("--plot", metavar="FILE")
+    arguments = parser.parse_args()
+    print(machine(*VERSIONS))
+    measured = {name: measure(name) for name in arguments.models}
+    for size in SIZES:
+        report(measured, size)
+    if arguments.plot:
+        plot(measured, arguments.plot)
