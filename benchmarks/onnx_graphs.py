@@ -93,11 +93,11 @@ def growth():
     ):
         words = tuple(f"word {number}" for number in range(categories))
         model = of_vocabularies(Column("site", "string", words), each=trees)
-        start = time.perf_counter()
+        start = time.process_time()
         exported = gx.to_onnx(model)
-        written = time.perf_counter()
+        written = time.process_time()
         open_session(exported)
-        figures = written - start, exported.ByteSize() / 1e6, time.perf_counter() - written
+        figures = written - start, exported.ByteSize() / 1e6, time.process_time() - written
         table.append([f"{trees:,}", f"{categories // 2:,}", *map(figure, figures)])
     header = ["Sets", "Categories in each", "Export, s", "File, MB", "Load, s"]
     print_table("Random sets, each with half of the categories", header, table)

@@ -97,10 +97,8 @@ def _self_test(model: Model, dtype: str) -> dict[str, Any]:
     rows = self_test_rows(model)
     largest = np.finfo(dtype).max
     rows = rows.clip(-largest, largest).astype(dtype).astype(np.float64)
-    expected = {
-        "prediction": reference.predict(model, rows),
-        "raw": reference.predict_raw(model, rows),
-    }
+    raw = reference.predict_raw(model, rows)
+    expected = {"prediction": reference.apply_link(model, raw), "raw": raw}
     fits_json = np.isfinite(np.hstack(list(expected.values()))).all(axis=1)
     columns = [
         [None if value is None or value != value else write(value) for value in values]
