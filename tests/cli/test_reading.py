@@ -191,6 +191,7 @@ REFUSED = {
     "Line: 4 Expected Number of Columns: 11 Found: 2": lambda c: with_line(
         c.csv, 3, lambda _: "1,2"
     ),
+    "nothing but spaces": lambda c: with_line(c.csv, 3, lambda _: "  "),
     "quote": lambda c: with_line(c.csv, 3, lambda line: '"' + line),
     "no column 'site'": lambda c: c.frame.drop(columns="site").to_csv(),
     "2 columns named 'bid'": lambda c: c.csv.replace("click\n", "bid\n", 1),

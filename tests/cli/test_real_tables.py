@@ -37,11 +37,11 @@ def test_it_trains_and_scores_as_it_is(gbdtlr, write, name):
     outcome = gbdtlr("train", start, "--out", model, *flags.split())
     assert outcome.status == 0, outcome.err
 
-    frame = pd.read_csv(whole, float_precision="round_trip", **options)
+    frame = pd.read_csv(whole, **options)
     if "header" in options:
         frame.columns = made_up_names(frame.shape[1])
     scorer = gx.Scorer(gx.load(model))
     for column in gx.load(model).schema.columns:
         assert (column.kind == "string") == (frame[column.name].dtype.kind == "O")
     sep = ["--sep", "space"] if "--sep" in flags else []
-    assert_exact(gbdtlr("score", model, whole, *sep).scores, scorer.predict(pa.table(frame)), 0)
+    assert_exact(gbdtlr("score", model, whole, *sep).scores, scorer.predict(pa.table(frame)))

@@ -45,7 +45,8 @@ def test_output_formats(gbdtlr, clicks, noted, name):
         found = pd.DataFrame(map(json.loads, out.read_bytes().splitlines()))
     else:
         sep = "\t" if name == "s.tsv" else ","
-        found = pd.read_csv(out, sep=sep, keep_default_na=False, float_precision="round_trip")
+        found = pd.read_csv(out, sep=sep, keep_default_na=False, dtype=str)
+        found["prediction"] = list(map(float, found["prediction"]))
     assert found["备注, [b]"].fillna("").tolist() == NOTES * 30
     assert np.array_equal(found["prediction"], gbdtlr("score", clicks.path, noted).scores)
 

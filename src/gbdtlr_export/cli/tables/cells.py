@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gbdtlr_export.cli.tables.options import ReadOptions
 from gbdtlr_export.cli.terminal import quoted
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.arrow import string_bytes
 
 # These can also be categories: Namibia, North America, no insurance.
 AMBIGUOUS_NULLS = ("NA", "None", "none")
@@ -59,16 +60,21 @@ class Cells:
         """The text, trimmed and with missing values null, but for cells that are `literal`."""
         values = self.values
         words = [word for word in null_words(self.options) if word not in literal or not word]
-        # Most columns have no spaces and no short cells, which is far quicker to see than to fix.
-        if np.frombuffer(values.buffers()[2] or b"", np.uint8).min(initial=255) <= ord(" "):
+        # Most columns need neither step, which their bytes show in a fraction of the time.
+        characters, offsets = string_bytes(values)
+        if characters.min(initial=255) <= ord(" "):
             values = pc.ascii_trim_whitespace(values)
             if literal:
                 values = pc.if_else(among(self.values, literal), self.values, values)
-        if (pc.min(pc.binary_length(values)).as_py() or 0) <= max(map(len, words)):
-            is_null = among(values, words)
-            if is_null.true_count:
-                values = pc.if_else(is_null, None, values)
-        return values
+        elif len(characters) and np.count_nonzero(offsets[1:] == offsets[:-1]) == values.null_count:
+            starts_a_word = np.zeros(256, bool)
+            starts_a_word[[word.encode()[0] for word in words if word]] = True
+            suspects = np.flatnonzero(
+                starts_a_word.take(characters.take(offsets[:-1], mode="clip"))
+            )
+            if not (len(suspects) and among(values.take(suspects), words).true_count):
+                return values
+        return pc.if_else(among(values, words), None, values)
 
     def with_points(self, text: pa.Array) -> pa.Array:
         """Numbers written with --decimal, rewritten with a point."""

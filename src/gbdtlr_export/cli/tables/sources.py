@@ -30,6 +30,7 @@ _CELLS_IN_A_BATCH = 1 << 19
 _GZIP_MAGIC = b"\x1f\x8b"
 _JSON_SCALARS = ("BIGINT", "DOUBLE", "BOOLEAN", "VARCHAR")
 _CAUSES = {
+    r"Original Line:\s*\nExpected": "That line holds nothing but spaces: remove it",
     "Expected Number of Columns": "Correct that line, or see --sep and --skip",
     "unterminated quote": "Close the quote, and double any quote inside a value",
     "not utf-8|codec can't decode|does not start with BOM": (
@@ -39,7 +40,7 @@ _CAUSES = {
         "Its lines may end in different ways, which --encoding utf-8 evens out, "
         "or a quote may be left open"
     ),
-    "JSON": "Each line must be one JSON object",
+    "Malformed JSON|JSON transform|expected records": "Each line must be one JSON object",
 }
 
 
@@ -204,7 +205,7 @@ def _explaining(path: str) -> Iterator[None]:
         text = re.sub(r"^[\w ]+ Error: |Original Line:(?s:.*?)\n(?=[A-Z])", "", str(error))
         cause = " ".join(re.split(r"Possible|This can|The search|\n\n|Try ", text)[0].split())
         advice = next(
-            (advice for sign, advice in _CAUSES.items() if re.search(sign, text)),
+            (advice for sign, advice in _CAUSES.items() if re.search(sign, str(error))),
             "Check that the file is whole and readable, and see --format",
         )
         raise InputError(f"Cannot read {path}: {cause[:300].rstrip('.')}. {advice}.") from None
