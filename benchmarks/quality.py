@@ -9,6 +9,7 @@ tests look for them.
 import argparse
 import sys
 import warnings
+from functools import cache
 
 import lightgbm
 import numpy as np
@@ -35,7 +36,7 @@ OTHERS = {
     "linear": lambda: linear_table(10_000, 40),
 }
 QUIET = {"verbose": -1, "n_jobs": 0}  # 0 heeds OMP_NUM_THREADS
-MOST_ABOVE_BETTER_HALF, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
+MOST_ABOVE_BEST, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
 
 
 def linear_table(rows, width):
@@ -45,6 +46,7 @@ def linear_table(rows, width):
     return X, X @ random.normal(0, 0.4, width) > random.logistic(1, size=rows)
 
 
+@cache
 def load(name):
     """A frame whose categorical columns have the category type, and class numbers."""
     X, y = real_table(name) if name in REAL else OTHERS[name]()
@@ -73,7 +75,11 @@ def stop_early(X, y, seed, leaves=12):
     return trees.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop)
 
 
-def trees_alone(X, y, seed):
+def stopped_trees(X, y, seed):
+    return stop_early(X, y, seed).predict_proba
+
+
+def regrown_trees(X, y, seed):
     """The better of two sizes, grown again on all rows."""
     tried = [stop_early(X, y, seed, leaves) for leaves in (12, 31)]
     best = min(tried, key=lambda trees: min(trees.best_score_["valid_0"].values()))
@@ -82,12 +88,15 @@ def trees_alone(X, y, seed):
 
 
 def regression_alone(X, y, seed):
-    """One-hot categories, and numbers binned or scaled: the best of both, and of seven penalties."""
+    """One-hot categories and binned or scaled numbers, whichever is best of seven penalties."""
     X_fit, X_tune, y_fit, y_tune = split(X, y, seed)
     tried = []
     for numbers in (KBinsDiscretizer(16, quantile_method="inverted_cdf"), StandardScaler()):
         encoder = make_column_transformer(
-            (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
+            (
+                OneHotEncoder(handle_unknown="ignore"),
+                make_column_selector(dtype_include="category"),
+            ),
             remainder=make_pipeline(SimpleImputer(add_indicator=True), numbers),
         )
         fit, tune = encoder.fit_transform(X_fit), encoder.transform(X_tune)
@@ -111,40 +120,45 @@ def default_fit(X, y, seed, **options):
     return gx.GBDTLRClassifier(random_state=seed, **options).fit(X, y).predict_proba
 
 
-def measure(method, X, y, splits, **options):
-    """Mean normalized entropy, and mean calibration (of the class furthest from 1)."""
-    entropies, calibrations = [], []
-    for seed in range(splits):
-        X_train, X_test, y_train, y_test = split(X, y, seed)
-        chances = method(X_train, y_train, seed, **options)(X_test)
-        rates = np.bincount(y_test) / len(y_test)
-        entropies.append(log_loss(y_test, chances) / -(rates @ np.log(rates)))
-        calibrations.append((chances.mean(axis=0) / rates)[1 if len(rates) == 2 else 0 :])
-    return np.mean(entropies), max(np.mean(calibrations, axis=0), key=lambda c: abs(c - 1))
+def one_split(method, name, seed, **options):
+    """Normalized entropy, and each class's calibration (of two classes, the second's)."""
+    X_train, X_test, y_train, y_test = split(*load(name), seed)
+    chances = method(X_train, y_train, seed, **options)(X_test)
+    rates = np.bincount(y_test) / len(y_test)
+    calibrations = (chances.mean(axis=0) / rates)[1 if len(rates) == 2 else 0 :]
+    return log_loss(y_test, chances) / -(rates @ np.log(rates)), calibrations
+
+
+def measure(method, name, splits, **options):
+    """The means over the splits, with the calibration of the class that is furthest from 1."""
+    found = [one_split(method, name, seed, **options) for seed in range(splits)]
+    entropy, calibrations = (np.mean(part, axis=0) for part in zip(*found, strict=True))
+    return entropy, max(calibrations, key=lambda ratio: abs(ratio - 1))
 
 
 def compare(names, splits):
-    print("| Table | Published recipe | Trees | Regression | Default fit | Against trees ", end="")
-    print("| Against the better half | Calibration |\n|---" + "|--:" * 7 + "|")
+    print(
+        "| Table | Published recipe | Stopped trees | Regrown trees | Regression | Default fit "
+        "| Against stopped trees | Against the best | Calibration |\n|---" + "|--:" * 8 + "|"
+    )
     met = True
     for name in names:
-        X, y = load(name)
-        rivals = (published_recipe, trees_alone, regression_alone)
-        published, trees, regression = (measure(rival, X, y, splits)[0] for rival in rivals)
-        ours, calibration = measure(default_fit, X, y, splits)
-        excess = ours / min(trees, regression) - 1
+        methods = (published_recipe, stopped_trees, regrown_trees, regression_alone)
+        rivals = [measure(method, name, splits)[0] for method in methods]
+        ours, calibration = measure(default_fit, name, splits)
+        against_trees, against_best = ours / rivals[1] - 1, ours / min(rivals) - 1
         print(
-            f"| {name} | {published:.4f} | {trees:.4f} | {regression:.4f} | **{ours:.4f}** "
-            f"| {ours / trees - 1:+.1%} | {excess:+.1%} | {calibration:.3f} |",
+            f"| {name} | {' | '.join(f'{rival:.4f}' for rival in rivals)} | **{ours:.4f}** "
+            f"| {against_trees:+.1%} | {against_best:+.1%} | {calibration:.3f} |",
             flush=True,
         )
-        met &= excess <= MOST_ABOVE_BETTER_HALF and abs(calibration - 1) <= MOST_MISCALIBRATION
-        met &= name != "criteo" or ours <= trees * (1 - LEAST_CRITEO_GAIN)
+        met &= against_best <= MOST_ABOVE_BEST and abs(calibration - 1) <= MOST_MISCALIBRATION
+        met &= name != "criteo" or against_trees <= -LEAST_CRITEO_GAIN
     return met
 
 
 def down_sampling(splits):
-    entropy, calibration = measure(default_fit, *load("credit"), splits, negative_sample_rate=0.1)
+    entropy, calibration = measure(default_fit, "credit", splits, negative_sample_rate=0.1)
     print(f"\nCredit with a tenth of the negatives: {entropy:.4f}, calibration {calibration:.3f}")
     return abs(calibration - 1) <= MOST_MISCALIBRATION
 

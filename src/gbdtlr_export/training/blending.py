@@ -23,9 +23,10 @@ from gbdtlr_export.training.trees import Trees
 
 log = logging.getLogger(__name__)
 
-_BALANCING_SWEEPS = 6
+_STRAIGHT_SWEEPS = 3
+_BALANCING_SWEEPS = 5
 _SWEEPS_A_STEP = 2
-_TERM_STRENGTHS = 4 / 2 ** np.arange(9)
+_TERM_STRENGTHS = 4 / 2 ** np.arange(10)
 _LEAF_STRENGTHS = 1 / 3 ** np.arange(9)
 _LEAST_GAIN = 1e-4
 
@@ -60,7 +61,7 @@ class Mixture:
     def __init__(self, trials: Sequence[Trial], terms: Tuned | None) -> None:
         log.info("Choosing a penalty for the leaves")
         folds = [trial.fold for trial in trials]
-        paths = [_leaf_path(trial.trees, trial.seen, trial.fold.seen) for trial in trials]
+        paths = [_leaf_path(trial.trees, trial.seen(), trial.fold.seen) for trial in trials]
         self._leaves, self._terms = _tune(paths, [trial.held for trial in trials], folds), terms
         parts = {
             "trees": own_scores(trials),
@@ -106,6 +107,8 @@ def _tune(paths: Sequence[Path], held: Sequence[Sequence[Block]], folds: Sequenc
 
 def _term_path(blocks: Sequence[Block], rows: Rows) -> Path:
     ridge = Ridge(blocks, rows)
+    for _ in range(_STRAIGHT_SWEEPS):  # so that bins take only what a straight line leaves
+        ridge.sweep(1, skip="bins")
     for _ in range(_BALANCING_SWEEPS):
         ridge.balance_penalties()
     yield from _descend(ridge, _TERM_STRENGTHS)

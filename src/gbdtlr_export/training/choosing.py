@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 _LARGE_TABLE = 200_000
 _LARGER_TREES = (32, 128)
-_MANY_ROUNDS = 200
+_DECIDING_FOLDS = 2
+_LONG_CLIMB = 10  # rounds times learning rate; trees that need more may be too small
 _WORTHWHILE_GAIN = 0.001
 
 
@@ -44,6 +45,8 @@ def default_trees(rows: Rows | None = None) -> Any:
         return trees
     if len(rows) > _LARGE_TABLE:
         trees.set_params(num_leaves=32, learning_rate=0.1, early_stopping_round=20)
+    if rows.outputs > 1:  # each round then costs a tree for every class
+        trees.set_params(learning_rate=0.15, early_stopping_round=15, n_estimators=400)
     return trees.set_params(
         colsample_bytree=round(float(np.clip(1.6 * rows.values.shape[1] ** -0.35, 0.2, 1)), 2),
         min_child_samples=int(np.clip(len(rows) // 25, 1, 20)),
@@ -53,21 +56,21 @@ def default_trees(rows: Rows | None = None) -> Any:
 
 @dataclass(frozen=True)
 class Trial:
-    """Trees for one fold, and the leaves that its rows reach."""
+    """Trees for one fold, and the recipe by which they were grown on it, if they were."""
 
     fold: Fold
     trees: Trees
-    seen: list[Levels]
-    held: list[Levels]
+    recipe: Recipe | None = None
 
-    @classmethod
-    def of_fitted(cls, trees: Trees, fold: Fold) -> "Trial":
-        return cls(fold, trees, trees.blocks(fold.seen.values), trees.blocks(fold.held.values))
+    @cached_property
+    def held(self) -> list[Levels]:
+        return self.trees.blocks(self.fold.held.values)
 
-    @classmethod
-    def of_recipe(cls, recipe: Recipe, fold: Fold) -> "Trial":
-        trees, shown = recipe.grow(*fold)
-        return cls(fold, trees, trees.blocks(shown, shown=True), trees.blocks(fold.held.values))
+    def seen(self) -> list[Levels]:
+        """Not kept, since for a large table these are most of a fit's memory."""
+        if self.recipe is None:
+            return self.trees.blocks(self.fold.seen.values)
+        return self.recipe.training_blocks(self.trees, self.fold.seen)
 
 
 def own_scores(trials: Sequence[Trial]) -> Array | None:
@@ -80,57 +83,59 @@ def own_scores(trials: Sequence[Trial]) -> Array | None:
     return np.hstack(parts)
 
 
-@dataclass(frozen=True)
-class Candidate:
-    """A recipe, tried on every fold. `rivals` are scores that its own will be blended with."""
+def choose_trees(recipe: Recipe, folds: Sequence[Fold], rival: Array | None = None) -> list[Trial]:
+    """A trial on every fold: of the best variation if the recipe stops early, else of itself.
 
-    recipe: Recipe
-    folds: Sequence[Fold]
-    rivals: Sequence[Array] = ()
+    A variation is judged by how well it blends with the held-out scores `rival`.
+    """
+    deciding = folds[:_DECIDING_FOLDS]
+    judge, seen = Judge(deciding), folds[0].seen
+    rivals = [] if rival is None else [rival[:, : len(judge.rows)]]
 
-    @cached_property
-    def trials(self) -> list[Trial]:
-        return [Trial.of_recipe(self.recipe, fold) for fold in self.folds]
+    def attempt(recipe: Recipe, on: Sequence[Fold] = deciding) -> list[Trial]:
+        return [Trial(fold, recipe.grow(*fold), recipe) for fold in on]
 
-    @cached_property
-    def loss(self) -> float:
-        scores = own_scores(self.trials)
-        return np.inf if scores is None else Judge(self.folds).blend([scores, *self.rivals]).loss
+    def loss(trials: list[Trial]) -> float:
+        scores = own_scores(trials)
+        return np.inf if scores is None else judge.blend([scores, *rivals]).loss
 
-    @property
-    def rounds(self) -> float:
-        found = [self.recipe.library.rounds_of(trial.trees.estimator) for trial in self.trials]
-        return float(np.mean(found))
-
-    def for_all_rows(self) -> Recipe:
-        """The recipe with its rounds fixed, so that it needs no held-out rows."""
-        library = self.recipe.library
-        if not library.stops_early:
-            return self.recipe
-        seen, held = map(len, self.folds[0])
-        rounds = round(self.rounds * (1 + held / seen / 2))  # more rows bear a few more trees
-        rounds = min(rounds, max(library.estimator.n_estimators or 100, round(self.rounds)))
-        return replace(self.recipe, library=library.with_rounds(rounds))
-
-    def changed(self, **changes: Any) -> "Candidate":
-        return replace(self, recipe=replace(self.recipe, **changes))
-
-
-def choose_trees(first: Candidate, *, may_resize: bool) -> Candidate:
-    """The best of a few variations, if the estimator stops early; others are used as given."""
-    best, rows = first, first.folds[0].seen
-    if not first.recipe.library.stops_early:
-        return best
-    if rows.outputs == 1 and first.recipe.can_use_statistics:
-        log.info("Trying two ways to split on columns of many categories")
-        best = min(first.changed(prefers_statistics=True), first, key=lambda tried: tried.loss)
-    for leaves in _LARGER_TREES if may_resize and len(rows) <= _LARGE_TABLE else ():
-        estimator = best.recipe.library.estimator
-        if best.rounds < _MANY_ROUNDS or leaves <= estimator.num_leaves:
+    best = attempt(recipe)
+    if recipe.library.stops_early and seen.outputs == 1 and recipe.can_use_statistics:
+        log.info("Trying another way to split on columns of many categories")
+        other = replace(recipe, prefers_statistics=True)
+        if loss(tried := attempt(other)) < loss(best):
+            recipe, best = other, tried
+    for leaves in _LARGER_TREES if recipe.is_default and len(seen) <= _LARGE_TABLE else ():
+        if leaves <= recipe.library.estimator.num_leaves:
+            continue
+        if _mean_rounds(recipe, best) * recipe.library.estimator.learning_rate < _LONG_CLIMB:
             break
         log.info("Trying trees of %d leaves", leaves)
-        larger = best.changed(library=library_of(clone(estimator).set_params(num_leaves=leaves)))
-        if larger.loss > best.loss * (1 - _WORTHWHILE_GAIN):
+        larger = clone(recipe.library.estimator).set_params(num_leaves=leaves)
+        other = replace(recipe, library=library_of(larger))
+        if loss(tried := attempt(other)) > loss(best) * (1 - _WORTHWHILE_GAIN):
             break
-        best = larger
-    return best
+        recipe, best = other, tried
+    return best + attempt(recipe, folds[_DECIDING_FOLDS:])
+
+
+def regrow(trials: Sequence[Trial], rows: Rows) -> Trial:
+    """The trials' trees for all of `rows`, with as many rounds as the trials found good."""
+    recipe, (seen, held) = trials[0].recipe, trials[0].fold
+    if recipe is None or seen is rows:
+        return replace(trials[0], fold=Fold(rows, held))
+    if (library := recipe.library).stops_early:
+        found = _mean_rounds(recipe, trials)
+        rounds = found * (1 + len(held) / len(seen) / 2)  # more rows bear a few more trees
+        rounds = min(rounds, max(found, library.estimator.n_estimators or 100))
+        recipe = replace(recipe, library=library.with_rounds(round(rounds)))
+    return grow_once(recipe, rows)
+
+
+def grow_once(recipe: Recipe, rows: Rows) -> Trial:
+    log.info("Growing the trees on %s rows", f"{len(rows):,}")
+    return Trial(Fold(rows, rows), recipe.grow(rows), recipe)
+
+
+def _mean_rounds(recipe: Recipe, trials: Sequence[Trial]) -> float:
+    return float(np.mean([recipe.library.rounds_of(trial.trees.estimator) for trial in trials]))

@@ -22,7 +22,7 @@ from gbdtlr_export.inputs.tables import is_sparse
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.choosing import default_trees
-from gbdtlr_export.training.design import check_logistic, without_names
+from gbdtlr_export.training.design import check_logistic, sparse_rows, without_names
 from gbdtlr_export.training.fitting import Fitted, Plan
 from gbdtlr_export.training.layouts import read_layout
 from gbdtlr_export.training.libraries import library_of
@@ -109,15 +109,12 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
             schema = pool_rare_categories(schema, rows.values)
-        if self.trees is None and self.linear is None and rows.weights is not None:
-            rows = replace(rows, weights=rows.shares)
         if validation is not None:
             validation = validation_rows(schema, rows.classes, validation)
             validation = validation.with_negatives_weighed(kept)
         plan = Plan(
             schema,
             trees=frozen or self._recipe(schema, rows, seed, is_sparse(X)),
-            may_resize_trees=self.trees is None,
             linear=None if self.linear is None else _seeded(self.linear, seed),
             terms=self._terms(schema, rows, frozen, X),
             holdout=self.holdout,
@@ -186,12 +183,16 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
 
     def transform(self, X: Any) -> Any:
         """The one-hot leaves as a sparse (rows, leaves) matrix, by tree and then by leaf id."""
-        parts = [self._parts.design.one_hot(leaves) for _, leaves in self._routed(X)]
+        index, parts = self._parts.trees.index, []
+        for _, leaves in self._routed(X):
+            columns = index.columns[index.positions(leaves)]
+            parts.append(sparse_rows(columns, np.ones(columns.shape), len(index.columns)))
         return sparse.vstack(parts, format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of `transform`'s columns: `gbdt_leaf_3_17` is leaf 17 of tree 3."""
-        return np.array(self._parts.design.leaf_names(), dtype=object)
+        pairs = sorted(self._parts.trees.index.pairs())
+        return np.array([f"gbdt_leaf_{tree}_{leaf}" for tree, leaf in pairs], dtype=object)
 
     def to_model(self) -> Model:
         """The fitted model as plain arrays. `convert` gives the same, after checking it."""
@@ -228,7 +229,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
 
     def _recipe(self, schema: Schema, rows: Rows, seed: int, is_sparse: bool) -> Recipe:
         given = library_of(default_trees(rows) if self.trees is None else self.trees)
-        return Recipe(library_of(_seeded(given.estimator, seed), sparse=is_sparse), schema, seed)
+        library = library_of(_seeded(given.estimator, seed), sparse=is_sparse)
+        return Recipe(library, schema, seed, is_default=self.trees is None)
 
     def _terms(self, schema: Schema, rows: Rows, frozen: Trees | None, X: Any) -> Terms:
         if not self.passthrough:
@@ -278,7 +280,9 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         design, parts = self._parts.design, [np.empty(empty)]
         for values, leaves in self._routed(X):
             if len(values):
-                parts.append(method(design.matrix(design.positions(leaves), values)))
+                parts.append(
+                    method(design.matrix(self._parts.trees.index.positions(leaves), values))
+                )
         return np.concatenate(parts)
 
     def _metadata(self) -> dict[str, Any]:

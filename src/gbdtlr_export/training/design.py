@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, softmax
 
-from gbdtlr_export.errors import UnsupportedError
+from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.model import Forest, Model, Regression, Schema
-from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
+from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.training.leaves import LeafIndex
 from gbdtlr_export.training.terms import Terms
 
 NO_COLUMN = -1
@@ -19,7 +20,8 @@ NO_COLUMN = -1
 
 @dataclass(frozen=True)
 class Design:
-    """
+    """What the regression weighs, and in which of its columns.
+
     Attributes
     ----------
     forest
@@ -40,18 +42,9 @@ class Design:
     def standard(cls, schema: Schema, forest: Forest, terms: Terms) -> "Design":
         """The one-hot leaves, then the terms in a model's order."""
         width = forest.leaf_count + terms.size
-        leaves = np.argsort(leaf_order(forest))
+        leaves = LeafIndex(forest).columns
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
         return cls(schema, forest, terms, columns, width)
-
-    def one_hot(self, leaf_ids: Array) -> Any:
-        """(rows, leaves), by tree and then by leaf id."""
-        ranks = self._ranks(leaf_ids)
-        return _sparse(ranks, np.ones(ranks.shape), self.forest.leaf_count)
-
-    def positions(self, leaf_ids: Array) -> Array:
-        """The forest's own numbers for the library's (rows, trees) leaf ids."""
-        return np.asarray(self._order[self._ranks(leaf_ids)])
 
     def matrix(self, positions: Array, values: Array) -> Any:
         """(rows, width): the regression's input for encoded rows that reach these leaves."""
@@ -61,7 +54,7 @@ class Design:
             first + block.codes.astype(np.int64) for first, block in zip(firsts, bins, strict=True)
         ]
         places, factors = self._blank.design(np.column_stack([positions, *extra]), values)
-        return _sparse(self.columns[places], factors, self.width)
+        return sparse_rows(self.columns[places], factors, self.width)
 
     def model(self, linear: Any, squares: Array | None, **fields: Any) -> Model:
         coefficients = coefficients_of(linear).T
@@ -77,36 +70,11 @@ class Design:
             **fields,
         )
 
-    def leaf_names(self) -> list[str]:
-        trees, ids = owners_of(self.forest.leaf_offsets), self.forest.leaf_ids[self._order]
-        return [f"gbdt_leaf_{tree}_{leaf}" for tree, leaf in zip(trees, ids, strict=True)]
-
-    def _ranks(self, leaf_ids: Array) -> Array:
-        starts, table = self._rank_table
-        return np.asarray(table[starts + leaf_ids])
-
-    @cached_property
-    def _order(self) -> Array:
-        return leaf_order(self.forest)
-
-    @cached_property
-    def _rank_table(self) -> tuple[Array, Array]:
-        forest = self.forest
-        starts = offsets_of(np.maximum.reduceat(forest.leaf_ids, forest.leaf_offsets[:-1]) + 1)
-        table = np.zeros(starts[-1], np.int64)
-        table[starts[owners_of(forest.leaf_offsets)] + forest.leaf_ids] = np.argsort(self._order)
-        return starts[:-1], table
-
     @cached_property
     def _blank(self) -> Regression:
         return Regression(
             np.zeros((len(self.columns), 1)), self.terms.categories, self.terms.numbers
         )
-
-
-def leaf_order(forest: Forest) -> Array:
-    """The forest's leaves by tree and then by leaf id: the order of the one-hot columns."""
-    return np.lexsort((forest.leaf_ids, owners_of(forest.leaf_offsets)))
 
 
 def coefficients_of(linear: Any) -> Array:
@@ -116,7 +84,9 @@ def coefficients_of(linear: Any) -> Array:
 
 
 def check_logistic(linear: Any) -> None:
-    """Refuse a fitted model whose probabilities are not the sigmoid or softmax of a weighted sum."""
+    """Refuse a model whose probabilities are not the sigmoid or softmax of a weighted sum."""
+    if hasattr(linear, "predict_proba") and not hasattr(linear, "classes_"):
+        raise InputError(f"This {type(linear).__name__} is not fitted. Call `fit`.")
     if all(hasattr(linear, name) for name in ("coef_", "classes_", "predict_proba")):
         coefficients = coefficients_of(linear)
         width = coefficients.shape[1]
@@ -127,7 +97,7 @@ def check_logistic(linear: Any) -> None:
         if np.allclose(found[:, -raw.shape[1] :], expected, rtol=0, atol=1e-9):
             return
     raise UnsupportedError(
-        f"The probabilities of this {type(linear).__name__} are not those of a logistic regression. "
+        f"This {type(linear).__name__} does not give a logistic regression's probabilities. "
         "Use LogisticRegression or, for two classes, SGDClassifier(loss='log_loss')."
     )
 
@@ -141,7 +111,8 @@ def without_names(linear: Any) -> Any:
     return bare
 
 
-def _sparse(columns: Array, values: Array, width: int) -> Any:
+def sparse_rows(columns: Array, values: Array, width: int) -> Any:
+    """A matrix with these values in these columns; both are (rows, entries)."""
     kept = columns != NO_COLUMN
     parts = values[kept], columns[kept], offsets_of(kept.sum(axis=1))
     return sparse.csr_matrix(parts, shape=(len(columns), width))

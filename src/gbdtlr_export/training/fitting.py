@@ -15,7 +15,7 @@ from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.blending import Mixture, tune_terms
 from gbdtlr_export.training.blocks import Block, Levels
-from gbdtlr_export.training.choosing import Candidate, Trial, choose_trees
+from gbdtlr_export.training.choosing import Trial, choose_trees, grow_once, regrow
 from gbdtlr_export.training.design import Design, check_logistic
 from gbdtlr_export.training.judging import Judge
 from gbdtlr_export.training.ridge import Linear, probabilities
@@ -51,7 +51,6 @@ class Plan:
 
     schema: Schema
     trees: Recipe | Trees
-    may_resize_trees: bool
     linear: Any
     terms: Terms
     holdout: float | None
@@ -62,40 +61,33 @@ class Plan:
     def fit(self, rows: Rows) -> Fitted:
         if isinstance(self.trees, Recipe) and self.holdout is not None:
             tree_rows, rows = set_aside(rows, self.holdout, self.random)
-            return replace(self, trees=self._grow(self.trees, tree_rows)[0]).fit(rows)
+            return replace(self, trees=self._grow(tree_rows).trees).fit(rows)
         return self._fit_blend(rows) if self.linear is None else self._fit_given(rows)
 
     def _fit_blend(self, rows: Rows) -> Fitted:
         folds = self._folds(rows)
         tuned = tune_terms(self.terms, folds)
-        if isinstance(self.trees, Trees):
-            mixture = Mixture([Trial.of_fitted(self.trees, fold) for fold in folds], tuned)
-            trees, leaves = self.trees, self.trees.blocks(rows.values)
-        else:
-            best = self._choose(self.trees, folds, [tuned.scores] if tuned else [])
-            mixture = Mixture(best.trials, tuned)
-            trees, leaves = self._grow_chosen(best, rows)
+        trials = self._try(folds, tuned.scores if tuned else None)
+        mixture = Mixture(trials, tuned)
+        metrics = self._metrics(folds, mixture.blend.scores, mixture)
+        final = regrow(trials, rows)
+        del folds, trials  # copies of the rows
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
-        terms = self.terms.blocks(rows.values)
-        weights = mixture.fit(trees, leaves, terms, rows)
+        leaves, terms = final.seen(), self.terms.blocks(rows.values)
+        weights = mixture.fit(final.trees, leaves, terms, rows)
         blocks = [*leaves, *terms]
-        design = Design.standard(self.schema, trees.forest, self.terms)
+        design = Design.standard(self.schema, final.trees.forest, self.terms)
         squares = _gradient_squares(blocks, rows, weights.score(blocks, len(rows)))
         linear = _as_estimator(weights, blocks, design, rows.classes)
-        metrics = self._metrics(folds, mixture.blend.scores, mixture)
-        return Fitted(trees, design, self._corrected(linear), metrics, squares)
+        return Fitted(final.trees, design, self._corrected(linear), metrics, squares)
 
     def _fit_given(self, rows: Rows) -> Fitted:
-        if isinstance(self.trees, Trees):
-            trees, leaves = self.trees, self.trees.blocks(rows.values)
-        else:
-            trees, leaves = self._grow(self.trees, rows)
+        final = self._grow(rows)
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
+        trees, leaves = final.trees, final.seen()
         design = Design.standard(self.schema, trees.forest, self.terms)
-        matrix = _matrix(design, leaves, rows)
-        linear = clone(self.linear).fit(
-            matrix, rows.classes[rows.labels], sample_weight=rows.weights
-        )
+        matrix, labels = _matrix(design, leaves, rows), rows.classes[rows.labels]
+        linear = clone(self.linear).fit(matrix, labels, sample_weight=rows.weights)
         check_logistic(linear)
         blocks = [*leaves, *self.terms.blocks(rows.values)]
         squares = _gradient_squares(blocks, rows, np.atleast_2d(linear.decision_function(matrix).T))
@@ -110,21 +102,20 @@ class Plan:
             return [Fold(rows, self.validation)]
         return make_folds(rows, self.random)
 
-    def _choose(self, recipe: Recipe, folds: list[Fold], rivals: Sequence[Array] = ()) -> Candidate:
-        log.info("Growing trial trees, with %s rows held out", f"{len(Judge(folds).rows):,}")
-        return choose_trees(Candidate(recipe, folds, rivals), may_resize=self.may_resize_trees)
+    def _try(self, folds: list[Fold], rival: Array | None = None) -> list[Trial]:
+        if isinstance(self.trees, Trees):
+            return [Trial(fold, self.trees) for fold in folds]
+        held = sum(len(fold.held) for fold in folds)
+        log.info("Growing trial trees, with %s rows held out", f"{held:,}")
+        return choose_trees(self.trees, folds, rival)
 
-    def _grow(self, recipe: Recipe, rows: Rows) -> tuple[Trees, list[Levels]]:
-        if recipe.library.stops_early:
-            return self._grow_chosen(self._choose(recipe, self._folds(rows)), rows)
-        log.info("Growing the trees on %s rows", f"{len(rows):,}")
-        trees, shown = recipe.grow(rows)
-        return trees, trees.blocks(shown, shown=True)
-
-    def _grow_chosen(self, best: Candidate, rows: Rows) -> tuple[Trees, list[Levels]]:
-        if best.folds[0].seen is rows:
-            return best.trials[0].trees, best.trials[0].seen
-        return self._grow(best.for_all_rows(), rows)
+    def _grow(self, rows: Rows) -> Trial:
+        """The trees for these rows, chosen without regard to the regression."""
+        if isinstance(self.trees, Trees):
+            return Trial(Fold(rows, rows), self.trees)
+        if self.trees.library.stops_early:
+            return regrow(self._try(self._folds(rows)), rows)
+        return grow_once(self.trees, rows)
 
     def _corrected(self, linear: Any) -> Any:
         linear.intercept_ = linear.intercept_ + np.log(self.negative_rate)

@@ -12,7 +12,7 @@ from gbdtlr_export.training.ridge import probabilities
 from gbdtlr_export.training.rows import Fold, Rows
 
 # Weak priors, which matter only when few rows are held out: equal shares that sum to 1, no shift.
-_SHARE_PRIOR, _SUM_PRIOR, _SHIFT_PRIOR = 4.0, 10.0, 10.0
+_SHARE_PRIOR, _SUM_PRIOR, _SHIFT_PRIOR = 1.5, 10.0, 10.0
 _SMALLEST_SHARE = 0.02
 
 

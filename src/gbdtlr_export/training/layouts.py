@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.model import Forest, NumericTerm, Schema
-from gbdtlr_export.model.arrays import owners_of
+from gbdtlr_export.model import NumericTerm, Schema
 from gbdtlr_export.training.design import NO_COLUMN, Design, coefficients_of
 from gbdtlr_export.training.terms import Terms
 from gbdtlr_export.training.trees import Trees
@@ -38,7 +37,7 @@ def read_layout(
     slots = np.setdiff1d(np.arange(width), list(numbers))
     if encoder is None:
         encoder = getattr(trees.estimator, "one_hot_encoder_", None)  # of RandomTreesEmbedding
-    known = _leaves_of(forest)
+    known = trees.index.pairs()
     if encoder is not None:
         places, count = _from_encoder(encoder, known, forest.tree_count)
     elif named := _from_names([names[slot] for slot in slots] if names else []):
@@ -56,8 +55,8 @@ def read_layout(
     if count != len(slots):
         raise InputError(
             f"The regression has {width:,} columns, but the leaves take {count:,} and numeric "
-            f"columns {len(numbers):,}. If original columns stand beside the leaves, say where with "
-            f"numeric='before' or 'after', and which with `numeric_columns`. {_GIVE_ENCODER}"
+            f"columns {len(numbers):,}. If original columns stand beside the leaves, say where "
+            f"with numeric='before' or 'after', and which with `numeric_columns`. {_GIVE_ENCODER}"
         )
     for tree, leaf in sorted(places.keys() - set(known))[:1]:
         raise InputError(
@@ -73,10 +72,6 @@ def read_layout(
         columns += [column, NO_COLUMN]
     terms = Terms(numbers=tuple(NumericTerm(at, -_FURTHEST, _FURTHEST) for at in numbers.values()))
     return Design(schema, forest, terms, np.array(columns), width)
-
-
-def _leaves_of(forest: Forest) -> list[Leaf]:
-    return list(zip(owners_of(forest.leaf_offsets).tolist(), forest.leaf_ids.tolist(), strict=True))
 
 
 def _numeric_columns(

@@ -6,7 +6,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from gbdtlr_export.errors import InputError, UnsupportedError
@@ -56,12 +56,14 @@ class Library:
         """The estimator, set to run so many rounds instead of stopping early."""
         raise NotImplementedError
 
-    def _targets(self, rows: Rows) -> Array:
-        # A classifier gets the labels themselves, which its `class_weight` may name.
-        return rows.classes[rows.labels] if is_classifier(self.estimator) else rows.labels
-
     def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
-        return estimator.fit(values, self._targets(rows), sample_weight=rows.weights, **options)
+        """Classes go in as positions: XGBoost takes nothing else, nor does LightGBM's `eval_y`."""
+        if isinstance(by_class := getattr(estimator, "class_weight", None), dict):
+            labels = rows.classes.tolist()
+            if unknown := by_class.keys() - set(labels):
+                raise InputError(f"`class_weight` lists {unknown.pop()!r}, which is no class.")
+            estimator.set_params(class_weight=dict(enumerate(by_class.get(c, 1) for c in labels)))
+        return estimator.fit(values, rows.labels, sample_weight=rows.weights, **options)
 
 
 class _HistogramBoosting(Library):
@@ -109,9 +111,9 @@ class _LightGBM(_HistogramBoosting):
         if held is not None:
             options["eval_sample_weight"] = None if held.weights is None else [held.weights]
             if "eval_X" in signature(estimator.fit).parameters:  # from 4.7
-                options |= {"eval_X": held.values, "eval_y": self._targets(held)}
+                options |= {"eval_X": held.values, "eval_y": held.labels}
             else:
-                options["eval_set"] = [(held.values, self._targets(held))]
+                options["eval_set"] = [(held.values, held.labels)]
         return self._fit(estimator, seen.values, seen, **options)
 
     def rounds_of(self, fitted: Any) -> int:
@@ -155,9 +157,6 @@ class _XGBoost(Library):
         changes = {"n_estimators": rounds, "early_stopping_rounds": None}
         return _XGBoost(clone(self.estimator).set_params(**changes))
 
-    def _targets(self, rows: Rows) -> Array:
-        return rows.labels
-
 
 _LIBRARIES = {
     "LGBMModel": _LightGBM,
@@ -176,7 +175,7 @@ def library_of(estimator: Any, *, sparse: bool = False) -> Library:
                 estimator = clone(estimator).set_params(missing=0.0)
             return library(estimator)
     raise UnsupportedError(
-        f"Cannot train a {type(estimator).__name__} as `trees`. Pass an instance of a tree ensemble "
+        f"Cannot train a {type(estimator).__name__} as `trees`. Pass an instance of an ensemble "
         "from LightGBM, XGBoost or scikit-learn; give one that is fitted in a FrozenEstimator."
     )
 

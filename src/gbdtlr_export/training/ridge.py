@@ -15,7 +15,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.blocks import Block
 from gbdtlr_export.training.rows import Rows
 
-_FIRST_PENALTY = 20.0
+_FIRST_PENALTIES = {"leaves": 20.0, "categories": 20.0, "bins": 100.0, "numbers": 1.0}
 _PENALTY_RANGE = (0.01, 1e6)
 _LONGEST_PULL = 3.0
 _LEAST_CURVATURE = 1e-6
@@ -58,11 +58,12 @@ class Ridge:
             self._serves = np.array([weights.any(axis=1) for weights in start.weights])
         self.fit = start.copy()
         self._raw = start.score(blocks, len(rows))
-        self._penalties = np.full(len(blocks), _FIRST_PENALTY)
+        self._penalties = np.array([_FIRST_PENALTIES[block.kind] for block in blocks])
+        self._kinds = np.array([block.kind for block in blocks])
 
-    def sweep(self, strength: float) -> None:
-        """Take a Newton step in every block, with its penalty multiplied by `strength`."""
-        self._sweep(strength * self._penalties, None)
+    def sweep(self, strength: float, skip: str = "") -> None:
+        """A Newton step in each block not of the kind `skip`, at `strength` times its penalty."""
+        self._sweep(strength * self._penalties, self._kinds != skip)
 
     def balance_penalties(self) -> None:
         """Sweep, then set each block's penalty to the precision that its weights show.
@@ -70,20 +71,17 @@ class Ridge:
         This is MacKay's evidence update, pulled toward the blocks of the same kind. It silences a
         column of noise without dulling a strong one, and needs no held-out rows.
         """
-        freedom = np.zeros(len(self._blocks))
-        self._sweep(self._penalties, freedom)
-        pairs = zip(self._blocks, self.fit.weights, strict=True)
-        energy = np.array(
-            [np.vdot(w, w @ _shape_of(b) if b.kind == "bins" else w) for b, w in pairs]
-        )
-        kinds = np.array([block.kind for block in self._blocks])
-        for kind in set(kinds):
-            alike = kinds == kind
+        freedom = self._sweep(self._penalties, np.ones(len(self._blocks), bool))
+        energy = np.array(list(map(_energy, self._blocks, self.fit.weights)))
+        for kind in set(self._kinds):
+            alike = self._kinds == kind
             variance = (energy[alike].sum() + 1e-12) / (freedom[alike].sum() + 1e-9)
             found = (freedom[alike] + _POOLING) / (energy[alike] + _POOLING * variance)
             self._penalties[alike] = np.clip(found, *_PENALTY_RANGE)
 
-    def _sweep(self, penalties: Array, freedom: Array | None) -> None:
+    def _sweep(self, penalties: Array, chosen: Array) -> Array:
+        """Returns the degrees of freedom that each block uses."""
+        freedom = np.zeros(len(self._blocks))
         for output, raw in enumerate(self._raw):
             chance = probabilities(self._raw)[output]
             error = self._targets[output] - chance
@@ -95,7 +93,7 @@ class Ridge:
             shift = before.sum() / total
             self.fit.bias[output] += shift
             residual = before - shift * curvature
-            for at in np.flatnonzero(self._serves[:, output]).tolist():
+            for at in np.flatnonzero(chosen & self._serves[:, output]).tolist():
                 block, weights = self._blocks[at], self.fit.weights[at][output]
                 slope, mass, hessian = block.moments(residual, curvature)
                 step, follow, used = _solve(block, penalties[at], weights, slope, mass, hessian)
@@ -105,9 +103,12 @@ class Ridge:
                 weights += step
                 self.fit.bias[output] += shift
                 block.add(step, shift, against, residual)
-                if freedom is not None:
-                    freedom[at] += max(used - (mass @ follow**2) / (mass @ follow or 1), 0)
+                freedom[at] += max(used - (mass @ follow**2) / (mass @ follow or 1), 0)
             raw += (before - residual) / curvature
+        if len(self._raw) > 1:  # What all classes share changes no probability, and only costs.
+            for at in np.flatnonzero(self._serves.all(axis=1)):
+                self.fit.weights[at] -= self.fit.weights[at].mean(axis=0)
+        return freedom
 
 
 def _solve(
@@ -118,14 +119,16 @@ def _solve(
         inverse = 1 / (hessian + penalty)
         follow = mass * inverse
         return (slope - penalty * weights) * inverse, follow, follow.sum()
-    prior = penalty * (_shape_of(block) if block.kind == "bins" else np.eye(block.size))
+    prior = penalty * (_smoothness(block.size) if block.kind == "bins" else np.eye(block.size))
     inverse = np.linalg.inv((np.diag(hessian) if hessian.ndim == 1 else hessian) + prior)
     used = block.size - np.vdot(inverse, prior)
     return inverse @ (slope - prior @ weights), inverse @ mass, float(used)
 
 
-def _shape_of(block: Block) -> Array:
-    return _smoothness(block.size)
+def _energy(block: Block, weights: Array) -> float:
+    """What the penalty multiplies."""
+    shaped = weights @ _smoothness(block.size) if block.kind == "bins" else weights
+    return float(np.vdot(weights, shaped))
 
 
 @cache

@@ -12,7 +12,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.metrics import class_totals
 
 _FOLDS = 5
-_ENOUGH_HELD_ROWS = 15_000
+_ENOUGH_HELD_ROWS = 12_000
 _MOST_HELD_ROWS = 100_000
 _FEWEST_HELD_ROWS = 10
 _CELLS_IN_A_BATCH = 2_000_000
@@ -51,8 +51,11 @@ class Rows:
         return np.diff(logs) if self.outputs == 1 else logs - logs.mean()
 
     def take(self, chosen: Array) -> "Rows":
+        """The rows where the mask `chosen` is true."""
         weights = None if self.weights is None else self.weights[chosen]
-        return Rows(self.values[chosen], self.labels[chosen], self.classes, weights)
+        # Training reads a column at a time, so each is kept contiguous.
+        values = self.values.T.compress(chosen, axis=1).T
+        return Rows(values, self.labels[chosen], self.classes, weights)
 
     def with_negatives_weighed(self, factor: float) -> "Rows":
         if factor == 1:

@@ -1,7 +1,7 @@
 """A fitted ensemble, and how the schema's columns were shown to it."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,12 @@ from gbdtlr_export.model import Feature, Forest, Model, Recoding, Regression, Sc
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.blocks import Levels, code_type
+from gbdtlr_export.training.leaves import LeafIndex
 from gbdtlr_export.training.libraries import Library
 from gbdtlr_export.training.ridge import Linear
 from gbdtlr_export.training.rows import Rows, batches
 
+_ROWS_FOR_A_SCORER = 5000
 _FEW_CATEGORIES = 32
 _STATISTIC_FOLDS = 10
 _BELOW_ALL = -(2.0**100)
@@ -69,19 +71,21 @@ class Trees:
         except UnsupportedError:
             return None
 
+    @cached_property
+    def index(self) -> LeafIndex:
+        return LeafIndex(self.source.forest)
+
     def library_leaves(self, values: Array) -> Array:
         """(rows, trees): the leaf ids that the library itself gives these encoded rows."""
-        shown, schema = self.view.show(values), self.source.schema
-        return self.source.leaves(shown if schema.is_numeric else decode(schema, shown))
+        return self._ask_library(self.view.show(values))
 
     def blocks(self, values: Array, *, shown: bool = False) -> list[Levels]:
         """Each tree's leaves, counted from its left, for encoded rows or for ones already shown."""
         values, forest = values if shown else self.view.show(values), self.source.forest
-        sizes = np.diff(forest.leaf_offsets)
+        sizes, route = np.diff(forest.leaf_offsets), self._router(len(values))
         codes = np.empty((forest.tree_count, len(values)), code_type(sizes.max()))
-        router = _router(self.source)
         for batch in batches(len(values), forest.tree_count):
-            positions = router.predict_encoded(values[batch], "positions")
+            positions = route(values[batch])
             positions -= forest.leaf_offsets[:-1].astype(positions.dtype)
             codes[:, batch] = positions.astype(codes.dtype).T
         return [Levels("leaves", tree, int(size)) for tree, size in zip(codes, sizes, strict=True)]
@@ -99,6 +103,19 @@ class Trees:
         trees = np.split(weights[1:], model.forest.leaf_offsets[1:-1])
         return Linear(weights[0], [np.ascontiguousarray(tree.T) for tree in trees])
 
+    def _ask_library(self, shown: Array) -> Array:
+        schema = self.source.schema
+        return self.source.leaves(shown if schema.is_numeric else decode(schema, shown))
+
+    def _router(self, rows: int) -> Callable[[Array], Array]:
+        """From shown rows to leaf positions. A scorer is far faster, once its tables are built."""
+        schema, forest = self.source.schema, self.source.forest
+        if rows < _ROWS_FOR_A_SCORER:
+            return lambda shown: self.index.positions(self._ask_library(shown))
+        weights = Regression.of_leaves(np.ones((forest.leaf_count, 1)))
+        scorer = Scorer(Model(schema, forest, weights, "identity"))
+        return lambda shown: scorer.predict_encoded(shown, "positions")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -106,6 +123,8 @@ class Recipe:
 
     Attributes
     ----------
+    is_default
+        Whether the estimator is ours to tune, rather than the user's.
     prefers_statistics
         Whether a column of many categories is shown as their rates of positives even where the
         library could split it into sets, which overfits when most categories are rare.
@@ -114,33 +133,47 @@ class Recipe:
     library: Library
     schema: Schema
     seed: int
+    is_default: bool = False
     prefers_statistics: bool = False
 
     @property
     def can_use_statistics(self) -> bool:
         return self._native_columns != replace(self, prefers_statistics=True)._native_columns
 
-    def grow(self, seen: Rows, held: Rows | None = None) -> tuple[Trees, Array]:
-        """The trees, and the `seen` rows as they were shown."""
-        native, recodings, unbiased = self._native_columns, {}, {}
+    def grow(self, seen: Rows, held: Rows | None = None) -> Trees:
+        """`held` serves only to stop early."""
+        view, shown = self._show(seen)
+        seen = replace(seen, values=shown)
+        if self.is_default and seen.weights is not None:
+            seen = replace(seen, weights=seen.shares)
+        stops_on = None
+        if held is not None and self.library.stops_early:
+            stops_on = replace(held, values=view.show(held.values))
+        fitted = self.library.fit(seen, stops_on, self._native_columns, self.schema)
+        return Trees(fitted, adopt(fitted), view)
+
+    def training_blocks(self, trees: Trees, seen: Rows) -> list[Levels]:
+        """The leaves that these rows reached while the trees were grown on them."""
+        return trees.blocks(self._show(seen)[1], shown=True)
+
+    def _show(self, seen: Rows) -> tuple[View, Array]:
+        native, recodings, shown = self._native_columns, {}, seen.values
+        fills_missing = not self.library.takes_missing
+        if fills_missing or not self.schema.is_numeric:
+            shown = shown.copy(order="F")
         folds = np.random.RandomState(self.seed).randint(_STATISTIC_FOLDS, size=len(seen))
         for at, column in enumerate(self.schema.columns):
             if column.kind != "numeric":
                 feature = Feature.of_vocabulary(at, len(column.vocabulary))
-                numbers = np.arange(feature.size + 2.0)
+                slots, numbers = feature.slots(shown[:, at]), np.arange(feature.size + 2.0)
                 if at not in native and seen.outputs == 1 and feature.size > 2:
-                    numbers, unbiased[at] = _target_statistics(feature, seen, folds)
+                    numbers, shown[:, at] = _target_statistics(slots, len(numbers), seen, folds)
+                else:
+                    shown[:, at] = slots
                 recodings[at] = Recoding(feature, numbers)
-        view = View(recodings, fills_missing=not self.library.takes_missing)
-        shown = view.show(seen.values)
-        while unbiased:
-            at, numbers = unbiased.popitem()
-            shown[:, at] = numbers
-        stops_on = None
-        if held is not None and self.library.stops_early:
-            stops_on = replace(held, values=view.show(held.values))
-        fitted = self.library.fit(replace(seen, values=shown), stops_on, native, self.schema)
-        return Trees(fitted, adopt(fitted), view), shown
+        if fills_missing:
+            shown[np.isnan(shown)] = _BELOW_ALL
+        return View(recodings, fills_missing), shown
 
     @property
     def _native_columns(self) -> list[int]:
@@ -149,24 +182,16 @@ class Recipe:
         return [at for at in columns if len(self.schema.columns[at].vocabulary) <= most]
 
 
-def _router(source: Source) -> Scorer:
-    """Finds the same leaves as the library, many times faster."""
-    weights = np.arange(1.0, source.forest.leaf_count + 1)  # distinct, so that nothing is pruned
-    regression = Regression.of_leaves(weights[:, None])
-    return Scorer(Model(source.schema, source.forest, regression, "identity"))
-
-
-def _target_statistics(feature: Feature, rows: Rows, folds: Array) -> tuple[Array, Array]:
+def _target_statistics(slots: Array, size: int, rows: Rows, folds: Array) -> tuple[Array, Array]:
     """Each slot's rate of positives above the mean, shrunk toward 0; and each row's.
 
     A row's own rate leaves out its fold, or the trees would read its label there.
     """
-    shares, slots = rows.shares, feature.slots(rows.values[:, feature.column])
+    shares, cells = rows.shares, slots * _STATISTIC_FOLDS + folds
     rate = np.average(rows.labels, weights=shares)
     prior = 2 / (rate * (1 - rate))
-    cells, size = slots * _STATISTIC_FOLDS + folds, (feature.size + 2) * _STATISTIC_FOLDS
     mass, excess = (
-        np.bincount(cells, amounts, size).reshape(-1, _STATISTIC_FOLDS)
+        np.bincount(cells, amounts, size * _STATISTIC_FOLDS).reshape(-1, _STATISTIC_FOLDS)
         for amounts in (shares, shares * (rows.labels - rate))
     )
     all_mass, all_excess = mass.sum(axis=1, keepdims=True), excess.sum(axis=1, keepdims=True)
