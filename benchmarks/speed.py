@@ -18,7 +18,7 @@ ENGINES = (*PEERS, "lleaves")
 VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
 
 
-def measure(name):
+def measure(name, sizes):
     """`{size: {engine: (median, 99th percentile) seconds, or why there is none}}`"""
     case = benchmark_model(name)
     expected = case.booster.predict(case.peer_rows)
@@ -41,9 +41,9 @@ def measure(name):
             if agrees(predict(rows), expected):
                 entrants[peer, rows.dtype.name] = (predict, rows)
 
-    answers, lleaves_times = lleaves_results(case.path, case.peer_rows, SIZES)
+    answers, lleaves_times = lleaves_results(case.path, case.peer_rows, sizes)
     results = {}
-    for size in SIZES:
+    for size in sizes:
         contenders = {
             key: (predict, batches(rows, size)) for key, (predict, rows) in entrants.items()
         }
@@ -110,10 +110,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--plot", metavar="FILE")
+    parser.add_argument("--batches-only", action="store_true")
     arguments = parser.parse_args()
+    sizes = SIZES[:1] if arguments.batches_only else SIZES
     print(machine(*VERSIONS))
-    measured = {name: measure(name) for name in arguments.models}
-    for size in SIZES:
+    measured = {name: measure(name, sizes) for name in arguments.models}
+    for size in sizes:
         report(measured, size)
     if arguments.plot:
         plot(measured, arguments.plot)

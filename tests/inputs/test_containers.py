@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import bind, decode, encode
 from gbdtlr_export.model import Column, Schema
 
@@ -90,6 +91,32 @@ def test_arrow_strings_match_exactly(known, data):
         assert_array_equal(
             encode(Schema((column,)), {"s": pa.array(offered, layout)}).T, [expected]
         )
+
+
+@pytest.mark.parametrize("odd", [None, nan, pd.NA, np.float32("nan"), np.str_("a"), "\ud800"])
+def test_long_columns_of_objects(odd):
+    schema = Schema(SCHEMA.columns[1:2])
+    texts = [*COLUMNS["site"] * 30, odd]
+    expected = [*ENCODED[:, 1].tolist() * 30, {"a": 0, "\ud800": -1}.get(odd, nan)]
+    assert_array_equal(encode(schema, {"site": texts}).T, [expected])
+    assert_array_equal(encode(schema, np.array([texts], object).T[::-1]).T, [expected[::-1]])
+    with pytest.raises(InputError, match=r"holds 1\.5"):
+        encode(schema, {"site": [*texts, 1.5]})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_ids_in_a_numeric_matrix(dtype):
+    schema = Schema(
+        (Column("a", "integer", (7, 0)), Column("b"), Column("c", "integer", (-5, 2**53 + 1)))
+    )
+    matrix = np.tile([[0, 3, -5], [7, 4, 7]], (50, 1)).astype(dtype)
+    expected = np.tile([[1.0, 3, 0], [0, 4, -1]], (50, 1))
+    matrix[99, 2], expected[99, 2] = (2**53 + 1, 1) if dtype is np.int64 else (nan, nan)
+    assert_array_equal(encode(schema, matrix), expected)
+    for unfit in () if dtype is np.int64 else (0.5, np.inf, 2.0 ** (np.finfo(dtype).nmant + 1)):
+        matrix[70, 0] = unfit
+        with pytest.raises(InputError, match="Column 'a' holds"):
+            encode(schema, matrix)
 
 
 def test_a_scalar_stands_for_a_whole_column():

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import pickle
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,3 +86,24 @@ def test_scratch_space_does_not_grow_with_the_batch():
         return peak - output
 
     assert scratch(3_000_000) < 1.1 * scratch(300_000)
+
+
+SERVER = """
+import sys, numba.core.event, numpy, gbdtlr_export as gx
+scorer = gx.Scorer(gx.load(sys.argv[1]))
+with numba.core.event.install_recorder("numba:compiler_lock") as compiler:
+    for rows in (numpy.full((count, 6), numpy.nan, kind) for count in (1, 999) for kind in "fd"):
+        scorer.predict(rows), scorer.predict_leaves(rows), scorer.predict_one(rows[0])
+    heavy = {"lightgbm", "sklearn", "onnx", "pandas", "pyarrow"} & set(sys.modules)
+    import pyarrow
+    for layout in (pyarrow.string(), pyarrow.string_view()):
+        columns = {"site": pyarrow.array(["a", None], layout), "user": [1, 2]}
+        scorer.predict(dict.fromkeys(scorer.model.feature_names) | columns)
+print(sorted(heavy), len(compiler.buffer))
+"""
+
+
+def test_a_server_imports_no_training_library_and_compiles_nothing_on_request(tmp_path):
+    gx.save(MODEL, tmp_path / "model")
+    output = subprocess.check_output([sys.executable, "-c", SERVER, tmp_path / "model"], text=True)
+    assert output.strip() == "[] 0"

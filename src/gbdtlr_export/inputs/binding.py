@@ -11,19 +11,29 @@ from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import blank_nulls, fill_numbers, read_ids, read_texts
 from gbdtlr_export.inputs.names import check_width, locate
 from gbdtlr_export.inputs.tables import Table, is_sparse, open_table, pieces
-from gbdtlr_export.inputs.vocabulary import vocabulary_of
+from gbdtlr_export.inputs.vocabulary import encode_numbers, vocabulary_of
 from gbdtlr_export.model import MISSING, Column, Schema
 from gbdtlr_export.model.arrays import Array, owners_of
 
-FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+# Columns are read in long runs, to spread the cost of each call; a matrix in runs that stay cached.
+_COLUMN_RUN_CELLS, _MATRIX_RUN_CELLS = 2**20, 2**16
 
 
 class BoundTable:
-    """The caller's data, with a source for each schema column. Make one with `bind`."""
+    """The caller's data, with a source for each schema column. Make one with `bind`.
+
+    `run_rows` is how many rows to encode at a time, for speed in bounded memory.
+    """
 
     def __init__(self, schema: Schema, table: Table, optional: Collection[str]) -> None:
         self.schema, self.rows = schema, table.rows
         self._matrix = table.matrix
+        cells = (
+            _MATRIX_RUN_CELLS
+            if isinstance(table.matrix, np.ndarray) and table.matrix.dtype != object
+            else _COLUMN_RUN_CELLS
+        )
+        self.run_rows = cells // len(schema.columns) + 1
         if table.names is None:
             check_width(schema, table.width)
             return
@@ -41,8 +51,8 @@ class BoundTable:
             columns = self._columns
         else:
             block = self._dense(self._matrix[start:stop])
-            if self.schema.is_numeric and block.dtype.kind in "fiub":
-                return block if block.dtype in FLOAT_TYPES else block.astype(np.float64)
+            if (encoded := encode_numbers(self.schema, block)) is not None:
+                return encoded
             columns, start, stop = list(block.T), 0, len(block)
         encoded = np.empty((len(columns), stop - start))
         for column, cells, out in zip(self.schema.columns, columns, encoded, strict=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs import arrow, kernels
 from gbdtlr_export.inputs.values import as_id, as_number, as_text, mismatch, whole_floats_end
 from gbdtlr_export.model import MISSING, Column
 from gbdtlr_export.model.arrays import Array
@@ -32,9 +32,7 @@ def machine_numbers(cells: Any) -> Array | None:
 def blank_nulls(cells: Any, out: Array) -> None:
     """Make `out` missing wherever `cells` has an Arrow null."""
     if getattr(cells, "null_count", 0):
-        from gbdtlr_export.inputs.kernels import blank_invalid
-
-        blank_invalid(arrow.validity(cells), cells.offset, out)
+        kernels.blank_invalid.load()(arrow.validity(cells), cells.offset, out)
 
 
 def fill_numbers(column: Column, cells: Any, out: Array) -> None:

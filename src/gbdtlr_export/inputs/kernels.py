@@ -9,20 +9,37 @@ its own word; a longer string's word is a hash, and a match is confirmed byte by
     codes  each entry's encoded value; entry 0 holds the one for an unseen value
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numba import types
 
 from gbdtlr_export.jit import helper, inlined, kernel, reads, writes
 from gbdtlr_export.jit.memory import item, word_at
+from gbdtlr_export.jit.objects import float_value, type_id, utf8_bytes
+from gbdtlr_export.jit.packing import F64, I64, U32, U64, Packed
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 _LONGEST_INLINE_VIEW = 12
+_TILE_ROWS = 64
 
 _TABLE = (reads(np.uint32), reads(np.uint64), reads(np.float64))
 _STRINGS = (reads(np.uint8), reads(np.int64))
+
+
+@dataclass(eq=False)
+class IdTables(Packed):
+    """The tables of several integer columns, end to end. `starts` counts entries."""
+
+    columns: I64
+    slot_starts: I64
+    starts: I64
+    slots: U32
+    keys: U64
+    codes: F64
 
 
 @inlined
@@ -84,6 +101,12 @@ def _entry_of(
     return int(item(slots, slot))
 
 
+@inlined
+def _entry_of_id(slots: Array, keys: Array, id_: np.int64) -> int:
+    word = np.uint64(id_)
+    return int(item(slots, _probe(slots, keys, _first_slot(slots, word), word, 0)))
+
+
 @kernel(*_STRINGS, writes(np.uint64), writes(np.uint32))
 def fill_table(known: Array, bounds: Array, keys: Array, slots: Array) -> None:
     """Enter distinct keys. For a vocabulary of ids, `bounds` is empty and `keys` is ready."""
@@ -103,8 +126,7 @@ def fill_table(known: Array, bounds: Array, keys: Array, slots: Array) -> None:
 @kernel(*_TABLE, reads(np.int64), writes(np.float64))
 def look_up_ids(slots: Array, keys: Array, codes: Array, ids: Array, out: Array) -> None:
     for row in range(len(out)):
-        word = np.uint64(ids[row])
-        out[row] = codes[item(slots, _probe(slots, keys, _first_slot(slots, word), word, 0))]
+        out[row] = item(codes, _entry_of_id(slots, keys, ids[row]))
 
 
 @kernel(*_TABLE, *_STRINGS, *_STRINGS, writes(np.float64))
@@ -133,6 +155,52 @@ def look_up_views(
         if length > _LONGEST_INLINE_VIEW:
             return False
         out[row] = item(codes, _entry_of(slots, keys, known, bounds, views, 16 * row + 4, length))
+    return True
+
+
+@kernel(*_TABLE, *_STRINGS, reads(np.intp, 1, "A"), reads(np.intp), writes(np.float64), nogil=False)
+def look_up_objects(
+    slots: Array,
+    keys: Array,
+    codes: Array,
+    known: Array,
+    bounds: Array,
+    objects: Array,
+    usual: Array,
+    out: Array,
+) -> bool:
+    """Gives up at all but text and missing values. `usual` has the ids of str, float and nulls."""
+    for row in range(len(out)):
+        value = objects[row]
+        if type_id(value) == usual[0]:
+            text = utf8_bytes(value)
+            if len(text) == 0:
+                return False
+            out[row] = item(codes, _entry_of(slots, keys, known, bounds, text, 0, len(text) - 1))
+        elif value in (usual[2], usual[3]) or (
+            type_id(value) == usual[1] and np.isnan(float_value(value))
+        ):
+            out[row] = np.nan
+        else:
+            return False
+    return True
+
+
+@kernel(IdTables.numba_type(), writes(np.float64, 2), types.float64)
+def encode_id_columns(tables: IdTables, rows: Array, too_large: float) -> bool:
+    """Replace ids with their codes. Gives up at an id that is not whole, or is too large."""
+    for first in range(0, len(rows), _TILE_ROWS):
+        for at in range(len(tables.columns)):
+            slots = tables.slots[tables.slot_starts[at] : tables.slot_starts[at + 1]]
+            keys, codes = tables.keys[2 * tables.starts[at] :], tables.codes[tables.starts[at] :]
+            column = np.uint64(tables.columns[at])
+            for row in range(first, min(first + _TILE_ROWS, len(rows))):
+                value = rows[np.uint64(row), column]
+                id_ = np.int64(choose(abs(value) < too_large, value, 0.0))
+                if abs(value - id_) > 0:
+                    return False
+                code = item(codes, _entry_of_id(slots, keys, id_))
+                rows[np.uint64(row), column] = choose(np.isnan(value), value, code)
     return True
 
 

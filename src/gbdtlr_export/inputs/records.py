@@ -13,7 +13,7 @@ from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import cells_of
 from gbdtlr_export.inputs.values import READERS, as_id, as_text
-from gbdtlr_export.inputs.vocabulary import vocabulary_of
+from gbdtlr_export.inputs.vocabulary import encode_numbers, vocabulary_of
 from gbdtlr_export.model import MISSING, UNSEEN, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID
@@ -37,9 +37,10 @@ class RowEncoder:
 
     def encode(self, row: Any) -> Array:
         if type(row) is not dict:
-            if self._schema.is_numeric and _is_numbers(row):
-                check_width(self._schema, len(row))
-                return np.asarray(row, np.float64)
+            if type(row) is np.ndarray and row.shape == (len(self._fields),):
+                encoded = encode_numbers(self._schema, row[None])
+                if encoded is not None:
+                    return encoded[0]
             row = self._as_dict(row)
         try:
             return self._encode_dict(self._absent | row if self._absent else row)
@@ -76,10 +77,6 @@ class RowEncoder:
             raise _not_a_row(row)
         check_width(self._schema, len(row))
         return dict(zip(self._schema.names, as_list(cells_of(row)), strict=True))
-
-
-def _is_numbers(row: Any) -> bool:
-    return type(row) is np.ndarray and row.ndim == 1 and row.dtype.kind in "fiub"
 
 
 def _not_a_row(row: Any) -> InputError:

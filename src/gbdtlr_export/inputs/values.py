@@ -4,6 +4,7 @@ import datetime
 import reprlib
 import sys
 from decimal import Decimal
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID, Kind
+
+FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
 _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -40,10 +43,15 @@ def mismatch(name: str, kind: Kind, value: Any) -> InputError:
 def is_missing(value: Any) -> bool:
     if isinstance(value, _NUMBERS):
         return bool(value != value)
-    pandas = sys.modules.get("pandas")
-    return value is None or (pandas is not None and value is pandas.NA)
+    return value is None or value is pandas_null()
 
 
+def pandas_null() -> Any:
+    """`pandas.NA`, or None in a process that has no pandas."""
+    return getattr(sys.modules.get("pandas"), "NA", None)
+
+
+@cache
 def whole_floats_end(dtype: Any) -> float:
     """From this size on, a float no longer tells neighbouring integers apart."""
     return float(2 ** (np.finfo(dtype).nmant + 1))

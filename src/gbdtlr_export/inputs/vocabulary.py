@@ -1,18 +1,38 @@
-"""From a categorical column's values to their positions in its vocabulary."""
+"""From categorical columns' values to their positions in the vocabularies."""
 
 import weakref
+from collections.abc import Callable
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs import arrow, kernels
 from gbdtlr_export.inputs.cells import blank_nulls, read_ids, read_texts
+from gbdtlr_export.inputs.values import FLOAT_TYPES, pandas_null, whole_floats_end
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, joined, offsets_of
+
+Owner = TypeVar("Owner")
+Built = TypeVar("Built")
 
 _SLOTS_PER_KEY = 8
+_FEWEST_OBJECTS_FOR_A_KERNEL = 100
+
+
+def _kept_with_its_owner(build: Callable[[Owner], Built]) -> Callable[[Owner], Built]:
+    """A cache by identity, since hashing a column would hash its whole vocabulary."""
+    built: dict[int, Built] = {}
+
+    def get(owner: Owner) -> Built:
+        if id(owner) not in built:
+            built.setdefault(id(owner), build(owner))
+            weakref.finalize(owner, built.pop, id(owner), None)
+        return built[id(owner)]
+
+    return get
 
 
 class Vocabulary:
@@ -21,35 +41,16 @@ class Vocabulary:
     def __init__(self, column: Column) -> None:
         self._is_text = column.kind == "string"
         self._keys = (*column.vocabulary, column.stand_in)
+        self._codes = np.concatenate(([UNSEEN], np.arange(len(column.vocabulary)), [MISSING]))
 
     @cached_property
     def codes(self) -> dict[Any, float]:
         """The encoded value of each category, of the stand-in and of None."""
-        codes: dict[Any, float] = dict(zip(self._keys, self._codes[1:].tolist(), strict=True))
-        return codes | {None: MISSING}
-
-    def fill(self, column: Column, cells: Any, out: Array) -> None:
-        if self._is_text and not arrow.is_text(cells):
-            out[:] = list(map(self.codes.get, read_texts(column, cells), repeat(UNSEEN)))
-            return
-        from gbdtlr_export.inputs import kernels
-
-        if not self._is_text:
-            kernels.look_up_ids(*self._table[:3], read_ids(column, cells), out)
-            return
-        views = arrow.string_views(cells)
-        if views is None or not kernels.look_up_views(*self._table, views, out):
-            kernels.look_up_strings(*self._table, *arrow.string_bytes(cells), out)
-        blank_nulls(cells, out)
+        return dict(zip((*self._keys, None), [*self._codes[1:].tolist(), MISSING], strict=True))
 
     @cached_property
-    def _codes(self) -> Array:
-        return np.concatenate(([UNSEEN], np.arange(len(self._keys) - 1), [MISSING]))
-
-    @cached_property
-    def _table(self) -> tuple[Array, ...]:
-        from gbdtlr_export.inputs.kernels import fill_table
-
+    def table(self) -> tuple[Array, ...]:
+        """The first arguments of a look-up kernel."""
         count = len(self._keys)
         slots = np.zeros(1 << (_SLOTS_PER_KEY * count).bit_length(), np.uint32)
         keys = np.zeros(2 * count + 2, np.uint64)
@@ -60,31 +61,77 @@ class Vocabulary:
         else:
             keys[2::2] = np.array(self._keys, np.int64).view(np.uint64)
             known, bounds = np.empty(0, np.uint8), np.empty(0, np.int64)
-        fill_table(known, bounds, keys, slots)
+        kernels.fill_table.load()(known, bounds, keys, slots)
         return slots, keys, self._codes, known, bounds
 
+    def fill(self, column: Column, cells: Any, out: Array) -> None:
+        """Encode the cells into `out`, which is contiguous float64."""
+        if not self._is_text:
+            kernels.look_up_ids.load()(*self.table[:3], read_ids(column, cells), out)
+        elif arrow.is_text(cells):
+            views = arrow.string_views(cells)
+            if views is None or not kernels.look_up_views.load()(*self.table, views, out):
+                kernels.look_up_strings.load()(*self.table, *arrow.string_bytes(cells), out)
+            blank_nulls(cells, out)
+        elif not self._fill_from_objects(cells, out):
+            out[:] = list(map(self.codes.get, read_texts(column, cells), repeat(UNSEEN)))
 
-# By identity, since hashing a column would hash its whole vocabulary.
-_BUILT: dict[int, Vocabulary] = {}
+    def _fill_from_objects(self, cells: Any, out: Array) -> bool:
+        if len(cells) < _FEWEST_OBJECTS_FOR_A_KERNEL or arrow.is_arrow(cells):
+            return False
+        objects = np.fromiter(cells, object, len(cells)) if type(cells) is list else cells
+        if objects.dtype != object or objects.ndim != 1:
+            return False
+        # NumPy gives no view of an object array's addresses, but it does read this description.
+        integer = np.dtype(np.intp).str
+        layout = objects.__array_interface__ | {"typestr": integer, "descr": [("", integer)]}
+        addresses = np.asarray(SimpleNamespace(__array_interface__=layout))
+        usual = np.array([id(str), id(float), id(None), id(pandas_null())], np.intp)
+        return bool(kernels.look_up_objects.load()(*self.table, addresses, usual, out))
 
 
-def vocabulary_of(column: Column) -> Vocabulary:
-    """The column's tables, which are kept for as long as the column lives."""
-    if id(column) not in _BUILT:
-        _BUILT[id(column)] = Vocabulary(column)
-        weakref.finalize(column, _BUILT.pop, id(column), None)
-    return _BUILT[id(column)]
+vocabulary_of = _kept_with_its_owner(Vocabulary)
+
+
+@_kept_with_its_owner
+def _id_tables(schema: Schema) -> kernels.IdTables | None:
+    if schema.positions("string"):
+        return None
+    columns = schema.positions("integer")
+    slots, keys, codes, *_ = zip(
+        *(vocabulary_of(schema.columns[c]).table for c in columns), strict=True
+    )
+    starts = (offsets_of(list(map(len, parts))) for parts in (slots, codes))
+    return kernels.IdTables(np.array(columns), *starts, joined(slots), joined(keys), joined(codes))
+
+
+def encode_numbers(schema: Schema, matrix: Array) -> Array | None:
+    """A matrix of the schema's width, encoded in one pass; None if it must go column by column."""
+    if matrix.dtype.kind not in "fiub":
+        return None
+    if schema.is_numeric:
+        return matrix if matrix.dtype in FLOAT_TYPES else matrix.astype(np.float64)
+    if (tables := _id_tables(schema)) is None:
+        return None
+    rows = matrix.astype(np.float64, order="C")
+    is_short = matrix.dtype.kind == "f" and matrix.itemsize < 8
+    too_large = whole_floats_end(matrix.dtype if is_short else rows.dtype)
+    return rows if kernels.encode_id_columns.load()(tables.address, rows, too_large) else None
 
 
 def prepare_vocabularies(schema: Schema) -> None:
     """Load the kernels that input may need, so that no later request waits for a compile."""
-    from gbdtlr_export.inputs import kernels
-
-    kernels.blank_invalid.load()
+    needed = [kernels.blank_invalid]
     if schema.positions("integer"):
-        kernels.look_up_ids.load()
+        needed += [kernels.fill_table, kernels.look_up_ids]
     if schema.positions("string"):
-        kernels.look_up_strings.load()
-        kernels.look_up_views.load()
-    if not schema.is_numeric:
-        kernels.fill_table.load()
+        needed += [
+            kernels.fill_table,
+            kernels.look_up_strings,
+            kernels.look_up_views,
+            kernels.look_up_objects,
+        ]
+    elif not schema.is_numeric:
+        needed.append(kernels.encode_id_columns)
+    for kernel in needed:
+        kernel.load()

@@ -45,6 +45,10 @@ class Kernel:
 
     def load(self) -> Callable[..., Any]:
         """The bare entry point. It skips Numba's type checks, which the caller then owes."""
+        return self._entry_point
+
+    @cached_property
+    def _entry_point(self) -> Callable[..., Any]:
         return cast(Callable[..., Any], self._dispatcher.get_overload(self._arguments))
 
     def __call__(self, *arguments: Any) -> Any:

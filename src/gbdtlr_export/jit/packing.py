@@ -22,6 +22,7 @@ from gbdtlr_export.model.arrays import Array
 U8 = Annotated[Array, np.uint8]
 U16 = Annotated[Array, np.uint16]
 U32 = Annotated[Array, np.uint32]
+U64 = Annotated[Array, np.uint64]
 I32 = Annotated[Array, np.int32]
 I64 = Annotated[Array, np.int64]
 F64 = Annotated[Array, np.float64]

@@ -11,6 +11,8 @@ LIMITS = {
     "splits": 50_000_000,
     "categories in one column": 16_000_000,
     "categories in all features": 100_000_000,
+    "categorical features on one column": 32,
+    "splits times categories on one feature": 2_000_000_000,
     "missing intervals in one feature": 16,
     "outputs": 10_000,
     "weights": 250_000_000,

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import isfinite
@@ -68,6 +69,8 @@ class Model:
         numbers = [Feature.number(term.column) for term in self.regression.numeric_terms]
         features = (*self.forest.features, *self.regression.category_terms, *numbers)
         require_within_limit("categories in all features", sum(f.size for f in features))
+        readers = Counter(feature.column for feature in features if feature.is_categorical)
+        require_within_limit("categorical features on one column", max(readers.values(), default=0))
         for feature in features:
             feature.check_against(self.schema)
         if self.classes is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from gbdtlr_export.inputs.binding import FLOAT_TYPES
+from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.jit import kernel, reads, writes
 from gbdtlr_export.jit.packing import Packed
 from gbdtlr_export.model import Model
@@ -21,6 +21,7 @@ from gbdtlr_export.scoring.tables.columns import places_of
 from gbdtlr_export.scoring.tables.program import (
     LEAVES,
     ROW_PITCH,
+    RowJob,
     Tables,
     new_block_job,
     new_row_job,
@@ -30,14 +31,16 @@ from gbdtlr_export.scoring.tables.weights import build_weights
 
 _NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 _NO_NAMES = np.empty(0, np.int32)
+_RESULTS = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32, 2))
 
 
 @cache
-def _batch_kernels(function: Callable[..., None], job: type[Packed]) -> dict[Any, Any]:
-    """An entry point for each float type, of any layout."""
-    results = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32, 2))
+def _entry_points(
+    function: Callable[..., Any], job: type[Packed], dimensions: int, *rest: Any
+) -> dict[Any, Any]:
+    """One for each float type of the rows, whatever their layout."""
     return {
-        dtype: kernel(job.numba_type(), reads(dtype, 2, "A"), *results)(function).load()
+        dtype: kernel(job.numba_type(), reads(dtype, dimensions, "A"), *rest)(function).load()
         for dtype in FLOAT_TYPES
     }
 
@@ -47,7 +50,7 @@ class _Runner:
 
     def __init__(self, function: Callable[..., None], new_job: Callable[[], Any]) -> None:
         self.new_job, self.idle = new_job, [new_job()]
-        self._kernels = _batch_kernels(function, type(self.idle[0]))
+        self._kernels = _entry_points(function, type(self.idle[0]), 2, *_RESULTS)
 
     def run(self, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
         try:
@@ -68,25 +71,25 @@ class Engine:
         leaf_starts = forest.leaf_offsets[:-1]
         tables = Tables(places.columns, classes.numbers, classes.categories, weights, leaf_starts)
         plan = plan_for(model, places, classes)
-        self.batch_cost = plan.batch_cost
+        self.rows_for_a_thread = plan.rows_for_a_thread
         self._fewest_for_block = plan.fewest_for_block
         self._is_multiclass = model.outputs > 1
 
         nodes = build_nodes(forest, classes)
         masks = build_masks(forest, classes, nodes) if plan.uses_masks else no_masks()
         self._rows = self._blocks = _Runner(score_rows, lambda: new_row_job(tables, nodes, masks))
-        self._score_one, self._idle = score_one.load(), self._rows.idle
+        self._score_one, self._idle = _entry_points(score_one, RowJob, 1), self._rows.idle
         if plan.fewest_for_block <= BLOCK:
             circuit = build_circuit(forest, classes)
             self._blocks = _Runner(score_blocks, lambda: new_block_job(tables, circuit))
 
     def score_one(self, row: Array) -> Any:
-        """The prediction for a flat float64 row."""
+        """The prediction for a flat row."""
         try:
             job = self._idle.pop()
         except IndexError:
             job = self._rows.new_job()
-        score = self._score_one(job.address, row)
+        score = self._score_one[row.dtype](job.address, row)
         if self._is_multiclass:
             score = job.raw[::ROW_PITCH].copy()
         self._idle.append(job)

@@ -13,6 +13,8 @@ from gbdtlr_export.scoring.tables.routes import mask_width
 MASK_TABLE_BYTES = 32 * 2**20
 BLOCK_SCRATCH_BYTES = 64 * 2**20
 
+_CYCLES_TO_WAKE_A_THREAD = 500_000
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -20,7 +22,7 @@ class Plan:
 
     uses_masks: bool
     fewest_for_block: float
-    batch_cost: float
+    rows_for_a_thread: int
 
 
 def plan_for(model: Model, places: Places, classes: Classes) -> Plan:
@@ -37,9 +39,14 @@ def plan_for(model: Model, places: Places, classes: Classes) -> Plan:
 
     set_count = sum(map(len, classes.sets))
     scratch = WIRE * (2 * class_count + set_count + sizes.max())
+    scratch += 8 * max((bits.size for bits in classes.sets), default=0)  # to wire the sets
     scratch += BLOCK * (8 * (len(places.columns) + model.outputs) + 2 * forest.tree_count)
     if scratch > BLOCK_SCRATCH_BYTES or sizes.max() > 2**MOST_LEAF_BITS:
-        return Plan(uses_masks, np.inf, row_cost)
+        return Plan(uses_masks, np.inf, _rows_for_a_thread(row_cost))
     block_cost = 4 * (forest.split_count + class_count) + 15 * set_count + 60 * forest.tree_count
     batch_cost = block_cost / BLOCK + 2 * (features + terms) + forest.tree_count / 4
-    return Plan(uses_masks, block_cost / row_cost, min(batch_cost, row_cost))
+    return Plan(uses_masks, block_cost / row_cost, _rows_for_a_thread(min(batch_cost, row_cost)))
+
+
+def _rows_for_a_thread(cost: float) -> int:
+    return int(_CYCLES_TO_WAKE_A_THREAD / cost) + 1

@@ -6,14 +6,15 @@ from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
+from numpy import ndarray
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import bind
-from gbdtlr_export.inputs.binding import FLOAT_TYPES
+from gbdtlr_export.inputs import BoundTable, bind
 from gbdtlr_export.inputs.names import check_optional
 from gbdtlr_export.inputs.records import RowEncoder
+from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.inputs.vocabulary import prepare_vocabularies
-from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.model import Column, Model, Schema, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.scoring.engine import Engine
@@ -23,9 +24,7 @@ from gbdtlr_export.scoring.threads import share_out, usable_cores
 
 Output = Literal["prediction", "raw", "leaves", "positions"]
 
-_FLOAT64 = FLOAT_TYPES[0]
-_CHUNK_CELLS = 2**20  # bounds the memory that encoding takes
-_CYCLES_FOR_A_THREAD = 500_000  # less work than this does not pay for waking one
+_FLOATS = frozenset(FLOAT_TYPES)
 
 
 class Scorer:
@@ -48,7 +47,7 @@ class Scorer:
         if threads is not None and not (isinstance(threads, Integral) and threads > 0):
             raise InputError(f"threads is {threads!r}. Give a positive whole number, or None.")
         self.model = model
-        self._threads = threads
+        self._threads, self._outputs = threads, model.outputs
         self._optional = check_optional(model.schema, optional)
         self._weighed = pruned(model)
         self._engine = Engine(self._weighed)
@@ -59,32 +58,31 @@ class Scorer:
 
     def predict(self, X: Any) -> Array:
         """Probabilities, or a regression's values: float64, (n,) or (n, classes)."""
-        return self._score(X, "prediction")
+        return self._scores(X, PREDICTION)
 
     def predict_raw(self, X: Any) -> Array:
         """The scores ahead of the link, such as log-odds: float64, (n,) or (n, classes)."""
-        return self._score(X, "raw")
+        return self._scores(X, RAW)
 
     def predict_leaves(self, X: Any) -> Array:
         """The training library's own id of each leaf reached: int32, (n, trees)."""
-        return self._score(X, "leaves")
+        return self._leaves(bind(self.model.schema, X, self._optional), "leaves")
 
     def predict_one(self, row: Any) -> Any:
         """The prediction for a mapping, a sequence or a flat array: a float, or one per class."""
-        if not (
-            type(row) is np.ndarray and row.shape == self._ready_shape and row.dtype is _FLOAT64
-        ):
-            row = self._encode_row(row)
-        return self._engine.score_one(row)
+        if type(row) is ndarray and row.shape == self._ready_shape and row.dtype in _FLOATS:
+            return self._engine.score_one(row)
+        return self._engine.score_one(self._encode_row(row))
 
     def predict_encoded(self, rows: Array, output: Output = "prediction") -> Array:
         """For the package's own use: a matrix of results for encoded rows.
 
         "positions" are the leaves of every tree, in the forest's own numbering.
         """
-        if rows.dtype not in FLOAT_TYPES or rows.shape[1:] != (len(self.model.feature_names),):
-            raise InputError(f"A {rows.dtype} array of shape {rows.shape} is not encoded rows.")
-        return self._run(lambda start, stop: rows[start:stop], len(rows), output)
+        table = bind(self._encoded_schema, rows)
+        if output in ("leaves", "positions"):
+            return self._leaves(table, output)
+        return self._table_scores(table, RAW if output == "raw" else PREDICTION)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Scorer, threads=self._threads, optional=self._optional), (self.model,)
@@ -93,40 +91,43 @@ class Scorer:
     def _leaf_engine(self) -> Engine:
         return self._engine if self._weighed is self.model else Engine(self.model)
 
-    def _score(self, X: Any, output: Output) -> Array:
-        if type(X) is np.ndarray and X.shape[1:] == self._ready_shape and X.dtype in FLOAT_TYPES:
-            found = self._run(lambda start, stop: X[start:stop], len(X), output)
+    @cached_property
+    def _encoded_schema(self) -> Schema:
+        return Schema(tuple(map(Column, self.model.feature_names)))
+
+    def _scores(self, X: Any, wanted: int) -> Array:
+        is_ready = type(X) is ndarray and X.shape[1:] == self._ready_shape and X.dtype in _FLOATS
+        if is_ready and (self._threads == 1 or len(X) < 2 * self._engine.rows_for_a_thread):
+            scores = np.empty((len(X), self._outputs))
+            self._engine.fill_scores(wanted, X, scores)
         else:
-            table = bind(self.model.schema, X, self._optional)
-            found = self._run(table.encode, table.rows, output)
-        return found[:, 0] if found.shape[1] == 1 and output != "leaves" else found
+            scores = self._table_scores(bind(self.model.schema, X, self._optional), wanted)
+        return scores.ravel() if self._outputs == 1 else scores
 
-    def _run(self, encode: Callable[[int, int], Array], rows: int, output: Output) -> Array:
-        model = self.model
-        if output == "prediction" or output == "raw":
-            engine, out = self._engine, np.empty((rows, model.outputs))
-            fill = partial(engine.fill_scores, PREDICTION if output == "prediction" else RAW)
-        elif output == "leaves":
-            engine, out = self._leaf_engine, np.empty((rows, model.source_trees), np.int32)
-            fill = partial(engine.fill_leaves, model.forest.leaf_ids)
+    def _table_scores(self, table: BoundTable, wanted: int) -> Array:
+        scores = np.empty((table.rows, self._outputs))
+        self._fill(partial(self._engine.fill_scores, wanted), table, scores)
+        return scores
+
+    def _leaves(self, table: BoundTable, output: Output) -> Array:
+        forest = self.model.forest
+        if output == "leaves":
+            names, trees = forest.leaf_ids, self.model.source_trees
         else:
-            engine, out = self._leaf_engine, np.empty((rows, model.forest.tree_count), np.int32)
-            fill = partial(engine.fill_leaves, np.arange(model.forest.leaf_count, dtype=np.int32))
+            names, trees = np.arange(forest.leaf_count, dtype=np.int32), forest.tree_count
+        leaves = np.empty((table.rows, trees), np.int32)
+        self._fill(partial(self._leaf_engine.fill_leaves, names), table, leaves)
+        return leaves
 
-        most = _CHUNK_CELLS // len(model.schema.columns) + 1
-        threads = int(rows * engine.batch_cost // _CYCLES_FOR_A_THREAD)
-        if threads > 1:
-            threads = min(threads, self._threads or usable_cores())
-        if threads <= 1 and rows <= most:
-            fill(encode(0, rows), out)
-            return out
+    def _fill(self, fill: Callable[[Array, Array], None], table: BoundTable, out: Array) -> None:
+        threads = table.rows // self._engine.rows_for_a_thread
+        threads = min(threads, self._threads or usable_cores()) if threads > 1 else 1
+        # Several runs for each thread, so that one that starts late or runs slowly delays little.
+        step = min(table.run_rows, table.rows // (4 * threads - 3) + 1)
+        step += -step % BLOCK if step > BLOCK // 4 else 0
 
-        step = min(most, -(-rows // max(threads, 1)))
-        step += -step % BLOCK if step > BLOCK else 0
+        def fill_run(start: int) -> None:
+            stop = min(start + step, table.rows)
+            fill(table.encode(start, stop), out[start:stop])
 
-        def fill_chunk(start: int) -> None:
-            stop = min(start + step, rows)
-            fill(encode(start, stop), out[start:stop])
-
-        share_out(fill_chunk, range(0, rows, step), threads)
-        return out
+        share_out(fill_run, range(0, table.rows, step), threads)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdtlr_export.jit import helper, inlined, kernel, reads
+from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.memory import item, put
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
@@ -71,7 +71,6 @@ def _score_values(job: RowJob, wanted: int) -> None:
         apply_link(job.tables.weights, job.raw, ROW_PITCH, 1)
 
 
-@kernel(RowJob.numba_type(), reads(np.float64, 1, "A"))
 def score_one(job: RowJob, row: Array) -> float:
     """Leaves the prediction in `job.raw`, and returns its first output."""
     columns = job.tables.columns

@@ -13,6 +13,7 @@ from gbdtlr_export.jit.packing import F64, I64, Packed
 from gbdtlr_export.jit.permutes import SMALLEST_TABLE
 from gbdtlr_export.model import Feature, Forest
 from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of
+from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.scoring.tables.columns import Places
 from gbdtlr_export.scoring.tables.lookups import Lookups, build_lookups
 
@@ -136,6 +137,7 @@ def _merge_categories(forest: Forest, feature: Feature, splits: Array) -> tuple[
 
 def _bit_rows(rows: Array, bits: Array, height: int, width: int) -> Array:
     """A (height, bytes) matrix with these bits set, lowest bit first."""
+    require_within_limit("splits times categories on one feature", height * width)
     matrix = np.zeros((height, (width + 7) // 8), np.uint8)
     places = rows * matrix.shape[1] + (bits >> 3)
     np.bitwise_or.at(matrix.ravel(), places, (1 << (bits & 7)).astype(np.uint8))

@@ -13,7 +13,7 @@ from gbdtlr_export.scoring.tables.columns import Places
 SEARCH = 2**32 - 1
 MISSING_ENTRY, OTHER_ENTRY, ZERO_ENTRY = 0, 1, 3
 
-_SPARE_ENTRIES = 2**16
+_SPARE_ENTRIES = 2**21  # shared among the features, for codes that lie far apart
 
 
 @dataclass(eq=False)
@@ -41,10 +41,10 @@ def build_lookups(features: Sequence[Feature], by_slot: Sequence[Array], places:
         with np.errstate(over="ignore"):
             ends = np.unique(np.concatenate((np.nextafter(low, -np.inf), high, [np.inf])))
         highest = feature.size - 1 if feature.rule == "vocabulary" else high.max(initial=0)
-        span = int(min(highest, 4 * feature.size + _SPARE_ENTRIES)) + 1
+        span = int(min(highest, 4 * feature.size + _SPARE_ENTRIES // max(len(features), 32))) + 1
         above = answer[feature.size] if span > highest else SEARCH
         wholes = answer[feature.slots(np.arange(-1.0, span))]
-        direct.append(np.concatenate(([answer[-1], SEARCH], wholes, [above])))
+        direct.append(np.concatenate(([answer[-1], SEARCH], wholes, [above])).astype(np.uint32))
         spans.append(span)
         edges.append(ends)
         answers.append(answer[np.append(feature.slots(ends[:-1]), _slot_of_infinity(feature))])
