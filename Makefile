@@ -1,0 +1,50 @@
+# Each target makes the environment that it needs. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+PYTEST = .venv/bin/python -m pytest
+BENCH = LLEAVES_PYTHON=.venv-lleaves/bin/python .venv-bench/bin/python -m
+
+.PHONY: demo test lint test-kernels test-runtimes test-integrations bench
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python examples/demo.py
+
+test: .venv/ready
+	$(PYTEST) -n 2 -m "not runtimes and not integrations"
+	@echo "Left out: make test-runtimes (Java, Go, Node) and make test-integrations (MLflow, Spark)."
+
+lint: .venv-full/ready
+	.venv-full/bin/ruff check .
+	.venv-full/bin/ruff format --check .
+	.venv-full/bin/lint-imports
+	.venv-full/bin/mypy
+
+# The kernels as other processors get them, and with every access checked.
+KERNEL_TESTS = $(PYTEST) -q tests/scoring tests/inputs
+test-kernels: .venv/ready
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma $(KERNEL_TESTS)
+	NUMBA_CPU_NAME=generic $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
+
+test-runtimes: .venv/ready
+	$(PYTEST) -m runtimes
+
+test-integrations: .venv-full/ready
+	.venv-full/bin/python -m pytest -m integrations
+
+bench: .venv-bench/ready .venv-lleaves/ready
+	$(BENCH) benchmarks.speed --plot docs/images/speed.png
+	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma $(BENCH) benchmarks.speed --batches-only
+	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces
+	$(BENCH) benchmarks.lifecycle
+	$(BENCH) benchmarks.command_line
+
+.venv-demo/ready: INSTALL = -e .
+.venv/ready: INSTALL = -e ".[test]"
+.venv-full/ready: INSTALL = -e ".[test,lint,mlflow,spark]"
+.venv-bench/ready: INSTALL = -e ".[test,bench]"
+.venv-lleaves/ready: INSTALL = lleaves "llvmlite<0.45"
+
+%/ready: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/python -m pip install --quiet --no-compile $(INSTALL)
+	touch $@
