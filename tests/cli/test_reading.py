@@ -207,6 +207,18 @@ def test_a_faulty_file_is_refused_with_the_cause(gbdtlr, clicks, write, cause):
     gbdtlr("score", clicks.path, write(REFUSED[cause](clicks))).refused("rows.csv", cause)
 
 
+def test_names_that_differ_only_in_case_are_told_apart(gbdtlr, clicks, write):
+    frame = clicks.frame.assign(HOUR=0).iloc[:, ::-1]
+    for path in (write(frame.to_csv()), write(frame.to_parquet(), "rows.parquet")):
+        assert_exact(gbdtlr("score", clicks.path, path).scores, clicks.expected)
+
+
+def test_a_faulty_first_row_is_not_taken_for_a_header(gbdtlr, fit, write):
+    rows = np.random.default_rng(0).normal(size=(60, 2))
+    fitted = fit(rows, rows[:, 0] > 0)
+    gbdtlr("score", fitted.path, write("oops,1.5\n2,3\n4,5\n")).refused("--no-header")
+
+
 def test_faulty_json_and_parquet(gbdtlr, clicks, write):
     lines = json_lines(clicks.frame)
     stray = with_line(lines, 4, lambda line: json.dumps(json.loads(line) | {"bid": "high"}))

@@ -58,6 +58,7 @@ def test_categorical_columns(column, cells, values):
         (["0", "1"] * 9 + ["#DIV/0!"], "row 19"),
         (["0,5", "1,25"], "--decimal"),
         (["$5", "$6"], "row 1"),
+        (["7.0", f"{2**62}.0"], "row 2.*lost digits"),
     ],
 )
 def test_numbers_never_turn_into_categories_silently(column, cells, cause):
@@ -86,11 +87,13 @@ def test_files_are_typed_together(write):
 
 
 def test_json_keeps_its_own_types(write):
-    path = write('{"id": "123", "day": "2024-01-02", "on": true}\n{"late": 1.5}\n', "rows.jsonl")
+    path = write(
+        '{"id": "123", "day": "2024-01-02", "on": true}\n{"late": 1.5, "ON": false}\n', "rows.jsonl"
+    )
     assert read_whole(Request([str(path)])).features.to_pydict() == {
         "id": ["123", None],
         "day": ["2024-01-02", None],
-        "on": [True, None],
+        "on": [True, False],
         "late": [None, 1.5],
     }
 

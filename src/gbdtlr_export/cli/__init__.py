@@ -2,6 +2,7 @@
 
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,11 +12,13 @@ from gbdtlr_export.errors import GbdtlrError, ParityError
 
 __all__ = ["main"]
 
-_CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+_CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 0 done, 1 a check failed, 2 bad input."""
+    if argv is None:  # the process is ours: unwind on a kill, so that no draft is left behind
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -15,6 +15,12 @@ def drafts(*outputs: str | None, inputs: Iterable[str]) -> Iterator[list[Path | 
 
     Entered before the work starts, this refuses a path that cannot be written while that is cheap.
     """
+    check_outputs(*outputs, inputs=inputs)
+    with ExitStack() as stack:
+        yield [None if path is None else stack.enter_context(replacing(path)) for path in outputs]
+
+
+def check_outputs(*outputs: str | None, inputs: Iterable[str]) -> None:
     taken = {_identity(path): f"it is the input {path}" for path in inputs}
     for path in outputs:
         if path is None:
@@ -25,8 +31,6 @@ def drafts(*outputs: str | None, inputs: Iterable[str]) -> Iterator[list[Path | 
         folder = os.path.dirname(os.path.realpath(path))
         if os.path.isdir(folder) and not os.access(folder, os.W_OK):
             raise InputError(f"Cannot write {path}: its folder is read-only. Choose another.")
-    with ExitStack() as stack:
-        yield [None if path is None else stack.enter_context(replacing(path)) for path in outputs]
 
 
 def _identity(path: str) -> object:

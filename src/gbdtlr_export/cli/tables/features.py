@@ -66,7 +66,7 @@ def _spelled_as_in_training(cells: Cells, vocabulary: Sequence[str]) -> pa.Array
 def _find(
     model: Model, source: Source, others: Collection[int], optional: Collection[str]
 ) -> Mapping[str, int]:
-    if not source.has_names:
+    if not source.scan.has_names:
         return _by_position(model, source, others)
     found = {name: source.names.find(name) for name in model.feature_names}
     positions = {name: at for name, at in found.items() if at is not None and at not in others}

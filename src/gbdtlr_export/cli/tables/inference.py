@@ -44,7 +44,7 @@ def as_numbers(cells: Cells, categorical: bool = False, advice: str = "") -> pa.
     is_number = matching(_NUMBER)
     if matching(_ID_OF_DIGITS).true_count and not matching(r"^[-+]?\d*\.\d+$").true_count:
         return None
-    if not matching(r"^-?\d+(\.0*)?$" if categorical else r"^-?\d+$").false_count:
+    if not matching(r"^-?\d+(\.0*)?$").false_count:
         digits = values.filter(matching(r"^-?\d{19,}$")).to_pylist()
         fits = all(len(value) <= 20 and -(2**63) <= int(value) < 2**63 for value in digits)
         return cells.ids() if fits else None

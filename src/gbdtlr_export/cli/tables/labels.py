@@ -20,11 +20,10 @@ _TRUTHS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)
 
 def find_classes(cells: Cells, positive: str | None) -> list[Label]:
     """The classes in a training table. Of two, the one whose probability is predicted is last."""
+    _require_plain(cells)
     values = as_numbers(cells, advice="Correct that label, or remove its row.")
     if values is None:
         values = cells.text(AMBIGUOUS_NULLS)
-    if not (cells.is_text or _is_number(values)):
-        cells.refuse(0, "cannot be a label. Give --label a column of numbers or text.")
     distinct, counts = pc.value_counts(values.drop_null()).flatten()
     classes: list[Label] = distinct.take(pc.array_sort_indices(counts, "descending")).to_pylist()
     if pa.types.is_floating(values.type):
@@ -55,6 +54,7 @@ def class_indices(cells: Cells, classes: Sequence[Label] | None) -> Array:
     """Each row's position among `classes`."""
     if classes is None:
         raise InputError("This model is a regression, so it has no labels. Use a classifier.")
+    _require_plain(cells)
     values = cells.text([str(label) for label in classes]) if cells.untyped else cells.values
     cells.refuse_any(values.is_null(nan_is_null=True), "is no label. Fill it in or remove its row.")
     encoded = values.dictionary_encode()
@@ -87,6 +87,11 @@ def _class_of(label: Label, classes: Sequence[Label]) -> int | None:
 
 def _truths(labels: Sequence[Label]) -> list[bool | None]:
     return [_TRUTHS.get(str(label).casefold()) for label in labels]
+
+
+def _require_plain(cells: Cells) -> None:
+    if not (cells.is_text or _is_number(cells.numbers())):
+        cells.refuse(0, "cannot be a label. Give --label a column of numbers or text.")
 
 
 def _is_number(values: pa.Array) -> bool:

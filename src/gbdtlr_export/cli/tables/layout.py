@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
@@ -69,8 +70,13 @@ def find_layout(
     ).fetchall()
     cells = _cells(lines[filled[0] :], sep)
     # pandas heads a frame that has no names with 0, 1, 2 and so on.
-    numbered = len(cells) > 2 and cells == list(map(str, range(len(cells))))
-    header = header or numbered if options.header is None else options.header
+    named = cells if cells[0] else cells[1:]
+    if options.header is not None:
+        header = options.header
+    elif len(named) > 2 and named == list(map(str, range(len(named)))):
+        header = True
+    elif header and any(re.fullmatch(r"-?\d+(\.\d*)?", cell) for cell in cells):
+        raise InputError("its first line could be names or data. Give --header or --no-header")
     return Layout(sep, skip, header, cells if header else made_up_names(len(cells)))
 
 

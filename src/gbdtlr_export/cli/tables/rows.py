@@ -35,7 +35,7 @@ class Rows:
     def cells(self, position: int) -> Cells:
         source = self.source
         values = self.batch.column(f"c{position}")
-        untyped = position in source.untyped
+        untyped = position in source.scan.untyped
         return Cells(source.names[position], values, untyped, source.options, self.locate)
 
 
@@ -49,7 +49,7 @@ def read_rows(
     """
     positions = sorted(set(positions))
     is_empty = "false"
-    if source.is_delimited and (labelled or not source.options.keep_empty_rows):
+    if source.scan.is_delimited and (labelled or not source.options.keep_empty_rows):
         is_empty = " AND ".join(f"c{at} IS NULL" for at in range(len(source.names)))
     held: list[Rows] = []
     read = passed = 0
@@ -86,6 +86,9 @@ def joined(parts: Sequence[Cells], name: str) -> Cells:
     untyped = len(types) > 1 or any(part.untyped for part in filled)
     if untyped or filled[0].is_text:
         common = pa.large_string()
+        for part in filled:
+            if pa.types.is_nested(part.values.type):
+                part.refuse_any(part.values.is_valid(), "is no single value. Use --drop.")
     arrays = [
         part.values.cast(common)
         if part.values.null_count < len(part.values)

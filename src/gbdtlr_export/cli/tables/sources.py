@@ -1,7 +1,6 @@
 """CSV, Parquet and JSON Lines files as streams of Arrow batches, read by DuckDB."""
 
 import csv
-import glob
 import gzip
 import io
 import os
@@ -19,17 +18,16 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from gbdtlr_export.cli.tables.cells import null_words
-from gbdtlr_export.cli.tables.layout import DIALECT, find_layout, first_lines
 from gbdtlr_export.cli.tables.names import Names
 from gbdtlr_export.cli.tables.options import ReadOptions, format_of
+from gbdtlr_export.cli.tables.scans import Scan, delimited_scan, json_scan, parquet_scan
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError
 
 _CELLS_IN_A_BATCH = 1 << 19
 _GZIP_MAGIC = b"\x1f\x8b"
-_JSON_SCALARS = ("BIGINT", "DOUBLE", "BOOLEAN", "VARCHAR")
 _CAUSES = {
+    "Maximum line size": "Shorten that line, or close a quote that was left open",
     r"Original Line:\s*\nExpected": "That line holds nothing but spaces: remove it",
     "Expected Number of Columns": "Correct that line, or see --sep and --skip",
     "unterminated quote": "Close the quote, and double any quote inside a value",
@@ -40,39 +38,29 @@ _CAUSES = {
         "Its lines may end in different ways, which --encoding utf-8 evens out, "
         "or a quote may be left open"
     ),
-    "Malformed JSON|JSON transform|expected records": "Each line must be one JSON object",
+    "Malformed JSON|JSON transform|expected records": (
+        "Each line must be one JSON object, with keys that are distinct and not empty"
+    ),
 }
 
 
 @dataclass(frozen=True)
 class Source:
-    """One open file. In `relation`, its columns are called c0, c1 and so on.
-
-    Attributes
-    ----------
-    has_names
-        False if the file has no header, so that `names` are made up.
-    untyped
-        The columns whose text may stand for numbers or missing values: in CSV, all of them.
-    """
+    """One open file. In expressions, its columns are called c0, c1 and so on."""
 
     path: str
     names: Names
-    has_names: bool
-    is_delimited: bool
-    untyped: Collection[int]
+    scan: Scan
     options: ReadOptions
     database: duckdb.DuckDBPyConnection
-    relation: str
-    parameters: dict[str, Any]
 
     def batches(self, expressions: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The values of these SQL expressions for every row, in the file's order."""
         size = max(2048, _CELLS_IN_A_BATCH // len(expressions))
         aliases = ", ".join(f"c{at}" for at in range(len(self.names)))
-        query = f"SELECT {', '.join(expressions)} FROM {self.relation} AS file({aliases})"
+        query = f"SELECT {', '.join(expressions)} FROM {self.scan.relation} AS file({aliases})"
         with _explaining(self.path), self.database.cursor() as cursor:
-            yield from cursor.sql(query, params=self.parameters).to_arrow_reader(size)
+            yield from cursor.sql(query, params=self.scan.parameters).to_arrow_reader(size)
 
 
 @contextmanager
@@ -107,63 +95,17 @@ def _open(
         raise InputError(f"{path} does not exist. Check the path.")
     kind = options.format or format_of(path)
     shown = "standard input" if path == "-" else path
-    is_delimited, has_names = kind in ("csv", "tsv"), True
-    untyped: Collection[int] = ()
     with _explaining(shown):
         local, compression = _readable_file(path, spare, kind, options.encoding)
-        # DuckDB expands wildcards and "~", and takes some relative paths for addresses.
-        parameters: dict[str, Any] = {"path": glob.escape(os.path.abspath(local))}
         if kind == "parquet":
-            relation = "read_parquet($path, hive_partitioning=false)"
-            names = list(_describe(database, relation, parameters))
+            scan = parquet_scan(local)
         elif kind == "jsonl":
-            parameters["compression"] = compression
-            start = "read_json($path, compression=$compression, hive_partitioning=false"
-            types = _describe(
-                database,
-                f"{start}, records=true, sample_size=-1, maximum_depth=2, "
-                "map_inference_threshold=-1, field_appearance_threshold=0)",
-                parameters,
-            )
-            names = list(types)
-            untyped = {at for at, found in enumerate(types.values()) if found == "JSON"}
-            relation = f"{start}, format='auto', records=true, columns=$columns)"
-            parameters["columns"] = {
-                name: found if found in _JSON_SCALARS else "VARCHAR"
-                for name, found in types.items()
-            }
+            scan = json_scan(database, local, compression)
         else:
-            parameters["compression"] = compression
-            nulls = [space + word for word in null_words(options) for space in ("", " ")]
-            lines = first_lines(local, compression, options)
-            layout = find_layout(database, parameters | {"nulls": nulls}, lines, options, wanted)
-            if layout.title_lines:
-                tell(f"{shown}: skipped {layout.title_lines} title line(s) above the header.")
-            names, has_names, untyped = layout.names, layout.header, range(len(layout.names))
-            relation = (
-                f"read_csv($path, compression=$compression, {DIALECT}, auto_detect=false, "
-                "delim=$sep, skip=$skip, header=$header, columns=$columns)"
-            )
-            parameters |= {"sep": layout.sep, "skip": layout.skip, "header": layout.header}
-            parameters["columns"] = {f"c{at}": "VARCHAR" for at in untyped}
-    return Source(
-        shown,
-        Names(names, shown),
-        has_names,
-        is_delimited,
-        untyped,
-        options,
-        database,
-        relation,
-        parameters,
-    )
-
-
-def _describe(
-    database: duckdb.DuckDBPyConnection, relation: str, parameters: dict[str, Any]
-) -> dict[str, str]:
-    rows = database.execute(f"DESCRIBE FROM {relation}", parameters).fetchall()
-    return {row[0]: row[1] for row in rows}
+            scan = delimited_scan(database, local, compression, options, wanted)
+    if scan.title_lines:
+        tell(f"{shown}: skipped {scan.title_lines} title line(s) above the header.")
+    return Source(shown, Names(scan.names, shown), scan, options, database)
 
 
 def _readable_file(path: str, spare: Path, kind: str, encoding: str | None) -> tuple[str, str]:

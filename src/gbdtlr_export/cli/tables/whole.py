@@ -62,7 +62,7 @@ def read_whole(request: Request, validation: Sequence[str] = ()) -> WholeTable:
         weight=columns[weight[0]] if weight else None,
         validation_rows=sum(counts[split:]),
         names=list(first.names),
-        has_names=first.has_names,
+        has_names=first.scan.has_names,
     )
 
 
@@ -85,12 +85,12 @@ def _same_columns(first: Source, positions: list[int], source: Source) -> list[i
     """Where the first file's columns are in another."""
     if source.names == first.names:
         return positions
-    if source.has_names and not first.has_names:
+    if source.scan.has_names and not first.scan.has_names:
         raise InputError(
             f"{source.path} seems to have a header, and {first.path} none. "
             "Name it first, or give --no-header."
         )
-    if not source.has_names:
+    if not source.scan.has_names:
         if len(source.names) == len(first.names):
             return positions
         raise InputError(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from gbdtlr_export.cli.tables.options import format_of
 from gbdtlr_export.cli.tables.sources import connect
@@ -93,8 +94,6 @@ def _as_lines(text: pa.Array) -> pa.Buffer:
 
 @contextmanager
 def _parquet_writer(stream: Any) -> Iterator[Callable[[pa.RecordBatch], None]]:
-    import pyarrow.parquet as pq
-
     writer: Any = None
     group: list[pa.RecordBatch] = []
 
