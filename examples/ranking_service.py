@@ -1,7 +1,7 @@
 """An HTTP service that ranks ads, and follows its model file without a restart.
 
     python ranking_service.py ctr.gbdtlr    serves that file on 127.0.0.1:8000
-    python ranking_service.py               trains two models and shows a rollout and a rollback
+    python ranking_service.py               trains a model and shows a rollout and a rollback
 
 To roll out or back, `save` over the file. Needs `fastapi` and `uvicorn`; the demo needs `httpx`.
 """
@@ -105,20 +105,20 @@ def demo(path):
 
     from gbdtlr_export.synthetic import ID_COLUMNS, click_log
 
-    models = []
-    for day in (0, 1):
-        frame, y = click_log(5000, day=day)
-        models.append(gx.convert(gx.GBDTLRClassifier(categorical=ID_COLUMNS).fit(frame, y)))
+    frame, y = click_log(5000)
+    old = gx.convert(gx.GBDTLRClassifier(categorical=ID_COLUMNS, random_state=0).fit(frame, y))
+    new = gx.refit(old, *click_log(20_000, day=3))
     ad_columns = ["ad_id", "topic", "bid"]
     request = {
         "visitor": frame.drop_columns(ad_columns)[:1].to_pylist()[0],
         "candidates": frame.select(ad_columns)[:5].to_pydict(),
     }
-    gx.save(models[0], path)
+    gx.save(old, path)
     with TestClient(create_app(path, poll_seconds=0.01)) as client:
-        for step, model in (("start", models[0]), ("rollout", models[1]), ("rollback", models[0])):
+        for step, model in (("start", old), ("rollout", new), ("rollback", old)):
             gx.save(model, path)
-            time.sleep(0.5)
+            while client.get("/model").json()["model_id"] != model.id:
+                time.sleep(0.01)
             answer = client.post("/rank", json=request).raise_for_status().json()
             print(f"{step:8}  model {answer['model_id'][:12]}  order {answer['order']}")
 
