@@ -109,7 +109,7 @@ def test_bad_input(model, clicks):
         ((model, X, y), {"step": 0}, "positive number"),
         ((model, X, y), {"upstream_negative_rate": 2}, "share of negatives"),
         ((forest, [[0]], [0]), {}, "no logistic regression"),
-        ((quick(), X, y), {}, "Pass a Model"),
+        ((quick(), X, y), {}, "Expected a Model"),
     ]
     for arguments, options, message in cases:
         with pytest.raises(gx.GbdtlrError, match=message):

@@ -66,7 +66,7 @@ class Mixture:
         parts = {
             "trees": own_scores(trials),
             "leaves": self._leaves.scores,
-            "regression": terms and terms.scores,
+            "regression": terms.scores if terms else None,
         }
         self.parts = {name: scores for name, scores in parts.items() if scores is not None}
         self.blend = Judge(folds).blend(list(self.parts.values()))

@@ -1,6 +1,6 @@
 """The regression's inputs, in groups whose weights can be solved for together.
 
-A tree or a category column is one small integer a row, a twelfth of its size in a sparse matrix.
+A tree or a category column is one small integer a row, where a sparse matrix takes twelve bytes.
 """
 
 from dataclasses import dataclass

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
-from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -27,9 +27,14 @@ from gbdtlr_export.training.fitting import Fitted, Plan
 from gbdtlr_export.training.layouts import read_layout
 from gbdtlr_export.training.libraries import library_of
 from gbdtlr_export.training.reading import check_table, training_rows, validation_rows
-from gbdtlr_export.training.rows import Rows, batches, check_rate, thin_negatives
+from gbdtlr_export.training.rows import Rows, batches, check_rate, is_positive, thin_negatives
 from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
 from gbdtlr_export.training.trees import Recipe, Trees
+
+_STARTING_POINTS: dict[str, Callable[[], Any]] = {
+    "trees": default_trees,
+    "linear": partial(LogisticRegression, max_iter=1000),
+}
 
 
 class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -201,8 +206,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
 
     def set_params(self, **params: Any) -> Self:
         """As usual, except that `trees__*` and `linear__*` also work on the defaults."""
-        defaults = {"trees": default_trees, "linear": lambda: LogisticRegression(max_iter=1000)}
-        for part, make in defaults.items():
+        for part, make in _STARTING_POINTS.items():
             is_tuned = any(name.startswith(f"{part}__") for name in params)
             if is_tuned and params.get(part, getattr(self, part)) is None:
                 params[part] = make()
@@ -215,9 +219,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         return tags
 
     def _check_parameters(self) -> None:
-        if self.holdout is not None and not (
-            isinstance(self.holdout, Real) and 0 < self.holdout < 1
-        ):
+        if self.holdout is not None and not (is_positive(self.holdout) and self.holdout < 1):
             raise InputError(f"holdout is {self.holdout!r}. Give a share between 0 and 1, or None.")
         if self.linear is not None and not hasattr(self.linear, "predict_proba"):
             raise InputError(
@@ -253,8 +255,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         self.n_features_in_ = len(self.schema_.columns)
         if self.schema_.named:
             self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         return self
 
     @property

@@ -132,9 +132,11 @@ class Plan:
             if mixture and part in mixture.parts:
                 alone = judge.measure(mixture.parts[part], self.negative_rate)
                 found[f"{part}_alone"] = alone["normalized_entropy"]
-        origin = "held-out" if self.validation is None else "validation"
+        origin = "held-out rows" if self.validation is None else "validation rows"
+        if self.validation is None and isinstance(self.trees, Trees):
+            origin = "rows held out from the regression"  # frozen trees may have seen them
         return {
-            "measured_on": f"{origin} rows, which also made the choices",
+            "measured_on": f"{origin}, which also made the choices",
             "rows": len(judge.rows),
             **{name: value if isfinite(value) else None for name, value in found.items()},
             **({"shares": mixture.shares} if mixture else {}),

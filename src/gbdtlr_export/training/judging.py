@@ -65,20 +65,20 @@ class Judge:
                 point[:count].sum() - 1,
                 point[count:],
             )
-            loss = shares @ metrics.row_losses(self.rows.labels, chances.T)
+            loss = float(shares @ metrics.row_losses(self.rows.labels, chances.T))
             loss += (_SHARE_PRIOR * uneven @ uneven + _SUM_PRIOR * excess**2) / 2
             loss += _SHIFT_PRIOR * shift @ shift / 2
             slope = np.tensordot(lifts, errors, 2) + _SHARE_PRIOR * uneven + _SUM_PRIOR * excess
             return loss, np.append(slope, errors.sum(axis=1) + _SHIFT_PRIOR * shift)
 
         start = np.append(np.full(count, 1 / count), np.zeros(len(self._base)))
-        bounds = [(0, None)] * count + [(None, None)] * len(self._base)
+        bounds = np.array([(0, np.inf)] * count + [(-np.inf, np.inf)] * len(self._base))
         while True:
             point = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
             # A part with no share at all costs nothing to fit or to score.
             slight = np.flatnonzero((point[:count] > 0) & (point[:count] < _SMALLEST_SHARE))
             if not len(slight):
                 break
-            bounds[slight[0]] = (0, 0)
+            bounds[slight[0]] = start[slight[0]] = 0
         bias = point[count:] + (1 - point[:count].sum()) * self._base[:, 0]
         return Blend(point[:count], bias, mix(point), self.loss(mix(point)))

@@ -87,7 +87,7 @@ def _numeric_columns(
         raise InputError(
             f"numeric is {side!r}. Say whether they are 'before' or 'after' the leaves."
         )
-    keys: dict[Any, int] = {at: at for at in numeric.values()} | numeric  # type: ignore[operator]
+    keys: dict[Any, int] = {at: at for at in numeric.values()} | numeric
     for key in set(() if listed is None else listed) - keys.keys():
         raise InputError(
             f"`numeric_columns` lists {key!r}, which is no numeric column of the trees."

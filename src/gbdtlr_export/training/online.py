@@ -3,21 +3,21 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from math import exp, inf, isfinite, log, sqrt
-from numbers import Real
 from typing import Any
 
 import numpy as np
+from numba import float64
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.inputs import bind
 from gbdtlr_export.jit import kernel, reads, writes
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices, row_weights
 from gbdtlr_export.model.metrics import calibration, class_totals, entropy, ratio, row_losses
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.ridge import probabilities
-from gbdtlr_export.training.rows import batches, check_rate
+from gbdtlr_export.training.rows import batches, check_rate, is_positive
 
 DEFAULT_STEP = 0.03
 _REACH = 1.0
@@ -78,11 +78,11 @@ def refit(
     return replace(model, regression=regression, metadata=metadata, parent_id=model.id)
 
 
-def _stream(batches: Any, sample_weight: Any) -> Iterator[Any]:
+def _stream(given: Any, sample_weight: Any) -> Iterator[Any]:
     advice = "Pass X and y, or only an iterable of (X, y) or (X, y, sample_weight) batches."
-    if sample_weight is not None or not isinstance(batches, Iterable):
+    if sample_weight is not None or not isinstance(given, Iterable):
         raise InputError(f"The labels are missing. {advice}")
-    for batch in batches:
+    for batch in given:
         if not (isinstance(batch, tuple | list) and len(batch) in (2, 3)):
             raise InputError(f"The labels are missing. {advice}")
         yield batch
@@ -90,14 +90,13 @@ def _stream(batches: Any, sample_weight: Any) -> Iterator[Any]:
 
 class _Learner:
     def __init__(self, model: Model, step: float, negative_rate: float) -> None:
-        if not isinstance(model, Model):
-            raise InputError(f"Cannot refit a {type(model).__name__}. Pass a Model from `convert`.")
+        require_model(model)
         if model.classes is None or model.link != ("sigmoid" if model.outputs == 1 else "softmax"):
             raise UnsupportedError(
                 f"Cannot refit a model whose link is {model.link!r}: it is no logistic regression. "
                 "Train its trees into one with GBDTLRClassifier(FrozenEstimator(trees))."
             )
-        if not (isinstance(step, Real) and 0 < step < inf):
+        if not is_positive(step):
             raise InputError(f"step is {step!r}. Give a positive number, such as {DEFAULT_STEP}.")
         self.classes = len(model.classes)
         check_rate("upstream_negative_rate", negative_rate, self.classes)
@@ -128,7 +127,7 @@ class _Learner:
 
 @kernel(
     reads(np.int64, 2), reads(np.float64, 2), reads(np.int64), reads(np.float64),
-    *[reads(np.float64).dtype] * 3,
+    float64, float64, float64,
     writes(np.float64, 2), writes(np.float64, 2), writes(np.float64), writes(np.float64),
     writes(np.float64, 2),
 )  # fmt: skip
@@ -138,6 +137,7 @@ def _update(
     weights: Array, squares: Array, weight_tally: Array, chances: Array,
     raw: Array,
 ) -> None:  # fmt: skip
+    """Score each row into `raw`, then step its weights. `offset` allows for sampled negatives."""
     terms, outputs = places.shape[1], weights.shape[1]
     for row in range(len(places)):
         top = 0.0 if outputs == 1 else -inf
@@ -186,10 +186,8 @@ class _Tally:
     def report(self) -> Report:
         # One row for each class, weighed by its total, has the entropy and calibration of them all.
         classes, total = np.arange(len(self.observed)), self.observed.sum()
-        loss, means = (
-            ratio(self._loss, total),
-            np.tile(self._predicted / (total or 1), (len(classes), 1)),
-        )
+        loss = ratio(self._loss, total)
+        means = np.tile(self._predicted / (total or 1), (len(classes), 1))
         found = {
             "log_loss": loss,
             "normalized_entropy": ratio(loss, entropy(classes, self.observed)),

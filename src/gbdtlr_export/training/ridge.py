@@ -106,7 +106,7 @@ class Ridge:
                 freedom[at] += max(used - (mass @ follow**2) / (mass @ follow or 1), 0)
             raw += (before - residual) / curvature
         if len(self._raw) > 1:  # What all classes share changes no probability, and only costs.
-            for at in np.flatnonzero(self._serves.all(axis=1)):
+            for at in np.flatnonzero(self._serves.all(axis=1)).tolist():
                 self.fit.weights[at] -= self.fit.weights[at].mean(axis=0)
         return freedom
 

@@ -1,7 +1,7 @@
 """Labelled rows, and the ways in which training divides them."""
 
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -107,8 +107,12 @@ def thin_negatives(rows: Rows, rate: float, random: np.random.RandomState) -> tu
     return kept, float(after / before)
 
 
+def is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < inf
+
+
 def check_rate(name: str, rate: Any, classes: int) -> None:
-    if not (isinstance(rate, Real) and 0 < float(rate) <= 1):
+    if not (is_positive(rate) and rate <= 1):
         raise InputError(f"{name} is {rate!r}. Give the share of negatives kept: above 0, up to 1.")
     if rate != 1 and classes != 2:
         raise InputError(f"{name} needs two classes, but there are {classes}. Leave it at 1.")

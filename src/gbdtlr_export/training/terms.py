@@ -113,7 +113,7 @@ def pool_rare_categories(schema: Schema, values: Array) -> Schema:
             codes = np.append(np.full(size + 1, UNSEEN), MISSING)
             codes[kept] = np.arange(len(kept))
             values[:, at] = codes[slots]
-            columns[at] = replace(column, vocabulary=[column.vocabulary[k] for k in kept])
+            columns[at] = replace(column, vocabulary=tuple(column.vocabulary[k] for k in kept))
     return replace(schema, columns=tuple(columns))
 
 
@@ -131,7 +131,7 @@ def _edges(ascending: Array) -> Array:
     edges = np.unique(ascending)
     if len(edges) > _BINS:
         edges = np.unique(_quantiles(ascending, _QUANTILES))
-    return edges[edges < ascending[-1]]
+    return edges.compress(edges < ascending[-1])
 
 
 def _slope(column: int, ascending: Array) -> list[NumericTerm]:
