@@ -87,3 +87,10 @@ def test_an_old_opset_is_refused():
     X, y = table()
     with pytest.raises(GbdtlrError, match="target_opset"):
         to_onnx(classifier().fit(X, y), X[:1], target_opset=13)
+
+
+def test_one_output_for_each_class():
+    X, y = table()
+    pipeline = make_pipeline(StandardScaler(), classifier()).fit(X, y)
+    _, *columns = run(to_onnx(pipeline, X[:1], options={"zipmap": "columns"}), {"X": X})
+    assert_exact(np.column_stack(columns), pipeline.predict_proba(X), ONNX)

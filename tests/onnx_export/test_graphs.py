@@ -7,7 +7,16 @@ import onnx
 import pytest
 
 from gbdtlr_export.inputs import decode
-from gbdtlr_export.model import reference
+from gbdtlr_export.model import (
+    Column,
+    Feature,
+    ForestBuilder,
+    Model,
+    Regression,
+    Schema,
+    Tree,
+    reference,
+)
 from gbdtlr_export.onnx_export import run_onnx, run_self_test, to_onnx
 from tests.support.exactness import ONNX, assert_exact
 from tests.support.onnx_models import GRAPHS, awkward_models
@@ -94,6 +103,17 @@ def test_folded_graph_drops_what_weighs_zero():
     sparse = replace(model, regression=replace(model.regression, weights=weights))
     sizes = [assert_faithful(each)[0].graph.ByteSize() for each in (sparse, model)]
     assert sizes[0] < sizes[1] / 3
+
+
+def test_a_chain_of_thousands_of_splits():
+    depth, builder = 3000, ForestBuilder()
+    nodes = np.arange(2 * depth + 1)
+    left = np.where((nodes % 2 == 0) & (nodes < 2 * depth), nodes + 1, -1)
+    feature = builder.add_feature(Feature.number(0))
+    builder.add_tree(Tree(left, left + (left > 0), feature, nodes / 2, False, nodes))
+    weights = np.arange(depth + 2.0)[:, None]
+    model = Model(Schema((Column("a"),)), builder.build(), Regression(weights), "identity")
+    assert_faithful(model, graph="leaves")
 
 
 def test_only_nodes_that_every_runtime_gets_right_are_written():

@@ -51,10 +51,7 @@ def float32_codes(codes):
 def awkward_models():
     numbers = Column("a"), Column("b")
     gaps = [(-np.inf, -9), *((at, at + 0.25) for at in range(-6, 6)), (9, np.inf)]
-    whole = [
-        (np.nextafter(code or -1.0, 0) if code == 0 else code, np.nextafter(code + 1, 0))
-        for code in (0, 1, 2, 5, 6, 70)
-    ]
+    whole = [(code or np.nextafter(-1, 0), np.nextafter(code + 1, 0)) for code in (0, 1, 2, 5, 70)]
     far = [(code, np.nextafter(code + 1, 0)) for code in (3, 2**21, 2**31 - 1)]
     sparse = random_model(0)
     no_weights = np.zeros_like(sparse.regression.weights)
@@ -76,15 +73,18 @@ def awkward_models():
             Column("input_0", "string"),
             each=12,
         ),
-        "more sets than orders": of_vocabularies(Column("a", "integer", range(300)), each=1100),
+        "several stages": random_model(7, trees=150, leaves=30, outputs=3),
+        "more sets than orders": of_vocabularies(Column("a", "integer", range(300)), each=700),
         "whole codes": stumps(
             numbers, [Feature.of_intervals(1, whole), Feature.number(0)], each=30
         ),
         "few codes": stumps(numbers, [Feature.of_intervals(1, whole[:3])], each=2),
         "float32 codes": stumps(
-            numbers, [Feature.of_intervals(1, float32_codes([0, 1, 2, 4, 99]))]
+            numbers, [Feature.of_intervals(1, float32_codes([0, 1, 2, 4, 99]))], each=30
         ),
-        "far codes": stumps(numbers, [Feature.of_intervals(0, far), Feature.of_intervals(1, [])]),
+        "far codes": stumps(
+            numbers, [Feature.of_intervals(0, far), Feature.of_intervals(1, [])], each=30
+        ),
         "many gaps": stumps(numbers, [Feature.number(1, gaps), Feature.of_intervals(0, gaps)]),
         "all missing": stumps(numbers, [Feature.number(0, [-np.inf, np.inf])]),
         "terms on unsplit columns": stumps(

@@ -39,7 +39,10 @@ def _declare_outputs(operator: Any) -> None:
     is_text = labels.dtype == object
     label_type = data_types.StringTensorType if is_text else data_types.Int64TensorType
     operator.outputs[0].type = label_type([rows])
-    operator.outputs[1].type = data_types.DoubleTensorType([rows, len(labels)])
+    # ZipMap, which skl2onnx appends by default, takes float32 only.
+    zipmap = operator.scope_inst.get_options(operator.raw_operator, {"zipmap": True})["zipmap"]
+    score_type = data_types.FloatTensorType if zipmap is True else data_types.DoubleTensorType
+    operator.outputs[1].type = score_type([rows, len(labels)])
 
 
 def _convert(scope: Any, operator: Any, container: Any) -> None:
@@ -68,6 +71,8 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     if model.outputs == 1:
         raw = after.join([after.apply("Neg", "raw"), "raw"])
         found = raw if wants_raw else after.join([after.apply("Sub", 1.0, found), found])
+    if isinstance(operator.outputs[1].type, data_types.FloatTensorType):
+        found = after.cast(found, np.float32)
     likeliest = after.apply("ArgMax", raw, axis=1, keepdims=0)
     results = after.apply("Gather", _labels(operator.raw_operator), likeliest), found
     names = _splice(

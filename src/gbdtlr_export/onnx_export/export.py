@@ -8,7 +8,7 @@ from onnx import ModelProto, helper
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.files import StrPath, replacing
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.onnx_export.description import METADATA_KEY, describe
 from gbdtlr_export.onnx_export.graph import IR_VERSION, OPSETS, Graph
 from gbdtlr_export.onnx_export.interface import Inputs
@@ -43,10 +43,7 @@ def to_onnx(
         "grouped" gives the matrices `numeric`, `strings` and `integers`; "columns" gives a
         (rows, 1) input for each column.
     """
-    if not isinstance(model, Model):
-        raise InputError(
-            f"to_onnx takes a Model, not a {type(model).__name__}. Call convert first."
-        )
+    require_model(model)
     options = (
         ("graph", graph, GraphKind),
         ("dtype", dtype, NumberType),

@@ -144,11 +144,10 @@ def _by_code(graph: Graph, inputs: Inputs, way: str, readings: list[Reading], st
     number: Callable[[Any], Any] = np.float64
     if way == "floor32":
         values, number = graph.apply("Floor", graph.cast(values, np.float32)), np.float32
-    clipped = graph.apply("Clip", values, number(-1), number(too_high))
-    clipped = graph.apply("Where", graph.apply("IsNaN", values), number(missing), clipped)
-    return graph.apply(
-        "GatherElements", graph.table(table, np.int32), graph.cast(clipped, np.int32)
-    )
+    # What NaN is cast to depends on the processor, so that code is replaced.
+    rows = graph.cast(graph.apply("Clip", values, number(-1), number(too_high)), np.int32)
+    rows = graph.apply("Where", graph.apply("IsNaN", values), np.int32(missing), rows)
+    return graph.apply("GatherElements", graph.table(table, np.int32), rows)
 
 
 def _by_search(graph: Graph, inputs: Inputs, readings: list[Reading], starts: Array) -> str:

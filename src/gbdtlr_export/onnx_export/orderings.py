@@ -18,7 +18,7 @@ from gbdtlr_export.onnx_export.categories import Reading
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.lookup import Groups
 
-MOST_ORDERS = 160
+MOST_ORDERS = 128
 _LANE_ORDERS = 8
 _SORTED_SETS = 62  # sets that an order can take into account: the bits of a sort key
 

@@ -15,10 +15,10 @@ from gbdtlr_export.onnx_export.stage import Stage
 
 # Trees with more category sets than this are run in stages, each with orders of its own. A stage
 # is over before the next begins, so that a batch needs memory for one only.
-_SETS_PER_STAGE = 5 * MOST_ORDERS
+_SETS_PER_STAGE = 6 * MOST_ORDERS
 _MOST_STAGES = 8
 
-_MEMBERS_WORTH_A_LOOKUP = 8  # in all the sets of one feature that a typical row meets
+_MEMBERS_WORTH_A_LOOKUP = 16  # in all the sets of one feature that a typical row meets
 _LARGEST_SMALL_SET = 64
 
 
