@@ -1,0 +1,153 @@
+// Package gbdtlr scores raw records with an ONNX file that gbdtlr-export wrote.
+package gbdtlr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+)
+
+// Record holds values by field name: numbers, booleans, strings, json.Number, or pointers to them.
+// Nil and NaN are missing. Fields that the model does not have are ignored.
+type Record = map[string]any
+
+// Score is a model's answer for one record.
+type Score struct {
+	// ModelID names the version that gave this score.
+	ModelID string `json:"model_id"`
+	// Prediction is one number, or a probability for each class of a multiclass model.
+	Prediction []float64 `json:"prediction"`
+	// Raw holds the scores ahead of the link function.
+	Raw []float64 `json:"raw"`
+}
+
+// Column is a field that the model reads. Its Kind is "numeric", "string" or "integer".
+type Column struct {
+	Name string
+	Kind string
+}
+
+// Options configures a Scorer. The zero value is ready to use.
+type Options struct {
+	// Optional lists the fields that a record may leave out. They are then missing.
+	Optional []string
+	// Threads is the number of threads for a single call; 1 by default.
+	Threads int
+	// Library is the path of ONNX Runtime's shared library; $ONNXRUNTIME_LIBRARY by default.
+	// Only the first Scorer in a process loads it.
+	Library string
+}
+
+var (
+	// ErrInput is wrapped by every error about a record.
+	ErrInput = errors.New("bad input")
+	// ErrClosed is returned once a Scorer has been closed.
+	ErrClosed = errors.New("the scorer is closed")
+)
+
+// Scorer serves one model at a time. It is safe for concurrent use.
+type Scorer struct {
+	options  Options
+	changing sync.Mutex   // gives reloads their turns, without holding up scoring
+	inUse    sync.RWMutex // keeps current from being freed under a call
+	current  *version
+}
+
+// Open loads an exported model, and refuses one that fails its self-test.
+func Open(path string, options Options) (*Scorer, error) {
+	if err := startRuntime(options.Library); err != nil {
+		return nil, err
+	}
+	options.Optional = slices.Clone(options.Optional)
+	loaded, err := load(path, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range options.Optional {
+		if !slices.ContainsFunc(loaded.Columns, func(c column) bool { return c.Name == name }) {
+			loaded.release()
+			return nil, fmt.Errorf("%w: the model has no field '%s' to make optional", ErrInput, name)
+		}
+	}
+	return &Scorer{options: options, current: loaded}, nil
+}
+
+// Score scores one record.
+func (s *Scorer) Score(record Record) (Score, error) {
+	scores, err := s.ScoreBatch([]Record{record})
+	if err != nil {
+		return Score{}, err
+	}
+	return scores[0], nil
+}
+
+// ScoreBatch scores records together, which is much faster than one by one.
+func (s *Scorer) ScoreBatch(records []Record) ([]Score, error) {
+	return s.ScoreCandidates(nil, records)
+}
+
+// ScoreCandidates scores each candidate, taking from the visitor the fields that it lacks.
+func (s *Scorer) ScoreCandidates(visitor Record, candidates []Record) ([]Score, error) {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	if s.current.session == nil {
+		return nil, ErrClosed
+	}
+	return s.current.score(visitor, candidates)
+}
+
+// ModelID identifies the model in service, as Model.id does in Python.
+func (s *Scorer) ModelID() string {
+	return s.describe().ModelID
+}
+
+// Classes lists the class labels; none for a regression. A lone prediction is the probability of
+// the second.
+func (s *Scorer) Classes() []any {
+	return slices.Clone(s.describe().Classes)
+}
+
+// Columns lists the fields that the model reads.
+func (s *Scorer) Columns() []Column {
+	var columns []Column
+	for _, c := range s.describe().Columns {
+		columns = append(columns, c.Column)
+	}
+	return columns
+}
+
+// Reload switches to another file. If that is refused, the old model stays in service.
+func (s *Scorer) Reload(path string) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	if s.current.session == nil {
+		return ErrClosed
+	}
+	loaded, err := load(path, s.options)
+	if err != nil {
+		return err
+	}
+	s.inUse.Lock()
+	previous := s.current
+	s.current = loaded
+	s.inUse.Unlock()
+	previous.release()
+	return nil
+}
+
+// Close frees the model once the calls in progress have ended.
+func (s *Scorer) Close() error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	s.inUse.Lock()
+	defer s.inUse.Unlock()
+	s.current.release()
+	return nil
+}
+
+func (s *Scorer) describe() *description {
+	s.inUse.RLock()
+	defer s.inUse.RUnlock()
+	return &s.current.description
+}

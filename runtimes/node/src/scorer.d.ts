@@ -1,0 +1,41 @@
+/** `null` and NaN are missing. Ids from 2^53 on must be BigInts. */
+export type Value = number | bigint | boolean | string | null;
+
+/** Values by field name. Fields that the model does not have are ignored. */
+export type Fields = Readonly<Record<string, unknown>> | ReadonlyMap<string, Value>;
+
+export interface Score {
+  /** The version that gave this score. */
+  modelId: string;
+  /** One number, or a probability for each class of a multiclass model. */
+  prediction: number[];
+  /** The scores ahead of the link function. */
+  raw: number[];
+}
+
+export interface Options {
+  /** Fields that a record may leave out. They are then missing. */
+  optional?: readonly string[];
+  /** Threads for a single call; 1 by default. */
+  threads?: number;
+}
+
+export class Scorer {
+  private constructor();
+  /** Load an exported model. Rejects with a ModelError if it fails its self-test. */
+  static open(path: string | URL, options?: Options): Promise<Scorer>;
+  readonly modelId: string;
+  readonly columns: { name: string; kind: "numeric" | "string" | "integer" }[];
+  /** The class labels; null for a regression. A lone prediction is the second's probability. */
+  readonly classes: (string | number | boolean)[] | null;
+  score(record: Fields): Promise<Score>;
+  scoreBatch(records: readonly Fields[]): Promise<Score[]>;
+  /** Score each candidate, taking from the visitor the fields that it lacks. */
+  scoreCandidates(visitor: Fields, candidates: readonly Fields[]): Promise<Score[]>;
+  /** Switch to another file. If it is refused, the old model stays in service. */
+  reload(path: string | URL): Promise<void>;
+  close(): Promise<void>;
+}
+
+export class InputError extends Error {}
+export class ModelError extends Error {}
