@@ -117,7 +117,7 @@ def test_loading_imports_only_numpy_and_safetensors(tmp_path):
 
 
 def test_only_a_model_is_saved(tmp_path):
-    with pytest.raises(gx.GbdtlrError, match="Call convert"):
+    with pytest.raises(gx.GbdtlrError, match="convert"):
         gx.save({}, tmp_path / "m")
 
 

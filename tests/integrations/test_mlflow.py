@@ -153,7 +153,7 @@ def test_an_existing_folder_is_not_overwritten(mlflow, flavor, saved):
 
 
 def test_other_things_are_refused(mlflow, flavor, classifier, tmp_path):
-    with pytest.raises(gx.GbdtlrError, match="Call convert"):
+    with pytest.raises(gx.GbdtlrError, match="convert"):
         flavor.log_model(classifier, "unconverted")
     mlflow.models.Model().add_flavor("sklearn").save(tmp_path / "MLmodel")
     with pytest.raises(gx.GbdtlrError, match="'sklearn'"):

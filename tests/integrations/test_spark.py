@@ -117,6 +117,14 @@ def test_two_models_in_one_query_one_of_them_multiclass(score, model, classifier
     assert_exact(collected(scored), classifier.predict_proba(table)[:, 1])
 
 
+def test_without_a_broadcast_as_on_spark_connect(
+    score, model, classifier, table, frame, monkeypatch
+):
+    ship = import_module(score.__module__)._ship
+    monkeypatch.setattr(f"{score.__module__}._ship", lambda value, _: ship(value, object()))
+    assert_exact(collected(score(frame, model)), classifier.predict_proba(table)[:, 1])
+
+
 TELLING = """
 import os, random
 import pyarrow as pa
@@ -147,5 +155,5 @@ def test_faults_are_named_before_any_job_runs(score, model, classifier, frame):
     ]:
         with pytest.raises(gx.GbdtlrError, match=message):
             score(bad, model)
-    with pytest.raises(gx.GbdtlrError, match="Call convert"):
+    with pytest.raises(gx.GbdtlrError, match="convert"):
         score(frame, classifier)

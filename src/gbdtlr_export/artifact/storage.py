@@ -9,7 +9,7 @@ from gbdtlr_export.artifact.contents import from_contents, to_contents
 from gbdtlr_export.artifact.self_test import SelfTest
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.files import StrPath, replacing
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.checks import require
 
 
@@ -47,14 +47,6 @@ def run_self_test(path: StrPath) -> bool:
     """Whether the model in this file gives the scores that were saved with it."""
     model, self_test = _read(path)
     return self_test.passes(model)
-
-
-def require_model(model: object) -> None:
-    if not isinstance(model, Model):
-        raise InputError(
-            f"Expected a Model, not a {type(model).__name__}. "
-            "Call convert on a fitted estimator, or load on the path of a saved model."
-        )
 
 
 def _read(path: StrPath) -> tuple[Model, SelfTest]:

@@ -14,11 +14,11 @@ import numpy as np
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema, TensorSpec
 
-from gbdtlr_export.artifact import FORMAT_VERSION, load, require_model, save
+from gbdtlr_export.artifact import FORMAT_VERSION, load, save
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath
 from gbdtlr_export.inputs import decode, encode
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer
 

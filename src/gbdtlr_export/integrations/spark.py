@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, types
 
-from gbdtlr_export.artifact import require_model
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.names import check_optional, locate
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.scoring import Scorer
 
 __all__ = ["score"]
@@ -48,7 +48,7 @@ def score(
         raise InputError(f"The frame already has a column {column!r}. Pass another as `column=`.")
     optional = check_optional(model.schema, optional)
     places = _find_columns(frame, model, optional)
-    shipped = frame.sparkSession.sparkContext.broadcast(_BatchScorer(model, optional, places))
+    shipped = _ship(_BatchScorer(model, optional, places), frame.sparkSession)
 
     def score_partition(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         # A worker unpickles a broadcast once, and keeps it from one task to the next.
@@ -76,6 +76,13 @@ def _find_columns(frame: DataFrame, model: Model, optional: Collection[str]) -> 
                 )
             places[column.name] = at
     return places
+
+
+def _ship(value: object, session: Any) -> Any:
+    if hasattr(session, "sparkContext"):
+        return session.sparkContext.broadcast(value)
+    # Spark Connect has no broadcasts, so the value travels inside the query's plan.
+    return SimpleNamespace(value=value)
 
 
 @dataclass
