@@ -84,13 +84,8 @@ def memory():
 
 def growth():
     table = []
-    for categories, trees in (
-        (8_000, 50),
-        (80_000, 50),
-        (80_000, 500),
-        (100, 2_000),
-        (100, 20_000),
-    ):
+    sizes = (8_000, 50), (80_000, 50), (8_000, 500), (80_000, 500), (20, 10_000), (20, 100_000)
+    for categories, trees in sizes:
         words = tuple(f"word {number}" for number in range(categories))
         model = of_vocabularies(Column("site", "string", words), each=trees)
         start = time.process_time()

@@ -92,7 +92,8 @@ export class Version {
             `Field '${column.name}' is absent. Give null for a missing value, or make it optional.`,
           );
         }
-        cells[row * columns.length + place] = value === undefined ? fallback : encode(column, value);
+        const cell = value === undefined ? fallback : encode(column, value);
+        cells[row * columns.length + place] = cell;
       }
     });
     return new this.#runtime.Tensor(type, cells, [records.length, columns.length]);

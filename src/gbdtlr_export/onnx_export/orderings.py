@@ -52,8 +52,10 @@ def plan_lanes(readings: list[Reading], splits: range, traffic: Array) -> dict[R
     sizes = np.array([len(own) for own in busiest.values()])
     loads = np.array([np.sqrt(traffic[own]).sum() for own in busiest.values()])
     counts = np.ones(len(busiest), np.int64)
-    # Wide lanes are quicker to fetch, but busy features must be able to have several.
-    width = max(1, min(_LANE_ORDERS, MOST_ORDERS // (1 + len(busiest) * 4 // 3)))
+    # Wide lanes are quicker to fetch, but busy features must be able to have several. All stages
+    # get the same width, since ONNX Runtime keeps a buffer of each shape that comes up again.
+    features = sum(bool(reading.sets) for reading in readings)
+    width = max(1, min(_LANE_ORDERS, MOST_ORDERS // (1 + features * 6 // 5)))
     for _ in range(MOST_ORDERS // width - len(busiest)):
         is_crowded = sizes > counts * width
         if is_crowded.any():

@@ -36,7 +36,7 @@ def route(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Grou
     }
     # A lone stage of numeric codes can look its lanes up directly, which saves three operators.
     is_direct = len(plans) == 1 and model.schema.is_numeric and not model.regression.category_terms
-    wanted = list(*plans.values()) if is_direct else readings
+    wanted = [lane for plan in plans.values() for lane in plan] if is_direct else readings
     groups, stages = look_up(graph, model.schema, inputs, wanted), []
     for trees, plan in plans.items():
         ranks = None

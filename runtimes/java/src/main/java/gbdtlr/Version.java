@@ -176,7 +176,8 @@ final class Version implements AutoCloseable {
     for (int row = 0; passes && row < scores.size(); row++) {
       Score score = scores.get(row);
       passes =
-          isNear(score.prediction(), test.prediction()[row]) && isNear(score.raw(), test.raw()[row]);
+          isNear(score.prediction(), test.prediction()[row])
+              && isNear(score.raw(), test.raw()[row]);
     }
     return passes;
   }
