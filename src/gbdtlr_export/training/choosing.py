@@ -46,7 +46,8 @@ def default_trees(rows: Rows | None = None) -> Any:
     if len(rows) > _LARGE_TABLE:
         trees.set_params(num_leaves=32, learning_rate=0.1, early_stopping_round=20)
     if rows.outputs > 1:  # each round then costs a tree for every class
-        trees.set_params(learning_rate=0.15, early_stopping_round=15, n_estimators=400)
+        rounds = max(100, 1500 // rows.outputs)
+        trees.set_params(n_estimators=rounds, learning_rate=0.15, early_stopping_round=15)
     return trees.set_params(
         colsample_bytree=round(float(np.clip(1.6 * rows.values.shape[1] ** -0.35, 0.2, 1)), 2),
         min_child_samples=int(np.clip(len(rows) // 25, 1, 20)),
