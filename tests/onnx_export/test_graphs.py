@@ -105,6 +105,23 @@ def test_folded_graph_drops_what_weighs_zero():
     assert sizes[0] < sizes[1] / 3
 
 
+@pytest.mark.parametrize(
+    ("name", "operator", "uses"),
+    [
+        ("numbers negated", "Neg", 1),
+        ("several stages", "Neg", 1),
+        ("whole codes", "GatherElements", 1),
+        ("few codes", "GatherElements", 0),
+        ("float32 codes", "Floor", 1),
+        ("far codes", "TreeEnsembleRegressor", 2),
+        ("shared words", "LabelEncoder", 2),
+    ],
+)
+def test_awkward_models_take_the_paths_that_they_are_meant_to(name, operator, uses):
+    nodes = to_onnx(awkward_models()[name]).graph.node
+    assert [node.op_type for node in nodes].count(operator) == uses
+
+
 def test_a_chain_of_thousands_of_splits():
     depth, builder = 3000, ForestBuilder()
     nodes = np.arange(2 * depth + 1)

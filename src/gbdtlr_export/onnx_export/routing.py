@@ -21,13 +21,17 @@ _MOST_STAGES = 8
 _MEMBERS_WORTH_A_LOOKUP = 16  # in all the sets of one feature that a typical row meets
 _LARGEST_SMALL_SET = 64
 
+_SPLITS_WORTH_NEGATING = 160  # that a typical row meets
+_MOST_NEGATED = 64  # columns, each of which a batch then holds three more times
+
 
 def route(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Groups | None]:
     """Lay out the trees and prepare their input. Also returns the categories that it looked up."""
     forest, traffic = model.forest, _traffic(model.forest)
     readings = [each for each in gather_readings(model) if _is_worth_a_lookup(each, traffic)]
+    may_negate = inputs.number_count <= _MOST_NEGATED and traffic.sum() > _SPLITS_WORTH_NEGATING
     if not readings:
-        return [Stage(graph, forest, range(forest.tree_count), inputs, None)], None
+        return [Stage(graph, forest, range(forest.tree_count), inputs, None, may_negate)], None
     plans = {
         trees: plan_lanes(
             readings, range(*forest.split_offsets[[trees.start, trees.stop]]), traffic
@@ -42,7 +46,7 @@ def route(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Grou
         ranks = None
         if plan:
             ranks = rank_categories(graph, groups if is_direct else groups.narrow(graph, plan))
-        stages.append(Stage(graph, forest, trees, inputs, ranks))
+        stages.append(Stage(graph, forest, trees, inputs, ranks, may_negate))
     return stages, groups
 
 

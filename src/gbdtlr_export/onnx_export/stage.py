@@ -18,6 +18,9 @@ _Test = tuple[int, list[float], list[int], int]
 class Stage:
     """Trees that lack only their weights.
 
+    One node that takes NaN as true slows all nodes down. With `may_negate`, such a node asks the
+    opposite question of the negated number instead.
+
     Attributes
     ----------
     source
@@ -27,10 +30,17 @@ class Stage:
     """
 
     def __init__(
-        self, graph: Graph, forest: Forest, trees: range, inputs: Inputs, ranks: Ranks | None
+        self,
+        graph: Graph,
+        forest: Forest,
+        trees: range,
+        inputs: Inputs,
+        ranks: Ranks | None,
+        may_negate: bool,
     ) -> None:
         self.trees, self.ensemble = trees, Ensemble()
         self._forest, self._inputs, self._ranks = forest, inputs, ranks
+        self._may_negate = may_negate
         self._reads_numbers = self._reads_negated = False
         reached = [pair for root in forest.roots[trees].tolist() for pair in self._add_tree(root)]
         self.leaves, self.nodes = np.array(reached).T
@@ -69,9 +79,7 @@ class Stage:
         column = self._inputs.place(forest.features[forest.feature[split]].column)
         column += ranks.width if ranks else 0
         (cuts, sides), missing = _steps_on_numbers(forest, split), int(forest.missing_left[split])
-        # One node that takes NaN as true slows every node down. Where the input is being copied
-        # anyway, it pays to ask the opposite question of the negated number.
-        if ranks and sides[0] == missing != sides[-1] and all(map(isfinite, cuts)):
+        if self._may_negate and sides[0] == missing != sides[-1] and all(map(isfinite, cuts)):
             self._reads_negated = True
             mirrored = [nextafter(-cut, -inf) for cut in reversed(cuts)]
             return column + self._inputs.number_count, mirrored, sides[::-1], missing
