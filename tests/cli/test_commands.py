@@ -138,6 +138,7 @@ def test_refit_then_diff(gbdtlr, trained, tmp_path):
     parent, child, data = trained / "ctr.gbdtlr", tmp_path / "child", trained / "day1.csv"
     outcome = gbdtlr("refit", parent, data, "--label", "click", "--step", 0.1, "--out", child)
     assert "log loss before" in outcome.err
+    assert "unseen" in outcome.err
     assert gx.load(child).id == gx.refit(gx.load(parent), *day(trained, 1), step=0.1).id
 
     gate = ["--data", data, "--label", "click", "--max-entropy-increase", 0, "--json"]

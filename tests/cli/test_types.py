@@ -98,6 +98,14 @@ def test_json_keeps_its_own_types(write):
     }
 
 
+def test_fractions_in_quotes_need_a_decision(write):
+    paths = [str(write('{"x": "2"}\n{"x": "1.5"}\n', "rows.jsonl"))]
+    with pytest.raises(InputError, match=r"row 2.*--categorical"):
+        read_whole(Request(paths))
+    table = read_whole(Request(paths, columns={"--categorical": ["x"]})).features
+    assert table.to_pydict() == {"x": ["2", "1.5"]}
+
+
 @pytest.fixture
 def labels(write):
     def read(*cells):

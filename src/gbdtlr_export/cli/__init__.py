@@ -1,5 +1,7 @@
 """The `gbdtlr` command."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -17,10 +19,8 @@ _CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status: 0 done, 1 a check failed, 2 bad input."""
-    if argv is None:  # the process is ours: unwind on a kill, so that no draft is left behind
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if argv is None:
+        _own_the_process()
     try:
         args = build_parser().parse_args(argv)
     except SystemExit as stop:
@@ -39,6 +39,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         tell(f"gbdtlr {args.command}: {_sentence(error)}")
         return _CHECK_FAILED if isinstance(error, ParityError) else _BAD_INPUT
     return 0 if passed else _CHECK_FAILED
+
+
+def _own_the_process() -> None:
+    # Unwind on a kill, so that no draft is left behind.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Searching Numba's modules for garbage, while importing and at exit, is a third of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _sentence(error: Exception) -> str:

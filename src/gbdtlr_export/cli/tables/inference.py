@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from gbdtlr_export.cli.tables.cells import AMBIGUOUS_NULLS, Cells, among
 
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
+_FRACTION = r"^[-+]?\d*\.\d+$"
 _DECORATION = r"[,;%$€£¥\s\x{a0}\x{202f}]"
 # Zero-padded, or a hash whose "exponent" no float could have.
 _ID_OF_DIGITS = r"^(0\d+|\d+e\d{3,})$"
@@ -16,6 +17,9 @@ _MOSTLY = 0.9
 
 def infer_columns(columns: Sequence[Cells], categorical: Collection[str]) -> dict[str, pa.Array]:
     """Each column as int64, float64 or text, or in the type that its file gave it."""
+    for cells in columns:
+        if cells.is_text and not cells.untyped and cells.name not in categorical:
+            _refuse_quoted_fractions(cells)
     typed = {cells.name: as_numbers(cells, cells.name in categorical) for cells in columns}
     # "NA" among text is a category, unless the file's numbers use it for "missing" too.
     literal = set() if columns[0].options.null is not None else set(AMBIGUOUS_NULLS)
@@ -42,7 +46,7 @@ def as_numbers(cells: Cells, categorical: bool = False, advice: str = "") -> pa.
         return pc.match_substring_regex(candidates, pattern, ignore_case=True)
 
     is_number = matching(_NUMBER)
-    if matching(_ID_OF_DIGITS).true_count and not matching(r"^[-+]?\d*\.\d+$").true_count:
+    if matching(_ID_OF_DIGITS).true_count and not matching(_FRACTION).true_count:
         return None
     if not matching(r"^-?\d+(\.0*)?$").false_count:
         digits = values.filter(matching(r"^-?\d{19,}$")).to_pylist()
@@ -63,3 +67,12 @@ def as_numbers(cells: Cells, categorical: bool = False, advice: str = "") -> pa.
             + (advice or "Correct it, or see --null, --decimal, --categorical and --drop."),
         )
     return None
+
+
+def _refuse_quoted_fractions(cells: Cells) -> None:
+    """Whole numbers in quotes are usually ids, but "1.57" may be an amount or a version."""
+    if not pc.match_substring_regex(cells.values.unique(), f"{_NUMBER}|^$").false_count:
+        cells.refuse_any(
+            pc.match_substring_regex(cells.values, _FRACTION),
+            "is a number stored as text. Store numbers as numbers, or give --categorical.",
+        )
