@@ -74,7 +74,7 @@ def awkward_models():
             each=12,
         ),
         "numbers negated": stumps(
-            numbers, [Feature.number(0), Feature.number(1, [-1e-35, 1e-35])], each=100
+            numbers, [Feature.number(0), Feature.number(1, [-1e-35, 1e-35])], each=160
         ),
         "several stages": random_model(7, trees=150, leaves=30, outputs=3),
         "more sets than orders": of_vocabularies(Column("a", "integer", range(300)), each=700),

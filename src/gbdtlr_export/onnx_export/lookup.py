@@ -1,6 +1,6 @@
 """The operators that turn raw values into group numbers.
 
-Each operator costs a single row about as much as several trees do, so all features that are found in
+Each operator costs a single row as much as several trees do, so all features that are found in
 the same way share one short run of operators, however many they are.
 """
 

@@ -21,7 +21,7 @@ _MOST_STAGES = 8
 _MEMBERS_WORTH_A_LOOKUP = 16  # in all the sets of one feature that a typical row meets
 _LARGEST_SMALL_SET = 64
 
-_SPLITS_WORTH_NEGATING = 160  # that a typical row meets
+_SPLITS_WORTH_NEGATING = 300  # that a typical row meets
 _MOST_NEGATED = 64  # columns, each of which a batch then holds three more times
 
 
@@ -29,7 +29,9 @@ def route(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Grou
     """Lay out the trees and prepare their input. Also returns the categories that it looked up."""
     forest, traffic = model.forest, _traffic(model.forest)
     readings = [each for each in gather_readings(model) if _is_worth_a_lookup(each, traffic)]
-    may_negate = inputs.number_count <= _MOST_NEGATED and traffic.sum() > _SPLITS_WORTH_NEGATING
+    # Beside ranks, the numbers are copied anyway.
+    negating_pays = bool(readings) or traffic.sum() > _SPLITS_WORTH_NEGATING
+    may_negate = negating_pays and inputs.number_count <= _MOST_NEGATED
     if not readings:
         return [Stage(graph, forest, range(forest.tree_count), inputs, None, may_negate)], None
     plans = {
