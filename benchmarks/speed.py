@@ -3,6 +3,7 @@
 import argparse
 import sys
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,12 +19,18 @@ ENGINES = (*PEERS, "lleaves")
 VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
 
 
+class Timing(NamedTuple):
+    median: float
+    tail: float
+    is_right: bool
+
+
 def measure(name, sizes):
-    """`{size: {engine: (median, 99th percentile) seconds, or why there is none}}`"""
+    """`{size: {engine: Timing}}`, without the peers that refuse the model."""
     case = benchmark_model(name)
     expected = case.booster.predict(case.peer_rows)
     scorer = gx.Scorer(case.model, threads=1)
-    entrants, excuses = {}, {}
+    entrants, wrong = {}, set()
     for dtype in OURS:
         rows = case.rows.astype(dtype)
         assert_exact(scorer.predict(rows), case.expected)
@@ -34,14 +41,14 @@ def measure(name, sizes):
             predict = set_up(case.path)
         except (TypeError, ValueError, RuntimeError, NotImplementedError) as error:
             print(f"{peer} refuses {name}: {str(error)[:100]}", file=sys.stderr)
-            excuses[peer] = "refuses"
             continue
-        excuses[peer] = "wrong"
-        for rows in map(case.peer_rows.astype, dtypes):
-            if agrees(predict(rows), expected):
-                entrants[peer, rows.dtype.name] = (predict, rows)
+        typed = [case.peer_rows.astype(dtype) for dtype in dtypes]
+        right = [rows for rows in typed if agrees(predict(rows), expected)]
+        entrants |= {(peer, rows.dtype.name): (predict, rows) for rows in right or typed}
+        wrong |= set() if right else {peer}
 
     answers, lleaves_times = lleaves_results(case.path, case.peer_rows, sizes)
+    wrong |= set() if agrees(answers, expected) else {"lleaves"}
     results = {}
     for size in sizes:
         contenders = {
@@ -49,22 +56,24 @@ def measure(name, sizes):
         }
         for dtype in OURS if size == 1 else ():
             contenders[dtype, dtype] = (scorer.predict_one, list(entrants[dtype, dtype][1]))
-        found = {"lleaves": lleaves_times[size]} if agrees(answers, expected) else {}
+        found = {"lleaves": lleaves_times[size]}
         for (engine, _), times in race(contenders).items():
             found[engine] = min(
                 found.get(engine, [np.inf]), np.percentile(times, [50, 99]).tolist()
             )
-        results[size] = {"lleaves": "wrong"} | excuses | found
+        results[size] = {
+            engine: Timing(*times, engine not in wrong) for engine, times in found.items()
+        }
     return results
 
 
 def fastest_peer(cell):
-    return min(cell[peer][0] for peer in ENGINES if not isinstance(cell[peer], str))
+    return min(cell[peer].median for peer in ENGINES if peer in cell and cell[peer].is_right)
 
 
 def speedup(cell):
     """Of the slower of our two float types."""
-    return fastest_peer(cell) / max(cell[dtype][0] for dtype in OURS)
+    return fastest_peer(cell) / max(cell[dtype].median for dtype in OURS)
 
 
 def report(results, size):
@@ -75,10 +84,11 @@ def report(results, size):
     }[size]
 
     def shown(cell, engine):
-        if isinstance(cell[engine], str):
-            return cell[engine]
-        tail = f" / {figure(cell[engine][1] * unit)}" if size == 1 and engine in OURS else ""
-        return figure(cell[engine][0] * unit) + tail
+        if engine not in cell:
+            return "refuses"
+        median, tail, is_right = cell[engine]
+        text = figure(median * unit) + ("" if is_right else " (wrong)")
+        return f"{text} / {figure(tail * unit)}" if size == 1 and engine in OURS else text
 
     cells = {name: by_size[size] for name, by_size in results.items()}
     rows = [

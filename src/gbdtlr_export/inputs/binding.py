@@ -133,8 +133,8 @@ def _fill(column: Column, cells: Any, out: Array) -> None:
         if 0 < len(cells.dictionary) < len(cells):
             distinct = np.empty(len(cells.dictionary))
             _fill(column, cells.dictionary, distinct)
-            indices = arrow.stored_numbers(cells.indices)
-            distinct.take(indices, out=out, mode="clip")  # type: ignore[arg-type]
+            indices: Any = arrow.stored_numbers(cells.indices)
+            distinct.take(indices, out=out, mode="clip")
             blank_nulls(cells, out)
             return
         cells = arrow.plain(cells)

@@ -1,6 +1,7 @@
 """One row at a time, with as little Python as the rules allow."""
 
 from collections.abc import Collection
+from functools import cached_property
 from struct import Struct
 from struct import error as StructError
 from typing import Any
@@ -26,27 +27,30 @@ class RowEncoder:
         self._schema, self._optional = schema, optional
         self._absent = dict.fromkeys(optional if schema.named else ())
         self._pack = Struct(f"{len(schema.columns)}d").pack
-        self._fields = [
+
+    @cached_property
+    def _fields(self) -> list[tuple[str, dict[Any, float] | None, Any]]:
+        return [
             (
                 column.name,
                 None if column.kind == "numeric" else vocabulary_of(column).codes,
                 READERS[column.kind],
             )
-            for column in schema.columns
+            for column in self._schema.columns
         ]
 
     def encode(self, row: Any) -> Array:
         if type(row) is not dict:
-            if type(row) is np.ndarray and row.shape == (len(self._fields),):
+            if type(row) is np.ndarray and row.shape == (len(self._schema.columns),):
                 encoded = encode_numbers(self._schema, row[None])
                 if encoded is not None:
-                    return encoded[0]
+                    return encoded[0, :]
             row = self._as_dict(row)
         try:
             return self._encode_dict(self._absent | row if self._absent else row)
         except (KeyError, StructError):
             # The rules for tables find a respelled name, or else say what is wrong.
-            return encode(self._schema, [row], self._optional)[0]
+            return encode(self._schema, [row], self._optional)[0, :]
 
     def _encode_dict(self, row: dict[Any, Any]) -> Array:
         encoded = []

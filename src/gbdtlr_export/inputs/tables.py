@@ -48,7 +48,9 @@ def open_table(data: Any) -> Table:
         return _named(data.columns, len(data), lambda at: cells_of(data.to_series(at)))
     if is_sparse(data) and data.ndim == 2:
         matrix = data.tocsr()
-        return Table(*data.shape, None, lambda at: matrix[:, [at]].toarray()[:, 0], matrix)
+        return Table(
+            data.shape[0], data.shape[1], None, lambda at: matrix[:, [at]].toarray()[:, 0], matrix
+        )
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, list | tuple):
@@ -112,7 +114,7 @@ def _column(frame: Any, position: int) -> Any:
 
 def _unmasked(data: Any) -> Any:
     if _is_a(data, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))  # type: ignore[call-overload]
+        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))
     return np.asarray(data)
 
 

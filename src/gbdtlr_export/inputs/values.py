@@ -73,7 +73,7 @@ def as_id(name: str, value: Any) -> int | None:
         return None
     whole = isinstance(value, Integral | np.bool_) and not isinstance(value, _TIMES)
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() and abs(value) < whole_floats_end(type(value))
+        whole = value.is_integer() and abs(float(value)) < whole_floats_end(np.result_type(value))
     elif isinstance(value, Decimal):
         whole = value.is_finite() and value == value.to_integral_value()
     if not (whole and SMALLEST_ID <= (number := int(value)) < 2**64):

@@ -40,7 +40,7 @@ class Vocabulary:
 
     def __init__(self, column: Column) -> None:
         self._is_text = column.kind == "string"
-        self._keys = (*column.vocabulary, column.stand_in)
+        self._keys: tuple[Any, ...] = (*column.vocabulary, column.stand_in)
         self._codes = np.concatenate(([UNSEEN], np.arange(len(column.vocabulary)), [MISSING]))
 
     @cached_property
@@ -101,8 +101,10 @@ def _id_tables(schema: Schema) -> kernels.IdTables | None:
     slots, keys, codes, *_ = zip(
         *(vocabulary_of(schema.columns[c]).table for c in columns), strict=True
     )
-    starts = (offsets_of(list(map(len, parts))) for parts in (slots, codes))
-    return kernels.IdTables(np.array(columns), *starts, joined(slots), joined(keys), joined(codes))
+    slot_starts, starts = (offsets_of(list(map(len, parts))) for parts in (slots, codes))
+    return kernels.IdTables(
+        np.array(columns), slot_starts, starts, joined(slots), joined(keys), joined(codes)
+    )
 
 
 def encode_numbers(schema: Schema, matrix: Array) -> Array | None:

@@ -32,9 +32,16 @@ def attach_cache(dispatcher: Any) -> None:
         dispatcher._cache = compiled
 
 
+def sources_digest(function: Any) -> bytes:
+    """Covers what a function can be built from: its own subpackage and the intrinsics.
+
+    The first answer stands. Ask on import, before an upgrade can replace the files.
+    """
+    return _subpackage_digest(function.__module__.split(".")[1])
+
+
 @cache
-def _sources_digest(subpackage: str) -> bytes:
-    """Covers what a kernel can be built from: its own subpackage and the intrinsics."""
+def _subpackage_digest(subpackage: str) -> bytes:
     hashed = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
     for folder in ("jit", subpackage):
         for source in sorted((_PACKAGE / folder).rglob("*.py")):
@@ -48,7 +55,7 @@ class _CheckedFiles:
     def __init__(self, folder: Path, function: Any) -> None:
         self._folder = folder
         self._name = f"{function.__module__}.{function.__name__}"
-        self._sources = _sources_digest(self._name.split(".")[1])
+        self._sources = sources_digest(function)
 
     def load(self, key: Any) -> Any:
         with suppress(OSError):

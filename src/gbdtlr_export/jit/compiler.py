@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gbdtlr_export.jit.cache import attach_cache
+from gbdtlr_export.jit.cache import attach_cache, sources_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +34,7 @@ class Kernel:
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], nogil: bool):
         self._function, self._arguments, self._nogil = function, arguments, nogil
+        sources_digest(function)
 
     @cached_property
     def _dispatcher(self) -> Any:
@@ -62,10 +63,14 @@ def kernel(*arguments: Any, nogil: bool = True) -> Callable[[Callable[..., Any]]
 
 def helper(function: Function) -> Function:
     """Mark a function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _callee(function)
 
 
 def inlined(function: Function) -> Function:
     """Mark a helper that must melt into its caller's loop."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return _callee(function, forceinline=True)
+
+
+def _callee(function: Function, **options: bool) -> Function:
+    sources_digest(function)
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))

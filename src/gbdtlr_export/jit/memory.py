@@ -58,6 +58,21 @@ def word_at(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def pair_at(_: Any, array: Any, index: Any) -> Any:
+    """`array[index], array[index + 1]` of uint32, in one load."""
+    kind = types.UniTuple(types.int64, 2)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = builder.load(
+            pointer_into(context, builder, signature, values, ir.IntType(64)), align=1
+        )
+        halves = builder.and_(word, word.type(2**32 - 1)), builder.lshr(word, word.type(32))
+        return context.make_tuple(builder, kind, halves)
+
+    return (kind(array, index), build) if array.dtype == types.uint32 else None
+
+
+@intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a 64-bit word that is not zero."""
 
@@ -75,6 +90,20 @@ def put(_: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(values[2], pointer_into(context, builder, signature, values, values[2].type))
 
     return types.void(array, index, array.dtype), build
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start fetching a cache line into the second-level cache. Any address is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.inttoptr(values[0], cgutils.voidptr_t)
+        for_reading, second_level, as_data = map(ir.IntType(32), (0, 2, 1))
+        call_llvm(
+            builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, second_level, as_data
+        )
+
+    return types.void(types.intp), build
 
 
 def flat_array(context: Any, builder: Any, kind: Any, address: Any, length: Any) -> Any:

@@ -36,7 +36,7 @@ def aligned_zeros(length: int, dtype: Any) -> Array:
     size = length * np.dtype(dtype).itemsize
     memory = np.zeros(size + _CACHE_LINE, np.uint8)
     skip = -memory.ctypes.data % _CACHE_LINE
-    return memory[skip : skip + size].view(dtype)
+    return np.asarray(memory[skip : skip + size].view(dtype))
 
 
 @dataclass(eq=False)
@@ -49,7 +49,7 @@ class Packed:
 
     def __post_init__(self) -> None:
         words: list[int] = []
-        for name, kind in _fields(type(self)).items():
+        for name, kind in _fields(self.numba_type()).items():
             value = getattr(self, name)
             if isinstance(kind, types.Array):
                 array = np.ascontiguousarray(value, str(kind.dtype)).ravel()
@@ -71,9 +71,9 @@ class Packed:
 
 
 @cache
-def _fields(packed: type) -> dict[str, Any]:
+def _fields(kind: "_PackedType") -> dict[str, Any]:
     kinds = {}
-    for name, hint in get_type_hints(packed, include_extras=True).items():
+    for name, hint in get_type_hints(kind.packed, include_extras=True).items():
         if get_args(hint):
             kinds[name] = types.Array(numba.from_dtype(np.dtype(get_args(hint)[1])), 1, "C")
         else:
@@ -93,7 +93,7 @@ class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, _WORD)
 
 
-@unbox(_PackedType)
+@unbox(_PackedType)  # type: ignore[untyped-decorator]
 def _unbox(kind: _PackedType, address: Any, context: Any) -> Any:
     return NativeValue(context.pyapi.long_as_longlong(address))
 
@@ -103,12 +103,12 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
     key = _PackedType
 
     def generic_resolve(self, kind: _PackedType, name: str) -> Any:
-        return _fields(kind.packed).get(name)
+        return _fields(kind).get(name)
 
 
-@lower_getattr_generic(_PackedType)
+@lower_getattr_generic(_PackedType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, kind: _PackedType, address: Any, name: str) -> Any:
-    fields = _fields(kind.packed)
+    fields = _fields(kind)
     directory = builder.inttoptr(address, _WORD.as_pointer())
     place = 2 * list(fields).index(name)
     value, length = (builder.load(builder.gep(directory, [_WORD(place + at)])) for at in (0, 1))

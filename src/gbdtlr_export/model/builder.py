@@ -83,7 +83,7 @@ class ForestBuilder:
         self._parts["set_sizes"].append(set_sizes)
         self._tree_sizes.append(len(splits))
         self._splits += len(splits)
-        return leaves
+        return np.asarray(leaves)
 
     def build(self) -> Forest:
         arrays = {name: joined(parts) for name, parts in self._parts.items()}

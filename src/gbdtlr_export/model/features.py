@@ -97,7 +97,8 @@ class Feature:
         if self.rule == "vocabulary":
             return np.arange(self.size, dtype=np.float64)
         low, high = self.intervals.T
-        return np.where(np.ceil(low) <= high, np.ceil(low) + 0.0, low)
+        whole: Array = np.ceil(low) + 0.0
+        return np.where(whole <= high, whole, low)
 
     def check_against(self, schema: Schema) -> None:
         require(

@@ -29,7 +29,7 @@ class NumericTerm:
 
     def standardize(self, values: Array) -> Array:
         """What the value's weight is multiplied by; NaN stays NaN."""
-        return (np.clip(values, self.low, self.high) - self.center) / self.scale
+        return np.asarray((np.clip(values, self.low, self.high) - self.center) / self.scale)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from numba import types
 
 from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.jit import kernel, reads, writes
-from gbdtlr_export.jit.packing import Packed
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
@@ -20,7 +19,6 @@ from gbdtlr_export.scoring.tables.classes import build_classes
 from gbdtlr_export.scoring.tables.columns import places_of
 from gbdtlr_export.scoring.tables.program import (
     LEAVES,
-    ROW_PITCH,
     RowJob,
     Tables,
     new_block_job,
@@ -36,11 +34,11 @@ _RESULTS = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32
 
 @cache
 def _entry_points(
-    function: Callable[..., Any], job: type[Packed], dimensions: int, *rest: Any
+    function: Callable[..., Any], job: Any, dimensions: int, *rest: Any
 ) -> dict[Any, Any]:
     """One for each float type of the rows, whatever their layout."""
     return {
-        dtype: kernel(job.numba_type(), reads(dtype, dimensions, "A"), *rest)(function).load()
+        dtype: kernel(job, reads(dtype, dimensions, "A"), *rest)(function).load()
         for dtype in FLOAT_TYPES
     }
 
@@ -50,7 +48,7 @@ class _Runner:
 
     def __init__(self, function: Callable[..., None], new_job: Callable[[], Any]) -> None:
         self.new_job, self.idle = new_job, [new_job()]
-        self._kernels = _entry_points(function, type(self.idle[0]), 2, *_RESULTS)
+        self._kernels = _entry_points(function, self.idle[0].numba_type(), 2, *_RESULTS)
 
     def run(self, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
         try:
@@ -75,10 +73,13 @@ class Engine:
         self._fewest_for_block = plan.fewest_for_block
         self._is_multiclass = model.outputs > 1
 
-        nodes = build_nodes(forest, classes)
+        nodes = build_nodes(forest, classes, for_masks=plan.uses_masks)
         masks = build_masks(forest, classes, nodes) if plan.uses_masks else no_masks()
         self._rows = self._blocks = _Runner(score_rows, lambda: new_row_job(tables, nodes, masks))
-        self._score_one, self._idle = _entry_points(score_one, RowJob, 1), self._rows.idle
+        self._score_one, self._idle = (
+            _entry_points(score_one, RowJob.numba_type(), 1),
+            self._rows.idle,
+        )
         if plan.fewest_for_block <= BLOCK:
             circuit = build_circuit(forest, classes)
             self._blocks = _Runner(score_blocks, lambda: new_block_job(tables, circuit))
@@ -91,7 +92,7 @@ class Engine:
             job = self._rows.new_job()
         score = self._score_one[row.dtype](job.address, row)
         if self._is_multiclass:
-            score = job.raw[::ROW_PITCH].copy()
+            score = job.raw[:: job.rows].copy()
         self._idle.append(job)
         return score
 

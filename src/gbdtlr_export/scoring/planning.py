@@ -39,11 +39,14 @@ def plan_for(model: Model, places: Places, classes: Classes) -> Plan:
 
     set_count = sum(map(len, classes.sets))
     scratch = WIRE * (2 * class_count + set_count + sizes.max())
-    scratch += 8 * max((bits.size for bits in classes.sets), default=0)  # to wire the sets
+    scratch += 16 * max((bits.size for bits in classes.sets), default=0)  # to wire the sets
     scratch += BLOCK * (8 * (len(places.columns) + model.outputs) + 2 * forest.tree_count)
     if scratch > BLOCK_SCRATCH_BYTES or sizes.max() > 2**MOST_LEAF_BITS:
         return Plan(uses_masks, np.inf, _rows_for_a_thread(row_cost))
-    block_cost = 4 * (forest.split_count + class_count) + 15 * set_count + 60 * forest.tree_count
+    # A gate slows down as the wires outgrow the second-level cache.
+    gate_cost = 4 * (1 + np.log2(max(1, WIRE * class_count / 2**20)))
+    block_cost = gate_cost * (forest.split_count + class_count)
+    block_cost += 15 * set_count + 60 * forest.tree_count
     batch_cost = block_cost / BLOCK + 2 * (features + terms) + forest.tree_count / 4
     return Plan(uses_masks, block_cost / row_cost, _rows_for_a_thread(min(batch_cost, row_cost)))
 

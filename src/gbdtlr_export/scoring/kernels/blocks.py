@@ -3,7 +3,7 @@
 import numpy as np
 
 from gbdtlr_export.jit import helper, inlined
-from gbdtlr_export.jit.memory import flat_view, item, put
+from gbdtlr_export.jit.memory import flat_view, item, pair_at, prefetch, put
 from gbdtlr_export.jit.permutes import TILE, look_up, transpose_tile
 from gbdtlr_export.jit.vectors import choose, convert, load, load_bits, splat, store
 from gbdtlr_export.model.arrays import Array
@@ -42,6 +42,25 @@ def _copy_columns(job: BlockJob, rows: Array, first: int, count: int) -> None:
             put(values, place * PITCH + row, rows[first + row, np.uint64(item(columns, place))])
 
 
+@inlined
+def _plan_fetching(job: BlockJob, rows: Array, first: int) -> None:
+    """Divide the next block's memory among the columns and rows of this one, whatever its order."""
+    down, across = rows.strides
+    job.ahead[0] = np.int64(rows.ctypes.data) + (first + BLOCK) * down
+    job.ahead[1] = across if across > down else across * BLOCK
+    job.ahead[2] = rows.itemsize if first + BLOCK < len(rows) else 0
+
+
+@inlined
+def _fetch_ahead(job: BlockJob, place: int, row: int) -> None:
+    """Memory is idle while a block is classified, so that is when the next is fetched."""
+    size = job.ahead[2]
+    if size:
+        start = job.ahead[0] + item(job.tables.columns, place) * job.ahead[1] + row * size
+        for line in range(4):
+            prefetch(start + line * size * (LANES // 4))
+
+
 @helper
 def _search_numbers(job: BlockJob, count: int) -> None:
     numbers, wires = job.tables.numbers, job.wires
@@ -54,6 +73,7 @@ def _search_numbers(job: BlockJob, count: int) -> None:
         first_gap, end_gap = numbers.missing_starts[feature], numbers.missing_starts[feature + 1]
         run = numbers.places[feature] * PITCH
         for row in range(0, count, LANES):
+            _fetch_ahead(job, numbers.places[feature], row)
             value = load(job.values, run + row, LANES)
             for at in range(first_gap, end_gap, 2):
                 inside = (value >= numbers.missing[at]) & (value <= numbers.missing[at + 1])
@@ -64,8 +84,7 @@ def _search_numbers(job: BlockJob, count: int) -> None:
             for level in range(levels):
                 right = value > look_up(numbers.thresholds, start + (1 << level), 1 << level, node)
                 store(wires, byte + (level + 1) * WIRE, right)
-                node = node + node
-                node = choose(right, node + 1, node)
+                node = choose(right, node + (1 << level), node)
 
 
 @helper
@@ -78,8 +97,9 @@ def _look_up_run(job: BlockJob, lookups: Lookups, feature: int, count: int) -> N
         lookups.direct,
         lookups.direct_starts[feature],
     )
-    for row in range(0, count, 16):
-        store(entries, row, direct_entry(load(job.values, run + row, 16), span))
+    for row in range(0, count, LANES):
+        _fetch_ahead(job, lookups.places[feature], row)
+        store(entries, row, direct_entry(load(job.values, run + row, LANES), span))
     for row in range(count):
         answer = item(direct, start + item(entries, row))
         if answer == SEARCH:
@@ -116,10 +136,9 @@ def _mark_categories(job: BlockJob, count: int) -> None:
 def _run_gates(job: BlockJob, stage: int) -> None:
     gates, wires, starts = job.circuit.gates, job.wires, job.circuit.stage_starts
     for gate in range(starts[stage], starts[stage + 1]):
-        test = load(wires, item(gates, 4 * gate + 1), WIRE)
-        where_set = load(wires, item(gates, 4 * gate + 2), WIRE)
-        where_clear = load(wires, item(gates, 4 * gate + 3), WIRE)
-        store(wires, item(gates, 4 * gate), where_clear ^ (test & (where_set ^ where_clear)))
+        (result, test), (one, other) = pair_at(gates, 4 * gate), pair_at(gates, 4 * gate + 2)
+        where_set, where_clear = load(wires, one, WIRE), load(wires, other, WIRE)
+        store(wires, result, where_clear ^ (load(wires, test, WIRE) & (where_set ^ where_clear)))
 
 
 @inlined
@@ -200,6 +219,7 @@ def score_blocks(
     for first in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - first)
         _copy_columns(job, rows, first, count)
+        _plan_fetching(job, rows, first)
         _search_numbers(job, count)
         _mark_categories(job, count)
         _route(job, count)
@@ -207,7 +227,7 @@ def score_blocks(
             _add_leaf_weights(job, count)
             _add_terms(job, count)
         if wanted == PREDICTION:
-            apply_link(job.tables.weights, job.raw, np.int64(PITCH), count)
+            apply_link(job.tables.weights, job.raw, PITCH, count)
         for output in range(scores.shape[1]):
             for row in range(count):
                 scores[np.uint64(first + row), output] = item(job.raw, output * PITCH + row)

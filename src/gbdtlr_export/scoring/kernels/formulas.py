@@ -15,9 +15,8 @@ from gbdtlr_export.scoring.tables.lookups import (
     ZERO_ENTRY,
     Lookups,
 )
+from gbdtlr_export.scoring.tables.program import LINK_LANES
 from gbdtlr_export.scoring.tables.weights import IDENTITY, SIGMOID, SOFTMAX, Weights
-
-LINK_LANES = 8
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact
@@ -51,8 +50,8 @@ def searched(lookups: Lookups, feature: int, value: float) -> int:
 
 
 @inlined
-def looked_up(lookups: Lookups, feature: int, values: Array) -> int:
-    value = item(values, item(lookups.places, feature))
+def looked_up(lookups: Lookups, feature: int, values: Array, start: int) -> int:
+    value = item(values, start + item(lookups.places, feature))
     entry = direct_entry(value, item(lookups.spans, feature))
     answer = item(lookups.direct, item(lookups.direct_starts, feature) + entry)
     return searched(lookups, feature, value) if answer == SEARCH else int(answer)

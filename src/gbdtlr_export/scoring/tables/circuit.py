@@ -132,13 +132,11 @@ def _wire_sets(wiring: _Wiring, inputs: Array) -> tuple[Array, Array]:
         changes = np.stack((left, left ^ every_class, left ^ previous))
         nearest = np.bitwise_count(changes).sum(axis=2).argmin(axis=0)
         change = changes[nearest, np.arange(len(order))]
-        owner, byte = np.nonzero(change)
-        pair, bit = np.nonzero(np.unpackbits(change[owner, byte][:, None], 1, bitorder="little"))
-        counts = np.bincount(owner[pair], minlength=len(order))
-        bases = np.choose(nearest, (ALL, NONE, wires - 1))
-        parts.append(
-            np.insert(inputs[feature] + 8 * byte[pair] + bit, offsets_of(counts)[:-1], bases)
-        )
+        changed = np.flatnonzero(np.unpackbits(change, bitorder="little").view(bool))
+        owner, class_ = np.divmod(changed, 8 * len(every_class))
+        counts = np.bincount(owner, minlength=len(order))
+        bases = np.select([nearest == 0, nearest == 1], [ALL, NONE], wires - 1)
+        parts.append(np.insert(inputs[feature] + class_, offsets_of(counts)[:-1], bases))
         sizes.append(counts + 1)
         results.append(wires)
         wiring.tests[splits[feature][order]] = wires

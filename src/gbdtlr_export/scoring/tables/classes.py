@@ -23,6 +23,7 @@ class Numbers(Packed):
     """For each numeric feature, a complete binary search tree of its thresholds.
 
     Level `d` of the tree is the `2**d` entries from `starts + 2**d` on, padded with infinity.
+    Bit `i` of a node's place in its level says whether the way there went right at level `i`.
     `missing` holds the ends of the intervals that count as missing.
     """
 
@@ -90,8 +91,12 @@ def build_classes(forest: Forest, places: Places) -> Classes:
 
 def search_tree(levels: int) -> tuple[Array, Array]:
     """For nodes 1 to `2**levels - 1`: the lowest class on its right, and how many lie each side."""
-    half = np.repeat(2 ** np.arange(levels)[::-1], 2 ** np.arange(levels))
-    return (2 * np.arange(1, 2**levels) + 1) * half - 2**levels, half
+    firsts, middles, halves = np.zeros(1, np.int64), [], []
+    for half in 2 ** np.arange(levels)[::-1]:
+        middles.append(firsts + half)
+        halves.append(np.full_like(firsts, half))
+        firsts = np.append(firsts, firsts + half)
+    return joined(middles), joined(halves)
 
 
 def _build_numbers(features: list[Feature], thresholds: list[Array], places: Places) -> Numbers:

@@ -20,8 +20,9 @@ class Places:
 def places_of(model: Model) -> Places:
     """The columns in use, rounded out to whole runs of `TILE` if the input is that wide."""
     forest, regression = model.forest, model.regression
-    readers = [forest.features[index] for index in np.unique(forest.feature)]
-    used = [r.column for r in (*readers, *regression.category_terms, *regression.numeric_terms)]
+    used = [forest.features[index].column for index in np.unique(forest.feature)]
+    used += [feature.column for feature in regression.category_terms]
+    used += [term.column for term in regression.numeric_terms]
     columns, width = np.unique(np.array(used, np.int64)), len(model.schema.columns)
     if width >= TILE:
         starts = np.minimum(np.unique(columns // TILE) * TILE, width - TILE)

@@ -16,7 +16,11 @@ PREDICTION, RAW, LEAVES = range(3)
 # Runs of a block's values lie a cache line further apart than they must; at 4096 bytes apart they
 # would all compete for one set of the cache.
 PITCH = BLOCK + 8
-ROW_PITCH = 8
+LINK_LANES = 8
+
+_WALKERS = 512
+_WALK_ROWS = 256
+_WALK_CELLS = 2**18
 
 
 @dataclass(eq=False)
@@ -32,16 +36,22 @@ class Tables(Packed):
 
 @dataclass(eq=False)
 class RowJob(Packed):
-    """For scoring a row at a time. `raw` has an output every `ROW_PITCH`."""
+    """For scoring up to `rows` rows, each on its own.
+
+    `values` has a run for each row, and `raw` a run of `rows` for each output. `inputs` and
+    `leaves` have a run for each input and tree, `2**shift` long: enough for the rows at hand.
+    """
 
     tables: Tables
     nodes: Nodes
     masks: Masks
+    rows: int
     values: F64
-    classes: U32
-    mask_rows: I64
+    inputs: I64
+    mask_starts: I64
     possible: U8
-    walkers: I32
+    walker_nodes: I32
+    walker_places: U32
     leaves: U32
     term_rows: U32
     raw: F64
@@ -53,6 +63,7 @@ class BlockJob(Packed):
 
     tables: Tables
     circuit: Circuit
+    ahead: I64
     values: F64
     entries: I32
     answers: U32
@@ -63,18 +74,23 @@ class BlockJob(Packed):
 
 def new_row_job(tables: Tables, nodes: Nodes, masks: Masks) -> RowJob:
     trees, features = len(nodes.roots), len(tables.numbers.places) + len(tables.categories.places)
+    cells = len(tables.columns) + 2 * features + trees + len(tables.weights.bias)
+    rows = LINK_LANES if masks.width else min(_WALK_ROWS, _WALK_CELLS // cells + 1)
+    rows = max(LINK_LANES, 1 << (rows.bit_length() - 1))
     return RowJob(
         tables,
         nodes,
         masks,
-        values=np.zeros(len(tables.columns)),
-        classes=np.zeros(2 * features, np.uint32),
-        mask_rows=np.zeros(features, np.int64),
+        rows,
+        values=np.zeros(rows * len(tables.columns)),
+        inputs=np.zeros(rows * 2 * features, np.int64),
+        mask_starts=np.zeros(features, np.int64),
         possible=np.zeros(masks.width + 8, np.uint8),  # the last tree is read as a whole word too
-        walkers=np.zeros(2 * trees, np.int32),
-        leaves=np.zeros(trees, np.uint32),
+        walker_nodes=np.zeros(_WALKERS, np.int32),
+        walker_places=np.zeros(_WALKERS, np.uint32),
+        leaves=np.zeros(rows * trees, np.uint32),
         term_rows=np.zeros(len(tables.weights.terms.places), np.uint32),
-        raw=np.zeros(len(tables.weights.bias) * ROW_PITCH),
+        raw=np.zeros(rows * len(tables.weights.bias)),
     )
 
 
@@ -82,6 +98,7 @@ def new_block_job(tables: Tables, circuit: Circuit) -> BlockJob:
     job = BlockJob(
         tables,
         circuit,
+        ahead=np.zeros(3, np.int64),
         values=aligned_zeros(len(tables.columns) * PITCH, np.float64),
         entries=np.zeros(BLOCK, np.int32),
         answers=np.zeros(BLOCK, np.uint32),

@@ -1,6 +1,7 @@
 """The tables that take one row to its leaves: masks where they fit, and nodes to walk."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,19 +11,22 @@ from gbdtlr_export.model.arrays import joined, offsets_of, owners_of
 from gbdtlr_export.scoring.tables.classes import Classes
 
 MASK_CHUNK = 64
+NODE_WORDS = 5
+HIGHEST_KEY = 2**63 - 1
 
 
 @dataclass(eq=False)
 class Nodes(Packed):
-    """The splits, as (input, cut, left, right).
+    """The splits, as `NODE_WORDS` words each: input, left, right, and two for a 64-bit cut.
 
-    Feature `f` has two inputs: `2 * f` gives a missing number the lowest class, and `2 * f + 1` the
-    highest. A negative cut is `~` the start of the split's bits in `sets`. A negative child or root
-    is `~` a leaf, counted within its tree.
+    Feature `f` has two inputs: `2 * f` puts a missing number below every cut, and `2 * f + 1`
+    above. From `first_set_input` on, a cut is the start of the split's bits in `sets`. A negative
+    child or root is `~` a leaf, counted within its tree.
     """
 
     roots: I32
     splits: I32
+    first_set_input: int
     sets: U8
 
 
@@ -40,19 +44,27 @@ class Masks(Packed):
     table: U8
 
 
-def build_nodes(forest: Forest, classes: Classes) -> Nodes:
+def order_key(value: Any) -> Any:
+    """An integer that is ordered as the number is, with room below and above for "missing"."""
+    bits = np.float64(value + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
+    return bits ^ ((bits >> 63) & HIGHEST_KEY)
+
+
+def build_nodes(forest: Forest, classes: Classes, *, for_masks: bool) -> Nodes:
+    """A walk compares order keys, which saves a search among a deep forest's many thresholds."""
     is_set = classes.feature >= classes.number_count
     which = classes.feature[is_set] - classes.number_count
     set_starts = offsets_of([bits.size for bits in classes.sets])
     set_bytes = np.array([bits.shape[1] for bits in classes.sets], np.int64)
-    cut = classes.cut.copy()
-    cut[is_set] = ~(set_starts[which] + cut[is_set] * set_bytes[which])
+    cuts = classes.cut.copy() if for_masks else np.atleast_1d(order_key(forest.threshold))
+    cuts[is_set] = set_starts[which] + classes.cut[is_set] * set_bytes[which]
     first_leaf = forest.leaf_offsets[owners_of(forest.split_offsets)]
     left, right = (np.where(c < 0, c + first_leaf, c) for c in (forest.left, forest.right))
     inputs = 2 * classes.feature + (is_set | ~forest.missing_left)
     return Nodes(
         roots=forest.roots.clip(-1),
-        splits=np.column_stack((inputs, cut, left, right)),
+        splits=np.column_stack((inputs, left, right, cuts.view(np.int32).reshape(-1, 2))),
+        first_set_input=2 * classes.number_count,
         sets=joined([bits.ravel() for bits in classes.sets]),
     )
 

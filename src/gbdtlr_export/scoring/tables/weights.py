@@ -42,7 +42,7 @@ class Weights(Packed):
 
 def bits_per_leaf(leaves: Array) -> Array:
     """How many bits number the leaves of trees of these sizes."""
-    return np.frexp(leaves - 1)[1].astype(np.int64)
+    return np.asarray(np.frexp(leaves - 1)[1], np.int64)
 
 
 def build_weights(model: Model, places: Places) -> Weights:
