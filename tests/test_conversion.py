@@ -166,7 +166,7 @@ def test_another_source_is_a_report_and_not_an_exception(trained):
 
 def test_bad_arguments_are_errors(trained):
     model, source, _ = trained
-    with pytest.raises(InputError, match="Call convert"):
+    with pytest.raises(InputError, match="Expected a Model"):
         gx.verify(source, model)
     with pytest.raises(InputError, match="no column"):
         gx.verify(model, source, pd.DataFrame({"other": [1]}))

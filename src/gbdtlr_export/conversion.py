@@ -5,7 +5,7 @@ from typing import Any
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import Example, Source, adopt
-from gbdtlr_export.model import Model, Schema
+from gbdtlr_export.model import Model, Schema, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.parity import Oracle, ParityReport, check_routing, compare
 
@@ -31,6 +31,7 @@ def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
     ParityError
         If the check finds a difference.
     """
+    model: Model
     if _is_estimator(source):
         model, oracle = source.to_model(), _estimator_oracle(source)
     else:
@@ -54,8 +55,7 @@ def verify(model: Model, source: Any, X: Any = None, *, exported: Any = None) ->
     exported
         An ONNX graph to check (the proto, its path or a session), in place of freshly built ones.
     """
-    if not isinstance(model, Model):
-        raise InputError(f"verify takes a Model first, not a {type(model).__name__}. Call convert.")
+    require_model(model)
     if _is_estimator(source):
         schema, oracle = source.to_model().schema, _estimator_oracle(source)
     else:

@@ -144,6 +144,8 @@ def test_an_altered_number_is_refused_or_read_as_the_library_reads_it(read, libr
         ),
         ("xgboost", r'"left_children":\[1', '"left_children":[0'),
         ("xgboost", r'"categories":\[\d+', '"categories":[2000000000'),
+        ("xgboost", r'"iteration_indptr":\[0', '"iteration_indptr":[-1'),
+        ("xgboost", r'"size_leaf_vector":"1', '"size_leaf_vector":"-1'),
         ("xgboost", r'"attributes":{}', '"attributes":' + "[" * 100_000),
     ],
     ids=lambda value: value[:24],
@@ -159,6 +161,15 @@ def test_enormous_counts_and_cycles_are_refused_in_little_memory(
         assert tracemalloc.get_traced_memory()[1] < 5e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement"),
+    [(r'"sorted_idx":\[\d', '"sorted_idx":[7'), (r'"values":\[110', '"values":[65')],
+)
+def test_xgboost_categories_must_agree_with_their_index(read, pattern, replacement):
+    with pytest.raises(ModelError, match="categor"):
+        read(re.sub(pattern, replacement, saved("xgboost"), count=1))
 
 
 def test_stale_tree_sizes_are_refused_with_a_way_out(read):

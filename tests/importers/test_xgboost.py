@@ -124,8 +124,9 @@ def test_a_file_from_before_categories_were_recorded(tmp_path):
     settings = document["learner"]["learner_model_param"]
     settings["base_score"], document["version"] = settings["base_score"].strip("[]"), [2, 1, 4]
     (path := tmp_path / "old.json").write_text(json.dumps(document))
-    with pytest.raises(InputError, match="did not record the categories of column 'site'"):
-        gx.convert(path)
+    for source in (path, xgb.Booster(model_file=path)):
+        with pytest.raises(InputError, match="did not record the categories of column 'site'"):
+            gx.convert(source)
     model = gx.convert(path, example=frame)
     assert_like_xgboost(wrapper, frame, as_values(frame), model)
     assert gx.verify(model, path).ok
@@ -142,6 +143,28 @@ def test_early_stopping_cuts_a_wrapper_but_not_its_booster(tmp_path):
         model = gx.convert(source)
         assert model.source_trees == wrapper.best_iteration + 4
         assert_serves(model, X, booster.predict(xgb.DMatrix(X)), tolerance=FLOAT32)
+
+
+@pytest.mark.parametrize(
+    "params", [{"num_parallel_tree": 2}, {"booster": "dart", "rate_drop": 0.3}]
+)
+def test_early_stopping_with_categories_and_classes(params):
+    frame, y = categories()
+    labels = as_labels(y, 3)
+    wrapper = xgb.XGBClassifier(
+        n_estimators=40, learning_rate=1, early_stopping_rounds=2, enable_categorical=True, **params
+    )
+    wrapper.fit(frame[:200], labels[:200], eval_set=[(frame[200:], labels[200:])], verbose=False)
+    assert wrapper.best_iteration + 1 < wrapper.get_booster().num_boosted_rounds()
+    assert_like_xgboost(wrapper, frame, as_values(frame))
+
+
+def test_verify_says_when_only_xgboosts_own_rounding_differs():
+    X, y = numbers()
+    wrapper = fit(X, y * 1e5, n_estimators=30)
+    report = gx.verify(gx.convert(wrapper), wrapper)
+    assert (report.ok, report.leaf_mismatches) == (False, 0)
+    assert "adds in float32" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -95,7 +95,7 @@ def _kind_of_file(start: bytes, path: Path) -> str:
         return "text"
     if re.match(rb'CBM1|\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"', start):
         raise refusal(f"{path}, a CatBoost model,", _NO_CATBOOST)
-    if re.match(rb'\{\s*"(learner|version)"', start):
+    if re.match(rb'\s*\{\s*"(learner|version)"', start):
         return "json"
     if re.match(rb"\{(L\0{7}|[iU])\x07(learner|version)", start):
         return "binary"

@@ -16,6 +16,7 @@ from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.categories import Codes, Layout, members_of
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Feature, ForestBuilder, Link, Model, Regression, Tree
 from gbdtlr_export.model.arrays import Array
@@ -252,7 +253,7 @@ def _ordinal_codes(estimator: Any) -> dict[int, Codes]:
     encoder = estimator._preprocessor.named_transformers_["encoder"]
     columns, codes = np.flatnonzero(estimator.is_categorical_).tolist(), {}
     for at, listed in zip(columns, encoder.categories_, strict=True):
-        values = [value for value in listed.tolist() if not is_missing(value)]
+        values = [value for value in as_list(listed) if not is_missing(value)]
         if len(listed) - len(values) > 1:
             raise refusal(
                 f"a model that tells None from NaN in categorical column {at}",

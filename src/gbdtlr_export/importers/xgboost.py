@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib.util import find_spec
 from typing import Any
@@ -39,7 +40,18 @@ class XGBoostSource(Source):
     ) -> None:
         self._given_booster, self._wrapper, self.is_live = booster, wrapper, booster is not None
         self._file_text = "" if self.is_live else text
-        self._json = parsed = parse(json.loads(text))
+        parsed, self._rounds = parse(json.loads(text)), 0
+        # A wrapper predicts up to its best iteration; a bare booster uses every tree.
+        if wrapper is not None and (best := booster.attr("best_iteration")):
+            self._rounds = int(best) + 1
+            kept = len(parsed.trees) // booster.num_boosted_rounds() * self._rounds
+            parsed = replace(
+                parsed,
+                trees=parsed.trees[:kept],
+                tree_outputs=parsed.tree_outputs[:kept],
+                tree_weights=parsed.tree_weights[:kept],
+            )
+        self._json = parsed
         missing = getattr(wrapper, "missing", None)
         self._missing = np.nan if missing is None else float(float32.rounded(missing))
         example = aligned(example, parsed.names, parsed.width)
@@ -55,9 +67,6 @@ class XGBoostSource(Source):
     def of_fitted(cls, fitted: Any, example: Example | None) -> "XGBoostSource":
         wrapper = fitted if hasattr(fitted, "get_booster") else None
         booster = fitted.get_booster() if wrapper is not None else fitted
-        # A wrapper predicts up to its best iteration; a bare booster uses every tree.
-        if (best := booster.attr("best_iteration")) and wrapper is not None:
-            booster = booster if fitted.booster == "gblinear" else booster[: int(best) + 1]
         return cls(booster.save_raw("json").decode(), example, booster, wrapper)
 
     def to_model(self) -> Model:
@@ -138,11 +147,12 @@ class XGBoostSource(Source):
         return found[:, 0] if found.shape[1] == 1 else found
 
     def _ask(self, rows: Array, **options: bool) -> Array:
-        """XGBoost recodes categories by value where it can be trusted to, and gets codes else."""
+        """XGBoost recodes categories itself where it can be trusted to; elsewhere it gets codes."""
         rows = rows.copy() if np.isinf(self._missing) else float32.clipped(rows)
         if zeros := sorted(self._unstored_zeros):
             rows[:, zeros] = np.where(rows[:, zeros] == 0, np.nan, rows[:, zeros])
-        codes, by_value = rows.copy(), np.full(len(rows), self._recodes_by_value)
+        codes = rows.copy() if self._layout.codes else rows
+        by_value = np.full(len(rows), self._recodes_by_value)
         for at, coded in self._layout.codes.items():
             codes[:, at] = self._layout.shown(rows, at)
             by_value &= codes[:, at] != coded.unseen
@@ -155,7 +165,9 @@ class XGBoostSource(Source):
         matrix = import_xgboost().DMatrix(
             data, missing=self._missing, feature_types=types, enable_categorical=True
         )
-        found = self._booster.predict(matrix, validate_features=False, **options)
+        found = self._booster.predict(
+            matrix, validate_features=False, iteration_range=(0, self._rounds), **options
+        )
         return np.array(found, np.float64).reshape(len(data), -1)
 
     @cached_property

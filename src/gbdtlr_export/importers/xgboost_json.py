@@ -1,5 +1,6 @@
 """XGBoost's JSON format, read and checked without XGBoost."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
@@ -10,7 +11,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.example import Example, names_of
 from gbdtlr_export.importers.source import refusal
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require
 
 # XGBoost takes no larger value as a category.
@@ -63,9 +64,16 @@ def parse(document: dict[str, Any]) -> ModelJson:
     for listed in (names, types, encodings):
         require(type(listed) is list and len(listed) in (0, width), "a column is not described")
 
+    if encodings:
+        _check_index(model["cats"])
+
     trees = [_tree(tree, number, width, outputs) for number, tree in enumerate(model["trees"])]
     require(len(trees) == int(model["gbtree_model_param"]["num_trees"]), "a tree is not there")
     tree_outputs = _whole(model, "tree_info", len(trees), 0, outputs)
+    if "iteration_indptr" in model:
+        rounds = _whole(model, "iteration_indptr", None, 0, len(trees) + 1)
+        are_even = len(set(np.diff(rounds))) <= 1
+        require(are_offsets(rounds, len(trees)) and are_even, "its rounds do not cover its trees")
     # Release 3.3 moved dart's weights into the model.
     holder = booster if booster["name"] == "dart" else model
     has_weights = holder is booster or holder.get("weight_drop")
@@ -79,6 +87,22 @@ def parse(document: dict[str, Any]) -> ModelJson:
         *(version, width, names or None, types, encodings, objective, outputs, base_score),
         *(trees, tree_outputs, weights),
     )
+
+
+def _check_index(cats: dict[str, Any]) -> None:
+    """XGBoost looks categories up through their sorted order, and so it must be theirs."""
+    order = _whole(cats, "sorted_idx", None, 0, _CODES_END).tolist()
+    bounds = _whole(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
+    require(are_offsets(bounds, len(order)), "its categories do not fit their index")
+    for stored, (start, end) in zip(cats["enc"], pairwise(bounds), strict=True):
+        keys = stored["values"]
+        if "type" not in stored:
+            keys = [keys[first:last] for first, last in pairwise(stored["offsets"])]
+        places = order[start:end]
+        require(sorted(places) == list(range(len(keys))), "its categories do not fit their index")
+        # How text beyond ASCII and ids beyond 63 bits sort depends on the release.
+        if min(stored["values"], default=0) >= 0 or stored.get("type", 0) % 2:
+            require([keys[at] for at in places] == sorted(keys), "a category is out of order")
 
 
 def _whole(holder: Any, key: str, count: int | None, low: int, end: int) -> Array:
@@ -102,7 +126,7 @@ def _flat(holder: Any, key: str, count: int | None, types: set[type], dtype: Any
 
 def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTree:
     settings = tree["tree_param"]
-    nodes, per_leaf = int(settings["num_nodes"]), max(int(settings["size_leaf_vector"]), 1)
+    nodes, per_leaf = int(settings["num_nodes"]), int(settings["size_leaf_vector"]) or 1
     require(tree["id"] == number and per_leaf in (1, outputs), f"tree {number} is out of place")
     left, right = (_whole(tree, f"{s}_children", nodes, -1, nodes) for s in ("left", "right"))
     is_split = left >= 0
@@ -151,6 +175,8 @@ def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
 def categories(model: ModelJson, example: Example) -> dict[int, Any]:
     """Each category column's values, in the order of their codes."""
     found = {}
+    # Names without encodings are what a frame left before release 3.1, even if saved again since.
+    may_be_lost = model.names and not model.encodings and not example.is_given
     for at in (at for at, kind in enumerate(model.types) if kind == "c"):
         stored = model.encodings[at] if model.encodings else {"values": []}
         offered, name = example.categories.get(at), names_of(example)[at]
@@ -161,9 +187,7 @@ def categories(model: ModelJson, example: Example) -> dict[int, Any]:
             found[at] = _texts(stored, model.version, offered, name)
         elif offered is not None:
             found[at] = list(offered)
-        elif at in example.categories or (
-            model.names and model.version < (3, 1) and not example.is_given
-        ):
+        elif at in example.categories or may_be_lost:
             raise _needs_example(f"XGBoost did not record the categories of column {name!r}.")
     return found
 
@@ -174,9 +198,10 @@ def _texts(stored: Any, version: tuple[int, ...], offered: Any, name: str) -> li
     require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
     require(bounds[-1] == len(data), "its categories do not cover their text")
     if data.isascii() or version >= (3, 4):
-        return [data[start:end].decode() for start, end in pairwise(bounds)]
+        with suppress(UnicodeDecodeError):  # An earlier release may have trained it.
+            return [data[start:end].decode() for start, end in pairwise(bounds)]
 
-    # Given pandas, these releases count characters for bytes, and so cut the text short.
+    # Given pandas, releases before 3.4 count characters for bytes, and so cut the text short.
     if offered is not None and all(isinstance(text, str) for text in offered):
         encoded = [text.encode() for text in offered]
         counted = ([0, *accumulate(map(len, texts))] for texts in (offered, encoded))

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdtlr_export.errors import ParityError
 from gbdtlr_export.inputs import bind, encode
-from gbdtlr_export.model import Model, reference
+from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches
 from gbdtlr_export.parity.engines import (
@@ -23,6 +23,8 @@ from gbdtlr_export.parity.engines import (
 from gbdtlr_export.parity.probes import Probes
 from gbdtlr_export.parity.report import ParityReport
 
+# The check of a conversion stops after this many (row, tree) pairs, to stay quicker than training.
+_ROUTED_PAIRS = 2**23
 _SCORED_ROWS = 256
 _GROSS_ERROR = 1e-3
 
@@ -92,6 +94,7 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
 
 def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> ParityReport:
     """Where there is no source: hold `Scorer` and ONNX against the slow, obvious evaluator."""
+    require_model(model)
     oracle = Oracle(
         "the reference evaluator",
         lambda data: reference.predict_leaves(model, encode(model.schema, data)),
@@ -101,7 +104,7 @@ def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> Parity
 
 
 def check_routing(model: Model, oracle: Oracle) -> None:
-    """Raise a ParityError unless every probe row reaches the oracle's leaves.
+    """Raise a ParityError unless the probe rows reach the oracle's leaves.
 
     A few rows are also scored, loosely, which would show a link or a base score read wrongly.
     """
@@ -112,6 +115,8 @@ def check_routing(model: Model, oracle: Oracle) -> None:
             faults.append(_other_tree_count(model, leaves))
             break
         scorer.check(batch, leaves, None)
+        if scorer.mismatches or scorer.result().rows * model.source_trees >= _ROUTED_PAIRS:
+            break
     faults += map(str, scorer.mismatches.values())
 
     data = _without_missing(model, rows[:_SCORED_ROWS]).data

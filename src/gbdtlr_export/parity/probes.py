@@ -35,6 +35,8 @@ class Probes:
             _with_infinities(values, dtype) if column.kind == "numeric" else values
             for column, values in zip(model.schema.columns, landmarks(model), strict=True)
         ]
+        self._all_values = np.concatenate(self._values)
+        self._starts = offsets_of(list(map(len, self._values)))
         splits_of = grouped(forest.feature, len(forest.features))
         features_of = defaultdict(list)
         for index in np.unique(forest.feature).tolist():
@@ -53,7 +55,7 @@ class Probes:
             every.append(_packed(np.ones(len(special), bool)))
             columns[at, k.PLAIN], columns[at, k.WORDS] = len(plain), len(every[-1])
             stands_for = _representatives([forest.features[i] for i in groups], values[special])
-            for index, group in groups.items():
+            for group in groups.values():
                 splits[group, k.COLUMN] = at
                 splits[group, k.CUT] = values[plain].searchsorted(forest.threshold[group], "right")
                 splits[group, k.BITS] = words + np.arange(len(group)) * len(every[-1])
@@ -96,12 +98,10 @@ class Probes:
 
     def _rows(self, count: int, fixed: dict[int, Array]) -> Array:
         """Rows that start with these landmarks, and have random ones everywhere else."""
-        rows = np.empty((count, len(self._values)))
-        for column, values in enumerate(self._values):
-            given = fixed.get(column, np.empty(0, np.int64))
-            rest = self._random.integers(len(values), size=count - len(given))
-            rows[:, column] = values[np.append(given, rest)]
-        return rows
+        chosen = self._random.integers(np.diff(self._starts), size=(count, len(self._values)))
+        for column, given in fixed.items():
+            chosen[: len(given), column] = given
+        return np.take(self._all_values, self._starts[:-1] + chosen)
 
     def _bits(
         self, forest: Forest, splits: Array, values: Array, stands_for: Array
