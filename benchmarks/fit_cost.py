@@ -3,7 +3,7 @@
     python -m benchmarks.fit_cost [--rows N] [TABLE ...]
 
 Each fit runs in a process of its own, whose peak memory includes the table. Prints a Markdown
-table, and exits with 1 if a goal is missed.
+table, and names any goal that is missed.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from sklearn.metrics import log_loss
 
 import gbdtlr_export as gx
 from benchmarks.quality import stop_early
+from benchmarks.timing import machine, print_table
 from gbdtlr_export.synthetic import click_log
 
 MOST_TIMES_SLOWER, MOST_GIGABYTES = 5, 4
@@ -74,19 +75,21 @@ def main():
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(TABLES))
     parser.add_argument("--rows", type=int, default=1_000_000)
     arguments = parser.parse_args()
-    print("| Table | Fit | Seconds | CPU seconds | Peak GB | Normalized entropy |")
-    print("|---|---|--:|--:|--:|--:|")
-    met = True
+    rows, missed = [], []
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for name in arguments.tables or TABLES:
             found = []
             for label, fit in (("Stopped trees", stop_early), ("Default fit", fit_default)):
                 found.append(pool.submit(run, fit, name, arguments.rows).result())
                 seconds, cpu, peak, entropy = found[-1]
-                cells = f"{seconds:.0f} | {cpu:.0f} | {peak:.1f} | {entropy:.4f}"
-                print(f"| {name} | {label} | {cells} |", flush=True)
-            met &= seconds <= MOST_TIMES_SLOWER * found[0][0] and peak < MOST_GIGABYTES
-    sys.exit(0 if met else "A goal is missed.")
+                rows.append(
+                    [name, label, round(seconds), round(cpu), round(peak, 1), round(entropy, 4)]
+                )
+            if seconds > MOST_TIMES_SLOWER * found[0][0] or peak >= MOST_GIGABYTES:
+                missed.append(name)
+    header = ["Table", "Fit", "Seconds", "CPU seconds", "Peak GB", "Normalized entropy"]
+    print_table(f"{arguments.rows:,} rows; {machine('lightgbm')}", header, rows)
+    print(f"\nGoals missed: {', '.join(missed) or 'none'}")
 
 
 if __name__ == "__main__":

@@ -2,12 +2,11 @@
 
     python -m benchmarks.quality [--splits N] [TABLE ...]
 
-Prints Markdown tables, and exits with 1 if a goal is missed. The real tables are looked for as the
+Prints Markdown tables, and names any goal that is missed. The real tables are looked for as the
 tests look for them.
 """
 
 import argparse
-import sys
 import warnings
 from functools import cache
 
@@ -24,6 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 import gbdtlr_export as gx
+from benchmarks.timing import machine, print_table
 from gbdtlr_export.synthetic import ID_COLUMNS, click_log
 from tests.support.shared import real_table
 
@@ -137,37 +137,37 @@ def measure(method, name, splits, **options):
 
 
 def compare(names, splits):
-    print(
-        "| Table | Published recipe | Stopped trees | Regrown trees | Regression | Default fit "
-        "| Against stopped trees | Against the best | Calibration |\n|---" + "|--:" * 8 + "|"
-    )
-    met = True
+    rows, missed = [], []
     for name in names:
         methods = (published_recipe, stopped_trees, regrown_trees, regression_alone)
         rivals = [measure(method, name, splits)[0] for method in methods]
         ours, calibration = measure(default_fit, name, splits)
         against_trees, against_best = ours / rivals[1] - 1, ours / min(rivals) - 1
-        print(
-            f"| {name} | {' | '.join(f'{rival:.4f}' for rival in rivals)} | **{ours:.4f}** "
-            f"| {against_trees:+.1%} | {against_best:+.1%} | {calibration:.3f} |",
-            flush=True,
-        )
-        met &= against_best <= MOST_ABOVE_BEST and abs(calibration - 1) <= MOST_MISCALIBRATION
-        met &= name != "criteo" or against_trees <= -LEAST_CRITEO_GAIN
-    return met
+        cells = [f"{rival:.4f}" for rival in rivals] + [f"**{ours:.4f}**"]
+        cells += [f"{against_trees:+.1%}", f"{against_best:+.1%}", f"{calibration:.3f}"]
+        rows.append([name, *cells])
+        if (
+            against_best > MOST_ABOVE_BEST
+            or abs(calibration - 1) > MOST_MISCALIBRATION
+            or (name == "criteo" and against_trees > -LEAST_CRITEO_GAIN)
+        ):
+            missed.append(name)
+    header = ["Table", "Published recipe", "Stopped trees", "Regrown trees", "Regression"]
+    header += ["Default fit", "Against stopped trees", "Against the best", "Calibration"]
+    print_table(f"Normalized entropy, mean of {splits} splits", header, rows)
+    return missed
 
 
 def down_sampling(splits):
     entropy, calibration = measure(default_fit, "credit", splits, negative_sample_rate=0.1)
     print(f"\nCredit with a tenth of the negatives: {entropy:.4f}, calibration {calibration:.3f}")
-    return abs(calibration - 1) <= MOST_MISCALIBRATION
+    return ["down-sampling"] if abs(calibration - 1) > MOST_MISCALIBRATION else []
 
 
 def drift(days=10, rows=20_000):
     """Each day is scored by models that have seen only the days before it."""
     trained = gx.GBDTLRClassifier(categorical=ID_COLUMNS, random_state=0).fit(*click_log(5 * rows))
     stale = gx.convert(trained)
-    print("\n| Model | Normalized entropy, drifting | Without drift |\n|---|--:|--:|")
     results = {}
     for step in (0, 0.003, None, 0.3):
         results[step] = []
@@ -179,9 +179,13 @@ def drift(days=10, rows=20_000):
                 entropies.append(loss / log_loss(y, np.full(rows, y.mean())))
                 model = model if step == 0 else gx.refit(model, X, y, step=step)
             results[step].append(np.mean(entropies))
-        label = {0: "Stale", None: "Refit, default step"}.get(step, f"Refit, step {step}")
-        print(f"| {label} | {results[step][0]:.4f} | {results[step][1]:.4f} |", flush=True)
-    return results[None][0] < results[0][0]
+    names = {0: "Stale", None: "Refit, default step"}
+    table = [
+        [names.get(step, f"Refit, step {step}"), *(f"{entropy:.4f}" for entropy in found)]
+        for step, found in results.items()
+    ]
+    print_table(f"Normalized entropy over {days} days", ["Model", "Drifting", "Steady"], table)
+    return [] if results[None][0] < results[0][0] else ["refit"]
 
 
 def main():
@@ -190,10 +194,11 @@ def main():
     parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")  # the rivals warn of merged bins and unfinished solvers
-    met = compare(arguments.tables or (*REAL, *OTHERS), arguments.splits)
+    print(machine("lightgbm", "scikit-learn"))
+    missed = compare(arguments.tables or (*REAL, *OTHERS), arguments.splits)
     if not arguments.tables:
-        met &= down_sampling(arguments.splits) & drift()
-    sys.exit(0 if met else "A goal is missed.")
+        missed += down_sampling(arguments.splits) + drift()
+    print(f"\nGoals missed: {', '.join(missed) or 'none'}")
 
 
 if __name__ == "__main__":
