@@ -35,7 +35,7 @@ import sys, duckdb
 source, rows, target = sys.argv[1:]
 duckdb.sql(f"CREATE TABLE sample AS FROM '{source}'")
 duckdb.sql("CREATE TABLE stack AS FROM sample LIMIT 0")
-while duckdb.sql("SELECT count(*) FROM stack").fetchone()[0] < int(rows):
+while duckdb.sql("SELECT count(*) FROM stack").fetchall()[0][0] < int(rows):
     duckdb.sql("INSERT INTO stack FROM sample ORDER BY random()")
 duckdb.sql(f"COPY (FROM stack LIMIT {rows}) TO '{target}'")
 """

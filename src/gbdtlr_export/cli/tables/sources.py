@@ -27,6 +27,7 @@ from gbdtlr_export.errors import InputError
 _CELLS_IN_A_BATCH = 1 << 19
 _GZIP_MAGIC = b"\x1f\x8b"
 _CAUSES = {
+    "surrogate": "Its name is not UTF-8 in this locale: rename it, or pipe it to -",
     "Maximum line size": "Shorten that line, or close a quote that was left open",
     r"Original Line:\s*\nExpected": "That line holds nothing but spaces: remove it",
     "Expected Number of Columns": "Correct that line, or see --sep and --skip",
