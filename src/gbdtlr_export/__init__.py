@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from gbdtlr_export.artifact import load, save
     from gbdtlr_export.conversion import convert, verify
     from gbdtlr_export.errors import GbdtlrError
-    from gbdtlr_export.insight import diff, evaluate, explain
+    from gbdtlr_export.insight import diff, evaluate, explain, summarize
     from gbdtlr_export.model import Model
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
     from gbdtlr_export.parity import ParityReport
@@ -28,6 +28,7 @@ __all__ = [
     "onnx_feed",
     "refit",
     "save",
+    "summarize",
     "to_onnx",
     "verify",
 ]
@@ -47,6 +48,7 @@ _HOMES = {
     "onnx_feed": "onnx_export",
     "refit": "training",
     "save": "artifact",
+    "summarize": "insight",
     "to_onnx": "onnx_export",
     "verify": "conversion",
 }
