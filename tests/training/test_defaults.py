@@ -8,7 +8,10 @@ from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 
 import gbdtlr_export as gx
-from gbdtlr_export.training import terms
+from gbdtlr_export.inputs import infer_schema
+from gbdtlr_export.training import terms, trees
+from gbdtlr_export.training.libraries import library_of
+from gbdtlr_export.training.reading import training_rows
 from tests.support.exactness import assert_exact
 from tests.support.shared import real_table
 from tests.support.training import assert_served_exactly, normalized_entropy, quick, small_trees
@@ -120,6 +123,14 @@ def test_the_vocabulary_keeps_only_the_commonest(monkeypatch):
     ids = np.repeat(2**62 + np.arange(6), 2 + np.arange(6))
     fit = quick(categorical=["ad"]).fit({"ad": ids}, ids % 2)
     assert fit.schema_.columns[0].vocabulary == (2**62 + 5, 2**62 + 4, 2**62 + 3)
+
+
+def test_rates_are_not_used_for_the_largest_vocabularies(monkeypatch, clicks):
+    monkeypatch.setattr(trees, "MOST_RATED_CATEGORIES", 100)
+    schema = infer_schema(clicks[0])
+    recipe = trees.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
+    forest = recipe.grow(training_rows(schema, *clicks, None)).forest
+    assert 0 < max(forest.features[at].size for at in forest.feature) <= 100
 
 
 def test_numbers_beyond_the_training_range_are_clipped(default_fit, clicks):

@@ -22,6 +22,7 @@ from gbdtlr_export.training.rows import Rows, batches
 
 _ROWS_FOR_A_SCORER = 5000
 _FEW_CATEGORIES = 32
+MOST_RATED_CATEGORIES = 4096
 _STATISTIC_FOLDS = 10
 _BELOW_ALL = -(2.0**100)
 
@@ -127,7 +128,8 @@ class Recipe:
         Whether the estimator is ours to tune, rather than the user's.
     prefers_statistics
         Whether a column of many categories is shown as their rates of positives even where the
-        library could split it into sets, which overfits when most categories are rare.
+        library could split it into sets, which overfits when most categories are rare. A split on
+        rates lists about half of the vocabulary, so the largest are then left to the regression.
     """
 
     library: Library
@@ -166,7 +168,9 @@ class Recipe:
             if column.kind != "numeric":
                 feature = Feature.of_vocabulary(at, len(column.vocabulary))
                 slots, numbers = feature.slots(shown[:, at]), np.arange(feature.size + 2.0)
-                if at not in native and seen.outputs == 1 and feature.size > 2:
+                if self.prefers_statistics and feature.size > MOST_RATED_CATEGORIES:
+                    numbers[:] = shown[:, at] = 0
+                elif at not in native and seen.outputs == 1 and feature.size > 2:
                     numbers, shown[:, at] = _target_statistics(slots, len(numbers), seen, folds)
                 else:
                     shown[:, at] = slots
