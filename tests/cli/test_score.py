@@ -13,7 +13,7 @@ import pytest
 import gbdtlr_export as gx
 from tests.support.exactness import assert_exact
 
-NOTES = ["00123", " a b ", "NA", 'say "hi", twice', "two\nlines", "=1+1", "", "1.50", "点击", "1e5"]
+NOTES = ["00123", " a b ", "NA", 'say "hi", twice', "two\nlines", "-Xy3", "", "1.50", "点击", "1e5"]
 
 
 @pytest.fixture
@@ -33,6 +33,16 @@ def test_kept_columns_come_out_as_they_went_in(gbdtlr, clicks, noted):
     assert [row["备注, [b]"] for row in rows] == NOTES * 30
     assert [row["ad_id"] for row in rows] == list(map(str, clicks.frame["ad_id"]))
     assert [row["age"] for row in rows[:2]] == ["", "34.0"]
+
+
+def test_a_kept_formula_stays_text_in_a_spreadsheet(gbdtlr, clicks, write):
+    formulas, harmless = ["=1+1", " =A1", "@SUM(A1)", "-2+x|y!A0"], ["-1.5", "@name"]
+    data = write(clicks.frame[:6].assign(**{"=B2": formulas + harmless}).to_csv(index=False))
+    rows = gbdtlr("score", clicks.path, data, "--keep=-1").rows
+    assert [row["'=B2"] for row in rows] == [f"'{text}" for text in formulas] + harmless
+    out = data.with_name("scores.parquet")
+    gbdtlr("score", clicks.path, data, "--keep=-1", "--out", out)
+    assert pd.read_parquet(out)["=B2"].tolist() == formulas + harmless
 
 
 @pytest.mark.parametrize("name", ["s.csv", "s.tsv", "s.csv.gz", "s.jsonl", "s.parquet"])

@@ -19,6 +19,8 @@ from gbdtlr_export.cli.tables.sources import connect
 from gbdtlr_export.errors import InputError
 
 _ROWS_IN_A_GROUP = 1 << 17
+# What a spreadsheet would run. Signed numbers, and ids like "-Xy3" or "@name", call nothing.
+_FORMULA = r"(?s)^\s*(=.|[-+@].*[(|!])"
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ def _delimited(batch: pa.RecordBatch, sep: str) -> pa.Buffer:
     for values in batch.columns:
         text = _as_text(values)
         if not pa.types.is_primitive(values.type):
+            if (formulas := pc.match_substring_regex(text, _FORMULA)).true_count:
+                text = pc.if_else(formulas, pc.binary_join_element_wise("'", text, ""), text)
             special = pc.match_substring_regex(text, f'["\r\n{sep}]')
             if special.true_count:
                 doubled = pc.replace_substring(text, '"', '""')
