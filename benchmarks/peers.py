@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import tempfile
 from functools import partial
@@ -11,12 +12,28 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
+from gbdtlr_export.importers import float32
+
 LLEAVES_PYTHON = os.environ.get("LLEAVES_PYTHON", ".venv-lleaves/bin/python")
+
+# lleaves needs over ten minutes and 7 GB to compile 76,000 splits, and grows faster than they do.
+LLEAVES_MOST_SPLITS = 100_000
 
 
 def _compiled(path, suffix):
     """Where to keep code that was compiled for exactly this model."""
     return path.with_suffix(f".{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}.{suffix}")
+
+
+def _for_float32(path):
+    """Peers that round thresholds to the nearest float32 get them rounded down, which is exact."""
+
+    def rounded_down(line):
+        below = float32.floor(np.array(line[1].split(), float))
+        return "threshold=" + " ".join(map(repr, below.tolist()))
+
+    text = re.sub(r"^threshold=(.*)$", rounded_down, path.read_text(), flags=re.MULTILINE)
+    return lightgbm.Booster(model_str=re.sub(r"tree_sizes=.*\n", "", text))
 
 
 def lightgbm_itself(path):
@@ -30,7 +47,7 @@ def onnx_runtime(path):
 
     stored = _compiled(path, "onnx")
     if not stored.exists():
-        booster = lightgbm.Booster(model_file=path)
+        booster = _for_float32(path)
         inputs = [("rows", FloatTensorType([None, booster.num_feature()]))]
         graph = onnxmltools.convert_lightgbm(booster, initial_types=inputs, zipmap=False)
         stored.write_bytes(graph.SerializeToString())
@@ -59,7 +76,7 @@ def onedal(path):
     import daal4py
 
     daal4py.daalinit(1)
-    model = daal4py.mb.convert_model(lightgbm.Booster(model_file=path))
+    model = daal4py.mb.convert_model(_for_float32(path))
     return model.predict if model.is_regressor_ else model.predict_proba
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import gbdtlr_export as gx
 from benchmarks.models import MODELS, ROWS, benchmark_model
-from benchmarks.peers import PEERS, agrees, lleaves_results
+from benchmarks.peers import LLEAVES_MOST_SPLITS, PEERS, agrees, lleaves_results
 from benchmarks.timing import batches, figure, machine, print_table, race
 from tests.support.exactness import assert_exact
 
@@ -47,8 +47,10 @@ def measure(name, sizes):
         entrants |= {(peer, rows.dtype.name): (predict, rows) for rows in right or typed}
         wrong |= set() if right else {peer}
 
-    answers, lleaves_times = lleaves_results(case.path, case.peer_rows, sizes)
-    wrong |= set() if agrees(answers, expected) else {"lleaves"}
+    lleaves_times = {}
+    if case.model.forest.split_count <= LLEAVES_MOST_SPLITS:
+        answers, lleaves_times = lleaves_results(case.path, case.peer_rows, sizes)
+        wrong |= set() if agrees(answers, expected) else {"lleaves"}
     results = {}
     for size in sizes:
         contenders = {
@@ -56,7 +58,7 @@ def measure(name, sizes):
         }
         for dtype in OURS if size == 1 else ():
             contenders[dtype, dtype] = (scorer.predict_one, list(entrants[dtype, dtype][1]))
-        found = {"lleaves": lleaves_times[size]}
+        found = {"lleaves": lleaves_times[size]} if lleaves_times else {}
         for (engine, _), times in race(contenders).items():
             found[engine] = min(
                 found.get(engine, [np.inf]), np.percentile(times, [50, 99]).tolist()
@@ -85,7 +87,7 @@ def report(results, size):
 
     def shown(cell, engine):
         if engine not in cell:
-            return "refuses"
+            return "not run" if engine == "lleaves" else "refuses"
         median, tail, is_right = cell[engine]
         text = figure(median * unit) + ("" if is_right else " (wrong)")
         return f"{text} / {figure(tail * unit)}" if size == 1 and engine in OURS else text
