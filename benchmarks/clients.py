@@ -33,7 +33,7 @@ def main():
                 ready = client(language.lower())
                 times = [percentiles(ready, model, records, *calls) for calls in CALLS.items()]
                 table.append([name, language, *map(figure, np.concatenate(times))])
-    print(machine())
+    print(machine().rstrip(", "))
     header = ["Model", "Client", "1 record, p50", "p99", "100 records, p50", "p99"]
     print_table("Microseconds a call, one thread", header, table)
 
