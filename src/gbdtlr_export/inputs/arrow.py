@@ -15,7 +15,7 @@ _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
 
 def is_arrow(cells: Any) -> bool:
     pyarrow = sys.modules.get("pyarrow")
-    return pyarrow is not None and isinstance(cells, pyarrow.Array | pyarrow.ChunkedArray)
+    return pyarrow is not None and isinstance(cells, (pyarrow.Array, pyarrow.ChunkedArray))
 
 
 def is_text(cells: Any) -> bool:

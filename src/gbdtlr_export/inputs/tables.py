@@ -43,7 +43,7 @@ def open_table(data: Any) -> Table:
     if type(data) is np.ndarray:
         return _from_array(data)
     if _is_a(data, "pandas", "DataFrame"):
-        return _named(data.columns.tolist(), len(data), lambda at: cells_of(_column(data, at)))
+        return _from_pandas(data)
     if _is_a(data, "polars", "DataFrame"):
         return _named(data.columns, len(data), lambda at: cells_of(data.to_series(at)))
     if is_sparse(data) and data.ndim == 2:
@@ -103,13 +103,7 @@ def cells_of(column: Any) -> Any:
 
 def _is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance`, without importing a library that the caller does not use."""
-    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
-
-
-def _column(frame: Any, position: int) -> Any:
-    columns = frame.columns
-    is_plain = columns.is_unique and columns.nlevels == 1
-    return frame[columns[position]] if is_plain else frame.iloc[:, position]
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _unmasked(data: Any) -> Any:
@@ -131,6 +125,13 @@ def _from_array(array: Any) -> Table:
             "Reshape your data to (rows, columns), or give a single row to predict_one."
         )
     return Table(len(array), array.shape[1], None, lambda at: array[:, at], array)
+
+
+def _from_pandas(frame: Any) -> Table:
+    labels = frame.columns.tolist()
+    if frame.columns.is_unique and frame.columns.nlevels == 1:  # by label is the quicker way
+        return _named(labels, len(frame), lambda at: cells_of(frame[labels[at]]))
+    return _named(labels, len(frame), lambda at: cells_of(frame.iloc[:, at]))
 
 
 def _from_arrow(data: Any) -> Table:
