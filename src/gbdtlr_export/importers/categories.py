@@ -86,7 +86,7 @@ def _read_categories(column: Column, at: int, coded: Codes) -> tuple[Column, Rec
     if all(isinstance(value, str) for value in values):
         column = replace(column, kind="string", vocabulary=tuple(map(str, values)))
         feature = Feature.of_vocabulary(at, len(values))
-    elif all(isinstance(value, Integral) and type(value) is not bool for value in values):
+    elif all(not isinstance(value, bool) and isinstance(value, Integral) for value in values):
         ids = tuple(as_id(column.name, value) for value in values)
         column = replace(column, kind="integer", vocabulary=ids)
         feature = Feature.of_vocabulary(at, len(values))

@@ -154,7 +154,7 @@ def _tail(text: str, end: re.Match[str]) -> tuple[dict[str, str], list[list[Any]
     """The parameters and the pandas categories. A cut here would silently lose the latter."""
     tail = text[end.start() :].rstrip()
     last = tail.rpartition("\n")[2]
-    categories = []
+    categories: list[list[Any]] = []
     if last.startswith(_PANDAS):
         categories = json.loads(last.removeprefix(_PANDAS)) or []
         are_lists = isinstance(categories, list) and all(isinstance(c, list) for c in categories)

@@ -174,7 +174,7 @@ def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
 
 def categories(model: ModelJson, example: Example) -> dict[int, Any]:
     """Each category column's values, in the order of their codes."""
-    found = {}
+    found: dict[int, Any] = {}
     # Names without encodings are what a frame left before release 3.1, even if saved again since.
     may_be_lost = model.names and not model.encodings and not example.is_given
     for at in (at for at, kind in enumerate(model.types) if kind == "c"):

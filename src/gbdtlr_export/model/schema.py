@@ -36,9 +36,10 @@ class Column:
         require(type(self.name) is str, f"the column name {self.name!r} is not text")
         require(self.kind in get_args(Kind), f"column {self.name!r} is of no known kind")
         require_within_limit("categories in one column", len(known))
-        types = {"string": [str], "integer": [int]}.get(self.kind, ())
+        types: dict[Kind, set[type]] = {"numeric": set(), "string": {str}, "integer": {int}}
         require(
-            set(map(type, known)).issubset(types), f"column {self.name!r} has mistyped categories"
+            set(map(type, known)) <= types[self.kind],
+            f"column {self.name!r} has mistyped categories",
         )
         require(len(set(known)) == len(known), f"column {self.name!r} lists a category twice")
         require_unicode(
