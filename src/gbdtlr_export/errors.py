@@ -1,4 +1,8 @@
-"""The errors that the package raises on purpose."""
+"""The errors that the package raises on purpose, and how their messages show users' values."""
+
+from collections.abc import Callable, Iterable
+
+_MOST_LISTED = 8
 
 
 class GbdtlrError(Exception):
@@ -19,3 +23,16 @@ class UnsupportedError(InputError):
 
 class ParityError(GbdtlrError):
     """A converted model disagrees with its source."""
+
+
+def quoted(value: object) -> str:
+    """The value's `repr`, cut short if it is long."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:55]}...{text[-1]}"
+
+
+def listed(values: Iterable[object], quote: Callable[[object], str] = quoted) -> str:
+    """The first few of these names or values, and how many more there are."""
+    shown = list(map(quote, values))
+    rest = len(shown) - _MOST_LISTED
+    return ", ".join(shown[:_MOST_LISTED]) + (f" and {rest:,} more" if rest > 0 else "")

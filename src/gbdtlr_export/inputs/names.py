@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Collection, Sequence
 
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.model import Schema
 
 
@@ -18,7 +18,7 @@ def check_width(schema: Schema, width: int) -> None:
     if width != len(schema.columns):
         raise InputError(
             f"The data has {width} columns, but the model expects {len(schema.columns)}: "
-            f"{_listed(schema.names)}. Pass them all, in that order."
+            f"{listed(schema.names, repr)}. Pass them all, in that order."
         )
 
 
@@ -49,11 +49,6 @@ def locate(schema: Schema, offered: Sequence[str], optional: Collection[str]) ->
         close = difflib.get_close_matches(absent[0].casefold(), alike, 1, 0.8)
         advice = f"It does have {alike[close[0]]!r}." if close else "Add what is absent."
         raise InputError(
-            f"The data has no column {_listed(absent)}, which the model needs. {advice}"
+            f"The data has no column {listed(absent, repr)}, which the model needs. {advice}"
         )
     return found
-
-
-def _listed(names: Sequence[str], most: int = 8) -> str:
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest

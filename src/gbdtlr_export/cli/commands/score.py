@@ -15,8 +15,8 @@ from gbdtlr_export.cli.arguments import request_of
 from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.tables.streams import Batch, read_batches
 from gbdtlr_export.cli.tables.writing import open_writer
-from gbdtlr_export.cli.terminal import quoted, tell
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs import encode
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.insight.text import counted, sections

@@ -13,9 +13,9 @@ from gbdtlr_export.cli.tables.cells import Cells
 from gbdtlr_export.cli.tables.features import TABLE_KEY
 from gbdtlr_export.cli.tables.labels import class_indices, find_classes, weights_of
 from gbdtlr_export.cli.tables.whole import WholeTable, read_whole
-from gbdtlr_export.cli.terminal import listed, quoted, tell
+from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.conversion import convert, verify
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed, quoted
 from gbdtlr_export.inputs import infer_schema
 from gbdtlr_export.insight.text import counted, percent, table
 from gbdtlr_export.model import Label

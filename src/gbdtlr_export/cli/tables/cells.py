@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdtlr_export.cli.tables.options import ReadOptions
-from gbdtlr_export.cli.terminal import quoted
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs.arrow import string_bytes
 
 # These can also be categories: Namibia, North America, no insurance.

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from gbdtlr_export.cli.tables.cells import Cells, null_words
 from gbdtlr_export.cli.tables.rows import Rows
 from gbdtlr_export.cli.tables.sources import Source
-from gbdtlr_export.cli.terminal import listed, tell
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.inputs.names import check_optional
 from gbdtlr_export.model import Column, Model
 

@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from gbdtlr_export.cli.tables.cells import AMBIGUOUS_NULLS, Cells
 from gbdtlr_export.cli.tables.inference import as_numbers
-from gbdtlr_export.cli.terminal import listed, quoted
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed, quoted
 from gbdtlr_export.model import Label
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices

@@ -5,8 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gbdtlr_export.cli.terminal import listed, quoted
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed, quoted
 
 
 def folded(name: str) -> str:

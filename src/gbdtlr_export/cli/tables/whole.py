@@ -11,8 +11,8 @@ from gbdtlr_export.cli.tables.names import is_unnamed
 from gbdtlr_export.cli.tables.rows import joined, read_rows, require_rows
 from gbdtlr_export.cli.tables.sources import Source, open_sources
 from gbdtlr_export.cli.tables.streams import Request
-from gbdtlr_export.cli.terminal import listed, quoted, tell
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, listed, quoted
 
 
 @dataclass(frozen=True)
