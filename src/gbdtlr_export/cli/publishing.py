@@ -10,7 +10,6 @@ from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import ParityError
 from gbdtlr_export.insight.text import number, sections, table
 from gbdtlr_export.model import Model
-from gbdtlr_export.onnx_export import to_onnx
 from gbdtlr_export.parity import ParityReport, check_back_ends
 
 _MEASURES = {
@@ -28,6 +27,8 @@ def require_parity(report: ParityReport) -> None:
 
 
 def export_checked(model: Model, path: Path, **options: Any) -> ParityReport:
+    from gbdtlr_export.onnx_export import to_onnx
+
     to_onnx(model, path, **options)
     report = check_back_ends(model, exported=path)
     require_parity(report)

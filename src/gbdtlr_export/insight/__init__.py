@@ -1,4 +1,7 @@
-"""How good a model is, why it scores a row as it does, and how two versions differ."""
+"""How good a model is, why it scores a row as it does, and how two versions differ.
+
+`inputs` and `scoring` load Numba, so they are imported only by the functions that read rows.
+"""
 
 from gbdtlr_export.insight.comparison import Diff, diff
 from gbdtlr_export.insight.evaluation import Evaluation, evaluate

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import open_table
 from gbdtlr_export.insight.changes import Change, interface_changes, trees_differ, weights_differ
 from gbdtlr_export.insight.quality import (
     Outcomes,
@@ -170,6 +169,8 @@ def diff(
     found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
 
     if X is not None:
+        from gbdtlr_export.inputs import open_table
+
         rows = open_table(X).rows
         weights = checked_weights(sample_weight, rows)
         labels = None if y is None else label_indices(a.classes, y, rows)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gbdtlr_export.files import StrPath
-from gbdtlr_export.inputs import open_table
 from gbdtlr_export.insight.groups import group_rows
 from gbdtlr_export.insight.plots import draw_evaluation
 from gbdtlr_export.insight.quality import (
@@ -101,6 +100,8 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
+    from gbdtlr_export.inputs import open_table
+
     require_model(model)
     table, classes = open_table(X), model.classes
     weights = checked_weights(sample_weight, table.rows)

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import BoundTable, bind
 from gbdtlr_export.insight.conditions import written_name, written_number
 from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
 from gbdtlr_export.insight.effects import TreeEffects
@@ -16,6 +15,9 @@ from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, t
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices
+
+if TYPE_CHECKING:
+    from gbdtlr_export.inputs import BoundTable
 
 _BATCH = 1024
 _CACHED_CROSSES = 1 << 14
@@ -177,6 +179,8 @@ def explain(
     optional
         As in `Scorer`.
     """
+    from gbdtlr_export.inputs import bind
+
     explainer = _Explainer(model, top, label)
     bound = bind(model.schema, _as_table(row), optional)
     if bound.rows != 1:
@@ -188,6 +192,8 @@ def explain_rows(
     model: Model, X: Any, *, top: int | None = 10, label: Any = None, optional: Collection[str] = ()
 ) -> Iterator[Explanation]:
     """Like `explain`, for each row of `X` in turn, and much faster than one call per row."""
+    from gbdtlr_export.inputs import bind
+
     return _Explainer(model, top, label).explain(bind(model.schema, X, optional))
 
 
@@ -208,7 +214,7 @@ class _Explainer:
         self.output = None if label is None else _output_of(model, label)
         self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
 
-    def explain(self, bound: BoundTable) -> Iterator[Explanation]:
+    def explain(self, bound: "BoundTable") -> Iterator[Explanation]:
         for start in range(0, bound.rows, _BATCH):
             rows = bound.encode(start, min(start + _BATCH, bound.rows)).astype(np.float64)
             # The reference evaluator answers at once, where a kernel might first have to compile.

@@ -1,25 +1,29 @@
 """Dividing rows by the value of a column."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import Table, arrow
-from gbdtlr_export.inputs.tables import cells_of
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array, grouped
+
+if TYPE_CHECKING:
+    from gbdtlr_export.inputs import Table
 
 MAX_GROUPS = 1000
 
 
-def group_rows(schema: Schema, table: Table, by: Any) -> dict[Any, Array]:
+def group_rows(schema: Schema, table: "Table", by: Any) -> dict[Any, Array]:
     """The rows of each value, ascending, with None for missing last.
 
     `by` is a column's name or a value per row.
     """
     import pyarrow as pa
     import pyarrow.compute as pc
+
+    from gbdtlr_export.inputs import arrow
+    from gbdtlr_export.inputs.tables import cells_of
 
     cells = _named_cells(schema, table, by) if isinstance(by, str) else cells_of(by)
     try:
@@ -48,7 +52,7 @@ def group_rows(schema: Schema, table: Table, by: Any) -> dict[Any, Array]:
     return {key: rows for key, rows in parts if len(rows)}
 
 
-def _named_cells(schema: Schema, table: Table, name: str) -> Any:
+def _named_cells(schema: Schema, table: "Table", name: str) -> Any:
     names = table.names or schema.names[: table.width]
     if name not in names:
         raise InputError(f"The data has no column {name!r} to group by. Name one that it has.")

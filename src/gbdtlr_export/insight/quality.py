@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import bind
 from gbdtlr_export.insight.ranking import Ranking
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import number, table
@@ -109,7 +108,8 @@ def score_rows(
     model: Model, X: Any, optional: Collection[str], threads: int | None
 ) -> tuple[Array, ColumnShares, Array]:
     """The (n, outputs) predictions, the columns' shares, and which rows have an unseen category."""
-    from gbdtlr_export.scoring import Scorer  # Numba is slow to load, and `inspect` needs none
+    from gbdtlr_export.inputs import bind
+    from gbdtlr_export.scoring import Scorer
 
     bound = bind(model.schema, X, optional)
     scorer, shares = Scorer(model, threads=threads), ColumnShares(model)

@@ -1,13 +1,10 @@
 """`gbdtlr convert`."""
 
 from argparse import Namespace
+from typing import Any
 
-import pyarrow as pa
-
-from gbdtlr_export.cli.arguments import request_of
 from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.publishing import announce, write_model
-from gbdtlr_export.cli.tables.whole import read_whole
 from gbdtlr_export.conversion import convert
 
 
@@ -19,7 +16,13 @@ def run(args: Namespace) -> bool:
     return True
 
 
-def _example(args: Namespace) -> pa.Table:
+def _example(args: Namespace) -> Any:
+    # Most conversions read no table, and DuckDB and Arrow are slow to load.
+    import pyarrow as pa
+
+    from gbdtlr_export.cli.arguments import request_of
+    from gbdtlr_export.cli.tables.whole import read_whole
+
     data = read_whole(request_of(args))
     columns = dict(zip(data.features.column_names, data.features.columns, strict=True))
     return pa.table(
