@@ -43,7 +43,7 @@ def leaf_cross(model: Model, leaf: int) -> Cross:
     forest = model.forest
     readings: dict[tuple[int, Feature | None], list[_Turn]] = defaultdict(list)
     for split, left in _path(forest, leaf):
-        feature = forest.features[forest.feature[split]]
+        feature = forest.feature_of(split)
         # Features of one column merge, unless each has its own way of making categories.
         own = feature if feature.rule == "intervals" else None
         readings[feature.column, own].append((split, left))
@@ -72,10 +72,10 @@ def _path(forest: Forest, leaf: int) -> list[_Turn]:
 
 def _merge(model: Model, turns: list[_Turn]) -> Condition:
     forest = model.forest
-    features = [forest.features[forest.feature[split]] for split, _ in turns]
+    features = [forest.feature_of(split) for split, _ in turns]
     feature, column = features[0], model.schema.columns[features[0].column]
     if feature.is_categorical:
-        taken = [_left_slots(forest, split, feature) == left for split, left in turns]
+        taken = [forest.left_slots(split) == left for split, left in turns]
         return Members(column, feature, np.all(taken, axis=0))
 
     # These numbers cut the line into stretches that go one way, so each start speaks for its own.
@@ -89,10 +89,3 @@ def _merge(model: Model, turns: list[_Turn]) -> Condition:
     steps = np.flatnonzero(np.diff(passes[:-1], prepend=False, append=False))
     spans = zip(starts[steps[::2]].tolist(), ends[steps[1::2] - 1].tolist(), strict=True)
     return Ranges(column, feature.column, list(spans), bool(passes[-1]))
-
-
-def _left_slots(forest: Forest, split: int, feature: Feature) -> Array:
-    left = np.zeros(feature.size + 2, bool)
-    left[forest.members_of(split)] = True
-    left[-2:] = forest.unseen_left[split], forest.missing_left[split]
-    return left

@@ -127,7 +127,7 @@ def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
     """The source trees' leaves that add most to the variance of the scores, each cross once."""
     forest, trees = model.forest, TreeEffects(model)
     shares, effects = trees.shares, trees.of_leaves
-    strengths = (shares * (effects**2).sum(axis=1))[: forest.leaf_offsets[model.source_trees]]
+    strengths = (shares * (effects**2).sum(axis=1))[: model.source_leaves]
     found: dict[frozenset[str], StrongCross] = {}
     for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_CROSS].tolist():
         if len(found) == top or strengths[leaf] == 0:
@@ -148,7 +148,7 @@ def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
 def _sizes(model: Model) -> dict[str, int]:
     return {
         "trees": model.source_trees,
-        "leaves": int(model.forest.leaf_offsets[model.source_trees]),
+        "leaves": model.source_leaves,
         "weights": model.regression.weights.size,
         "nonzero_weights": int(np.count_nonzero(model.regression.weights)),
     }

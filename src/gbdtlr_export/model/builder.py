@@ -9,7 +9,9 @@ import numpy as np
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.features import Feature
-from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.forest import LEAF_VALUES, SPLIT_VALUES, Forest
+
+_DERIVED = ("left", "right", "members", "set_sizes")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class ForestBuilder:
 
     def __init__(self, start: Forest | None = None) -> None:
         self._features: list[Feature] = []
-        self._parts: dict[str, list[Any]] = {name: [] for name in _BY_SPLIT + _BY_LEAF + _DERIVED}
+        self._parts: dict[str, list[Any]] = {
+            name: [] for name in SPLIT_VALUES + LEAF_VALUES + _DERIVED
+        }
         self._tree_sizes: list[int] = []
         self._splits = 0
         if start is not None:
@@ -67,7 +71,7 @@ class ForestBuilder:
         renumbered[leaves] = ~(self._splits + len(self._tree_sizes) + np.arange(len(leaves)))
         self._parts["left"].append(renumbered[left[splits]])
         self._parts["right"].append(renumbered[right[splits]])
-        for names, nodes in ((_BY_SPLIT, splits), (_BY_LEAF, leaves)):
+        for names, nodes in ((SPLIT_VALUES, splits), (LEAF_VALUES, leaves)):
             for name in names:
                 values = np.asarray(getattr(tree, name))
                 require(values.shape in ((), left.shape), f"a tree's {name} is not one per node")
@@ -93,11 +97,6 @@ class ForestBuilder:
             member_offsets=offsets_of(arrays.pop("set_sizes")),
             **arrays,
         )
-
-
-_BY_SPLIT = ("feature", "threshold", "missing_left", "unseen_left", "gains")
-_BY_LEAF = ("leaf_ids", "leaf_counts")
-_DERIVED = ("left", "right", "members", "set_sizes")
 
 
 def _pre_order(left: Sequence[int], right: Sequence[int]) -> list[int]:

@@ -23,6 +23,9 @@ ROUTING_ARRAYS = {
     "leaf_ids": "<i4",
 }
 STATISTIC_ARRAYS = {"gains": "<f8", "leaf_counts": "<f8"}
+# These have one value per split, or per leaf, that holds however the nodes are numbered.
+SPLIT_VALUES = ("feature", "threshold", "missing_left", "unseen_left", "gains")
+LEAF_VALUES = ("leaf_ids", "leaf_counts")
 
 
 class Spans(NamedTuple):
@@ -119,12 +122,22 @@ class Forest:
         past_subtree = splits + self.spans.end - self.spans.first - 1
         return splits - np.cumsum(np.bincount(past_subtree, minlength=self.split_count))[splits]
 
+    def feature_of(self, split: int) -> Feature:
+        return self.features[int(self.feature[split])]
+
     def members_of(self, split: int) -> Array:
         return self.members[self.member_offsets[split] : self.member_offsets[split + 1]]
 
+    def left_slots(self, split: int) -> Array:
+        """Which slots of a categorical split's feature go left."""
+        left = np.zeros(self.feature_of(split).size + 2, bool)
+        left[self.members_of(split)] = True
+        left[-2:] = self.unseen_left[split], self.missing_left[split]
+        return left
+
     def goes_left(self, split: int, values: Array) -> Array:
         """Which of these encoded float64 values of the split's column go left."""
-        feature = self.features[self.feature[split]]
+        feature = self.feature_of(split)
         if feature.is_categorical:
             slots = feature.slots(values)
             left = np.isin(slots, self.members_of(split))

@@ -106,6 +106,11 @@ class Model:
         """How many trees came from the training library."""
         return self.forest.tree_count - self.extra_trees
 
+    @property
+    def source_leaves(self) -> int:
+        """How many leaves those trees have. They are the forest's first."""
+        return int(self.forest.leaf_offsets[self.source_trees])
+
     def __repr__(self) -> str:
         return (
             f"<Model {self.id[:12]}: {len(self.feature_names)} columns, "

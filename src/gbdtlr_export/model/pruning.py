@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
-from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.regression import Regression
 
@@ -48,7 +48,6 @@ def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
         leaf = np.searchsorted(leaves, first_leaf)
         return np.where(is_split, renumbered[child.clip(0)], ~leaf)[splits]
 
-    by_split = ("feature", "threshold", "missing_left", "unseen_left", "gains")
     return Forest(
         features=forest.features,
         split_offsets=offsets_of(np.diff(renumbered[forest.split_offsets])[trees]),
@@ -58,5 +57,5 @@ def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
         right=children(forest.right, forest.spans.middle),
         leaf_ids=forest.leaf_ids[leaves],
         leaf_counts=forest.leaf_counts[leaves],
-        **{name: getattr(forest, name)[splits] for name in by_split},
+        **{name: getattr(forest, name)[splits] for name in SPLIT_VALUES},
     )

@@ -18,7 +18,7 @@ def reached_leaves(forest: Forest, rows: Array) -> Array:
             if node < 0:
                 leaves[here, tree] = ~node
             elif len(here):
-                column = forest.features[forest.feature[node]].column
+                column = forest.feature_of(node).column
                 left = forest.goes_left(node, rows[here, column])
                 pending += [(forest.left[node], here[left]), (forest.right[node], here[~left])]
     return leaves

@@ -72,7 +72,7 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
             for engine in engines:
                 engine.check(asked, None if "trees" in problems else leaves, predictions)
 
-    source_leaves = slice(model.forest.leaf_offsets[model.source_trees])
+    source_leaves = slice(model.source_leaves)
     data_rows = 0 if table is None else table.rows
     report = ParityReport(
         oracle.name,

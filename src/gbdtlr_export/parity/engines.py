@@ -137,7 +137,7 @@ def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:
 
 def _test_at(model: Model, split: int, batch: Batch, row: int) -> tuple[str, Any, float | None]:
     """A split's column, a row's value in it, and its threshold."""
-    feature = model.forest.features[model.forest.feature[split]]
+    feature = model.forest.feature_of(split)
     name = model.schema.names[feature.column]
     data = batch.data if isinstance(batch.data, dict) else decode(model.schema, batch.rows)
     value = None if np.isnan(batch.rows[row, feature.column]) else data[name].item(row)

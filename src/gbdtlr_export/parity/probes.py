@@ -107,7 +107,7 @@ class Probes:
         self, forest: Forest, splits: Array, values: Array, stands_for: Array
     ) -> Iterator[tuple[Array, Array]]:
         """Split by split, which special values go left, and which are to be tried."""
-        feature = forest.features[forest.feature[splits[0]]]
+        feature = forest.feature_of(splits[0])
         if not feature.is_categorical:
             below = values <= forest.threshold[splits, None]
             left = np.where(feature.is_missing(values), forest.missing_left[splits, None], below)
@@ -119,13 +119,12 @@ class Probes:
         always[np.flatnonzero(slots == feature.size)[:1]] = True
         share = OTHER_CATEGORIES / stands_for.sum()
         for split in splits.tolist():
-            side = np.zeros(feature.size + 2, bool)
-            side[forest.members_of(split)] = True
-            is_member, is_drawn = side[slots], self._random.random(len(values)) < share
+            left = forest.left_slots(split)[slots]
+            is_member = left & (slots < feature.size)
+            is_drawn = self._random.random(len(values)) < share
             wanted = always | (is_member & is_new) | (stands_for & (is_member | is_drawn))
             is_new &= ~is_member
-            side[-2:] = forest.unseen_left[split], forest.missing_left[split]
-            yield _packed(side[slots]), _packed(wanted)
+            yield _packed(left), _packed(wanted)
 
 
 def _with_infinities(values: Array, dtype: Any) -> Array:
