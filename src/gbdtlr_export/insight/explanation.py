@@ -13,7 +13,7 @@ from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
 from gbdtlr_export.insight.effects import TreeEffects
 from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, table
 from gbdtlr_export.model import Model, reference, require_model
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.labels import label_indices
 
 if TYPE_CHECKING:
@@ -215,8 +215,8 @@ class _Explainer:
         self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
 
     def explain(self, bound: "BoundTable") -> Iterator[Explanation]:
-        for start in range(0, bound.rows, _BATCH):
-            rows = bound.encode(start, min(start + _BATCH, bound.rows)).astype(np.float64)
+        for start, stop in batch_bounds(bound.rows, _BATCH):
+            rows = bound.encode(start, stop).astype(np.float64)
             # The reference evaluator answers at once, where a kernel might first have to compile.
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)

@@ -13,7 +13,7 @@ from gbdtlr_export.insight.ranking import Ranking
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import number, table
 from gbdtlr_export.model import Model, metrics
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.labels import row_weights
 
 _VALUES_PER_BATCH = 1 << 20
@@ -115,8 +115,7 @@ def score_rows(
     scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
     predictions, has_unseen = np.empty((bound.rows, model.outputs)), np.empty(bound.rows, bool)
     batch = max(_VALUES_PER_BATCH // len(model.feature_names), 256)
-    for start in range(0, bound.rows, batch):
-        stop = min(start + batch, bound.rows)
+    for start, stop in batch_bounds(bound.rows, batch):
         rows = bound.encode(start, stop)
         predictions[start:stop] = scorer.predict_encoded(rows)
         has_unseen[start:stop] = shares.update(rows)

@@ -1,6 +1,6 @@
-"""Array types and helpers shared by the parts of a model."""
+"""The array type, and arrays that are divided into consecutive runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,11 @@ def offsets_of(sizes: Any) -> Array:
 def owners_of(offsets: Array) -> Array:
     """For each item, the run that holds it."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def batch_bounds(count: int, size: int) -> Iterator[tuple[int, int]]:
+    """The start and stop of each batch of at most `size`, out of `count` items."""
+    return ((start, min(start + size, count)) for start in range(0, count, size))
 
 
 def grouped(keys: Array, count: int) -> list[Array]:

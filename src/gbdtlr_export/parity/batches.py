@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdtlr_export.inputs import BoundTable, decode
 from gbdtlr_export.model import UNSEEN, Model, Schema
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, batch_bounds
 
 _CELLS = 2**22
 
@@ -39,8 +39,7 @@ def batch_size(model: Model) -> int:
 def given_batches(table: BoundTable, size: int, dtype: Any = np.float64) -> Iterator[Batch]:
     """The caller's rows. Values that the model has not seen are kept: the source may know them."""
     schema, originals = table.schema, {}
-    for start in range(0, table.rows, size):
-        stop = min(start + size, table.rows)
+    for start, stop in batch_bounds(table.rows, size):
         rows = np.array(table.encode(start, stop), np.float64)
         numeric = schema.positions("numeric")
         with np.errstate(over="ignore"):

@@ -8,7 +8,7 @@ import numpy as np
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.inputs import decode
 from gbdtlr_export.model import Model
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.parity.batches import Batch
 from gbdtlr_export.parity.report import EngineResult, Mismatch
 from gbdtlr_export.scoring import Scorer
@@ -85,8 +85,7 @@ class OnnxEngine(Engine):
 
         count = min(len(batch.rows), self._most_rows - self._rows)
         self._rows += count
-        for start in range(0, count, self._step):
-            stop = min(count, start + self._step)
+        for start, stop in batch_bounds(count, self._step):
             outputs = run_onnx(self._session, batch.part(start, stop))
             if leaves is not None and "leaves" in outputs:
                 self._compare_leaves(batch, start, outputs["leaves"], leaves[start:stop])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.model import Feature, Forest, Model
-from gbdtlr_export.model.arrays import Array, grouped, offsets_of
+from gbdtlr_export.model.arrays import Array, batch_bounds, grouped, offsets_of
 from gbdtlr_export.model.landmarks import landmarks
 from gbdtlr_export.parity import kernels as k
 
@@ -92,9 +92,9 @@ class Probes:
 
         rest = [self._random.permutation(np.flatnonzero(flags)) for flags in unused]
         total = max(_LEAST_SWEEP, *map(len, rest))
-        for start in range(0, total, size):
-            fixed = {column: indices[start : start + size] for column, indices in enumerate(rest)}
-            yield self._rows(min(size, total - start), fixed)
+        for start, stop in batch_bounds(total, size):
+            fixed = {column: indices[start:stop] for column, indices in enumerate(rest)}
+            yield self._rows(stop - start, fixed)
 
     def _rows(self, count: int, fixed: dict[int, Array]) -> Array:
         """Rows that start with these landmarks, and have random ones everywhere else."""
