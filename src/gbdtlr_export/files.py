@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the previous file whole."""
+"""Regular files: telling them from others, and replacing one so that a failure leaves it whole."""
 
 import os
 import shutil
@@ -12,11 +12,16 @@ from gbdtlr_export.errors import InputError
 StrPath = str | os.PathLike[str]
 
 
+def is_irregular(path: StrPath) -> bool:
+    """Whether this is a folder, a device or a pipe. Opening a pipe would wait for its other end."""
+    return Path(path).exists() and not Path(path).is_file()
+
+
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a temporary path that takes the place of `path` once the block has succeeded."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
+    if is_irregular(target):
         raise InputError(f"Cannot write {path}: it is not a regular file. Give a file's name.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: its folder does not exist. Create it first.")

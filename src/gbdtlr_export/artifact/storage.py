@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from gbdtlr_export.artifact.container import pack, unpack
 from gbdtlr_export.artifact.contents import from_contents, to_contents
 from gbdtlr_export.artifact.self_test import SelfTest
 from gbdtlr_export.errors import InputError, ModelError
-from gbdtlr_export.files import StrPath, replacing
+from gbdtlr_export.files import StrPath, is_irregular, replacing
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.checks import require
 
@@ -51,8 +50,7 @@ def run_self_test(path: StrPath) -> bool:
 
 def _read(path: StrPath) -> tuple[Model, SelfTest]:
     try:
-        # Opening a pipe would wait for its writer.
-        if Path(path).exists() and not Path(path).is_file():
+        if is_irregular(path):
             raise ModelError("It is not a regular file. Give the name of a saved model.")
         with open(path, "rb") as file:
             header, arrays = unpack(file)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
+from gbdtlr_export.files import is_irregular
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm import LightGBMSource
 from gbdtlr_export.importers.source import Source, reading, refusal
@@ -74,7 +75,7 @@ def _adopt_file(path: Path, example: Example | None) -> Source:
     if "\n" in str(path):
         raise InputError("Expected the path of a model file, not its text. Save the model first.")
     try:
-        if path.exists() and not path.is_file():
+        if is_irregular(path):
             raise InputError(f"Cannot read {path}: it is not a regular file. Give a model file.")
         with path.open("rb") as file:
             start = file.read(4096)
