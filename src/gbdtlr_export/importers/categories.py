@@ -33,11 +33,13 @@ class Layout:
     recodings: Mapping[int, Recoding]
 
     @classmethod
-    def of(cls, example: Example, codes: Mapping[int, Codes], **options: bool) -> "Layout":
+    def of(
+        cls, example: Example, codes: Mapping[int, Codes], *, absent_is_missing: bool = False
+    ) -> "Layout":
         columns, recodings = list(map(Column, names_of(example))), {}
         for at, coded in codes.items():
             columns[at], recodings[at] = _read_categories(columns[at], at, coded)
-        schema = Schema(tuple(columns), named=example.names is not None, **options)
+        schema = Schema(tuple(columns), example.names is not None, absent_is_missing)
         return cls(schema, codes, recodings)
 
     def restate(self, forest: Forest, order: Sequence[int] | None = None) -> Forest:
@@ -60,7 +62,7 @@ class Layout:
         recoding = self.recodings[at]
         return recoding.shown[recoding.feature.slots(rows[:, at])]
 
-    def frame(self, rows: Array, dtypes: Mapping[int, Any] | None = None) -> Any:
+    def frame(self, rows: Array) -> Any:
         """Encoded rows as a pandas frame, in which an unseen category is missing.
 
         Its categories are reversed, so that the library has to find them by value.
@@ -75,7 +77,7 @@ class Layout:
         columns = list(rows.T)
         for at, coded in self.codes.items():
             size, codes = len(coded.categories), self.shown(rows, at)
-            backward = pandas.Index(coded.categories[::-1], (dtypes or {}).get(at))
+            backward = pandas.Index(coded.categories[::-1])
             places = np.where(codes < size, size - 1 - codes, -1).astype(np.int64)
             columns[at] = pandas.Categorical.from_codes(places, backward)
         return pandas.DataFrame(dict(zip(self.schema.names, columns, strict=True)))

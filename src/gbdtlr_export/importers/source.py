@@ -14,7 +14,7 @@ from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit
 
-USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
+_USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
 
 
 class Source(ABC):
@@ -63,7 +63,7 @@ class Source(ABC):
         return np.asarray(encode(self.schema, X), np.float64)
 
 
-def refusal(what: str, advice: str = USE_AS_TREES) -> UnsupportedError:
+def refusal(what: str, advice: str = _USE_AS_TREES) -> UnsupportedError:
     return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
 
 

@@ -11,7 +11,7 @@ from gbdtlr_export.model.arrays import Array, grouped
 if TYPE_CHECKING:
     from gbdtlr_export.inputs import Table
 
-MAX_GROUPS = 1000
+_MOST_GROUPS = 1000
 
 
 def group_rows(schema: Schema, table: "Table", by: Any) -> dict[Any, Array]:
@@ -37,9 +37,9 @@ def group_rows(schema: Schema, table: "Table", by: Any) -> dict[Any, Array]:
         ) from None
     if len(coded) != table.rows and not (isinstance(by, str) and len(coded) == 1):
         raise InputError(f"`by` has {len(coded):,} values for {table.rows:,} rows. Give one each.")
-    if len(coded.dictionary) > MAX_GROUPS:
+    if len(coded.dictionary) > _MOST_GROUPS:
         raise InputError(
-            f"The rows fall into {len(coded.dictionary):,} groups; the limit is {MAX_GROUPS:,}. "
+            f"The rows fall into {len(coded.dictionary):,} groups; the limit is {_MOST_GROUPS:,}. "
             "Group by a column with fewer values, or bin this one."
         )
 

@@ -6,6 +6,8 @@ from gbdtlr_export.model.arrays import Array, grouped
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.schema import MISSING, UNSEEN
 
+_SELF_TEST_ROWS = 16
+
 
 def landmarks(model: Model) -> list[Array]:
     """For each column, ascending encoded values that cover every case, with missing last.
@@ -37,15 +39,15 @@ def landmarks(model: Model) -> list[Array]:
     return found
 
 
-def self_test_rows(model: Model, count: int = 16) -> Array:
+def self_test_rows(model: Model) -> Array:
     """Encoded rows of landmarks: the same on any machine, and never copied from training data.
 
     The first row is all missing; the second has every category unseen.
     """
-    rows = np.empty((count, len(model.schema.columns)))
+    rows = np.empty((_SELF_TEST_ROWS, len(model.schema.columns)))
     # RandomState's stream is frozen for good; Generator's may change with NumPy.
     draws = np.random.RandomState(0).random_sample(rows.shape)
     for at, values in enumerate(landmarks(model)):
         rows[:, at] = values[(draws[:, at] * len(values)).astype(np.int64)]
-        rows[:2, at] = values[[-1, 0]][:count]
+        rows[:2, at] = values[[-1, 0]]
     return rows

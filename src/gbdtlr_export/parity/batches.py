@@ -36,7 +36,7 @@ def batch_size(model: Model) -> int:
     return min(2**15, max(16, _CELLS // widest))
 
 
-def given_batches(table: BoundTable, size: int, dtype: Any = np.float64) -> Iterator[Batch]:
+def given_batches(table: BoundTable, size: int, dtype: Any) -> Iterator[Batch]:
     """The caller's rows. Values that the model has not seen are kept: the source may know them."""
     schema, originals = table.schema, {}
     for start, stop in batch_bounds(table.rows, size):

@@ -14,7 +14,7 @@ from gbdtlr_export.parity.report import EngineResult, Mismatch
 from gbdtlr_export.scoring import Scorer
 
 SCORER_TOLERANCE, ONNX_TOLERANCE, FLOAT32_TOLERANCE = 1e-12, 1e-7, 1e-5
-MOST_MISMATCHES = 5
+_MOST_MISMATCHES = 5
 
 # Past these many leaves, a graph takes longer to build and load than the rest of the check.
 _MOST_LEAVES = {"folded": np.inf, "leaves": 500_000, "one_hot": 100_000}
@@ -45,11 +45,11 @@ class Engine(ABC):
     def _compare_leaves(self, batch: Batch, start: int, found: Array, expected: Array) -> None:
         wrong = found != expected
         self._wrong_leaves = (self._wrong_leaves or 0) + int(np.count_nonzero(wrong))
-        for tree in np.flatnonzero(wrong.any(axis=0))[:MOST_MISMATCHES].tolist():
+        for tree in np.flatnonzero(wrong.any(axis=0))[:_MOST_MISMATCHES].tolist():
             row = int(wrong[:, tree].argmax())
             pair = int(found[row, tree]), int(expected[row, tree])
             split = _parting_split(self._model, tree, pair)
-            if len(self.mismatches) < MOST_MISMATCHES:
+            if len(self.mismatches) < _MOST_MISMATCHES:
                 where = _test_at(self._model, split, batch, start + row) if split >= 0 else ()
                 self.mismatches.setdefault((tree, split), Mismatch(self._name, tree, *pair, *where))
 
