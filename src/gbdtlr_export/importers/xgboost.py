@@ -14,7 +14,8 @@ from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.categories import Codes, Layout
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
-from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, categories, parse
+from gbdtlr_export.importers.xgboost_categories import category_values
+from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, parse
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
@@ -57,7 +58,7 @@ class XGBoostSource(Source):
         example = aligned(example, parsed.names, parsed.width)
         self._unstored_zeros = example.unstored_zeros
         # An unseen category is a code that no split lists.
-        codes = {at: Codes(v, unseen=len(v)) for at, v in categories(parsed, example).items()}
+        codes = {at: Codes(v, unseen=len(v)) for at, v in category_values(parsed, example).items()}
         self._layout = Layout.of(example, codes, absent_is_missing=True)
         self.schema = self._layout.schema
         forest, self._values = self._read_forest()

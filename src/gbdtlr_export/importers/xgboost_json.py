@@ -1,22 +1,18 @@
 """XGBoost's JSON format, read and checked without XGBoost."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.example import Example, names_of
 from gbdtlr_export.importers.source import refusal
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require
 
 # XGBoost takes no larger value as a category.
 _CODES_END = 2**24
-_ID_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
 
 
 @dataclass(frozen=True)
@@ -69,9 +65,9 @@ def parse(document: dict[str, Any]) -> ModelJson:
 
     trees = [_tree(tree, number, width, outputs) for number, tree in enumerate(model["trees"])]
     require(len(trees) == int(model["gbtree_model_param"]["num_trees"]), "a tree is not there")
-    tree_outputs = _whole(model, "tree_info", len(trees), 0, outputs)
+    tree_outputs = whole_numbers(model, "tree_info", len(trees), 0, outputs)
     if "iteration_indptr" in model:
-        rounds = _whole(model, "iteration_indptr", None, 0, len(trees) + 1)
+        rounds = whole_numbers(model, "iteration_indptr", None, 0, len(trees) + 1)
         are_even = len(set(np.diff(rounds))) <= 1
         require(are_offsets(rounds, len(trees)) and are_even, "its rounds do not cover its trees")
     # Release 3.3 moved dart's weights into the model.
@@ -82,17 +78,26 @@ def parse(document: dict[str, Any]) -> ModelJson:
     require(len(base_score) in (1, outputs), "it does not have a base score per output")
     objective = learner["objective"]["name"]
     require(type(objective) is str, "its objective has no name")
-    version = tuple(_whole(document, "version", 3, 0, 1000).tolist())
+    version = tuple(whole_numbers(document, "version", 3, 0, 1000).tolist())
     return ModelJson(
-        *(version, width, names or None, types, encodings, objective, outputs, base_score),
-        *(trees, tree_outputs, weights),
+        version=version,
+        width=width,
+        names=names or None,
+        types=types,
+        encodings=encodings,
+        objective=objective,
+        outputs=outputs,
+        base_score=base_score,
+        trees=trees,
+        tree_outputs=tree_outputs,
+        tree_weights=weights,
     )
 
 
 def _check_index(cats: dict[str, Any]) -> None:
     """XGBoost looks categories up through their sorted order, and so it must be theirs."""
-    order = _whole(cats, "sorted_idx", None, 0, _CODES_END).tolist()
-    bounds = _whole(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
+    order = whole_numbers(cats, "sorted_idx", None, 0, _CODES_END).tolist()
+    bounds = whole_numbers(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
     require(are_offsets(bounds, len(order)), "its categories do not fit their index")
     for stored, (start, end) in zip(cats["enc"], pairwise(bounds), strict=True):
         keys = stored["values"]
@@ -105,7 +110,8 @@ def _check_index(cats: dict[str, Any]) -> None:
             require([keys[at] for at in places] == sorted(keys), "a category is out of order")
 
 
-def _whole(holder: Any, key: str, count: int | None, low: int, end: int) -> Array:
+def whole_numbers(holder: Any, key: str, count: int | None, low: int, end: int) -> Array:
+    """`holder[key]`: a list of integers in `range(low, end)`, `count` long if that is given."""
     numbers = _flat(holder, key, count, {int, bool}, np.int64)
     require(((numbers >= low) & (numbers < end)).all(), f"{key} has an entry out of range")
     return numbers
@@ -128,11 +134,13 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTr
     settings = tree["tree_param"]
     nodes, per_leaf = int(settings["num_nodes"]), int(settings["size_leaf_vector"]) or 1
     require(tree["id"] == number and per_leaf in (1, outputs), f"tree {number} is out of place")
-    left, right = (_whole(tree, f"{s}_children", nodes, -1, nodes) for s in ("left", "right"))
+    left, right = (
+        whole_numbers(tree, f"{s}_children", nodes, -1, nodes) for s in ("left", "right")
+    )
     is_split = left >= 0
-    feature = np.where(is_split, _whole(tree, "split_indices", nodes, 0, 2**32), 0)
+    feature = np.where(is_split, whole_numbers(tree, "split_indices", nodes, 0, 2**32), 0)
     require((feature < width).all(), "a split reads a column that is not there")
-    parents, splits = _whole(tree, "parents", nodes, -1, 2**32), np.flatnonzero(is_split)
+    parents, splits = whole_numbers(tree, "parents", nodes, -1, 2**32), np.flatnonzero(is_split)
     is_linked = (parents[left[splits]] == splits) & (parents[right[splits]] == splits)
     # A pruned node hangs from a split that became a leaf, so any other is a child lost.
     reached = 2 * len(splits) + 1 + int(settings.get("num_deleted", 0))
@@ -151,67 +159,29 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTr
         found = _floats(tree, key, nodes) if key in tree else np.zeros(nodes)
         return np.where(np.isfinite(found), found, 0.0)
 
-    default_left = _whole(tree, "default_left", nodes, 0, 2) == 1
+    default_left = whole_numbers(tree, "default_left", nodes, 0, 2) == 1
     return JsonTree(
-        *(left, right, feature, condition, default_left, _sets(tree, is_split), values),
-        *(statistic("loss_changes"), statistic("sum_hessian")),
+        left=left,
+        right=right,
+        feature=feature,
+        condition=condition,
+        default_left=default_left,
+        sets=_sets(tree, is_split),
+        values=values,
+        gains=statistic("loss_changes"),
+        hessians=statistic("sum_hessian"),
     )
 
 
 def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
     if "split_type" not in tree and "categories" not in tree:
         return {}
-    nodes = np.flatnonzero(_whole(tree, "split_type", len(is_split), 0, 2)).tolist()
-    bounds = offsets_of(_whole(tree, "categories_sizes", len(nodes), 0, _CODES_END))
-    codes = _whole(tree, "categories", bounds[-1], 0, _CODES_END)
+    nodes = np.flatnonzero(whole_numbers(tree, "split_type", len(is_split), 0, 2)).tolist()
+    bounds = offsets_of(whole_numbers(tree, "categories_sizes", len(nodes), 0, _CODES_END))
+    codes = whole_numbers(tree, "categories", bounds[-1], 0, _CODES_END)
     require(
         tree["categories_nodes"] == nodes and tree["categories_segments"] == bounds[:-1].tolist(),
         "a tree does not have a set per categorical split",
     )
     spans = zip(nodes, pairwise(bounds), strict=True)
     return {node: codes[start:end] for node, (start, end) in spans if is_split[node]}
-
-
-def categories(model: ModelJson, example: Example) -> dict[int, Any]:
-    """Each category column's values, in the order of their codes."""
-    found: dict[int, Any] = {}
-    # Names without encodings are what a frame left before release 3.1, even if saved again since.
-    may_be_lost = model.names and not model.encodings and not example.is_given
-    for at in (at for at, kind in enumerate(model.types) if kind == "c"):
-        stored = model.encodings[at] if model.encodings else {"values": []}
-        offered, name = example.categories.get(at), names_of(example)[at]
-        if "type" in stored:
-            require(set(map(type, stored["values"])) <= {int}, "an id is not a whole number")
-            found[at] = np.array(stored["values"]).astype(_ID_TYPES[stored["type"]])
-        elif stored["values"]:
-            found[at] = _texts(stored, model.version, offered, name)
-        elif offered is not None:
-            found[at] = list(offered)
-        elif at in example.categories or may_be_lost:
-            raise _needs_example(f"XGBoost did not record the categories of column {name!r}.")
-    return found
-
-
-def _texts(stored: Any, version: tuple[int, ...], offered: Any, name: str) -> list[str]:
-    data = _whole(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
-    bounds = _whole(stored, "offsets", None, 0, len(data) + 1).tolist()
-    require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
-    require(bounds[-1] == len(data), "its categories do not cover their text")
-    if data.isascii() or version >= (3, 4):
-        with suppress(UnicodeDecodeError):  # An earlier release may have trained it.
-            return [data[start:end].decode() for start, end in pairwise(bounds)]
-
-    # Given pandas, releases before 3.4 count characters for bytes, and so cut the text short.
-    if offered is not None and all(isinstance(text, str) for text in offered):
-        encoded = [text.encode() for text in offered]
-        counted = ([0, *accumulate(map(len, texts))] for texts in (offered, encoded))
-        if b"".join(encoded).startswith(data) and bounds in counted:
-            return list(offered)
-    raise _needs_example(f"XGBoost before 3.4 garbles the non-ASCII categories of column {name!r}.")
-
-
-def _needs_example(cause: str) -> InputError:
-    return InputError(
-        f"{cause} Pass a few training rows as `example`, with the very category type (or the "
-        "plain codes) used in training."
-    )
