@@ -5,6 +5,7 @@ from typing import Any
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import Example, Source, adopt
+from gbdtlr_export.importers.source import as_prediction
 from gbdtlr_export.model import Model, Schema, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.parity import Oracle, ParityReport, check_routing, compare
@@ -77,8 +78,7 @@ def _is_estimator(source: Any) -> bool:
 
 def _estimator_oracle(estimator: Any) -> Oracle:
     def predict(data: Any) -> Array:
-        shares: Array = estimator.predict_proba(data)
-        return shares[:, 1] if shares.shape[1] == 2 else shares
+        return as_prediction(estimator.predict_proba(data))
 
     return Oracle(type(estimator).__name__, estimator.apply, predict)
 

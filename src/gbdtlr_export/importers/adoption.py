@@ -3,14 +3,16 @@
 import codecs
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
+from gbdtlr_export.errors import GbdtlrError, InputError, ModelError, UnsupportedError
 from gbdtlr_export.files import is_irregular
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm import LightGBMSource
-from gbdtlr_export.importers.source import Source, reading, refusal
+from gbdtlr_export.importers.source import Source, refusal
 from gbdtlr_export.importers.xgboost import XGBoostSource
 from gbdtlr_export.importers.xgboost_binary import to_json
 
@@ -84,7 +86,7 @@ def _adopt_file(path: Path, example: Example | None) -> Source:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
-    with reading(str(path)):
+    with _reading(str(path)):
         text = (to_json(data) if kind == "binary" else data).decode("utf-8-sig")
         if kind == "text":
             return LightGBMSource(text.replace("\r\n", "\n"), example)
@@ -104,3 +106,20 @@ def _kind_of_file(start: bytes, path: Path) -> str:
         f"{path} is not a LightGBM or XGBoost model file. Write one with the library's "
         "`save_model`: dumps, pickles and XGBoost's old binary format are not read."
     )
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """Turn whatever malformed content trips over into one clear error."""
+    advice = "It may be cut short or altered: save it again."
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"Cannot read {what}. {error} {advice}") from error
+    except GbdtlrError:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"It has no {error}" if isinstance(error, KeyError) else str(error).capitalize()
+        raise ModelError(f"Cannot read {what}. {cause[:200].rstrip('.')}. {advice}") from error
+    except RecursionError:
+        raise ModelError(f"Cannot read {what}. It is nested too deeply. {advice}") from None

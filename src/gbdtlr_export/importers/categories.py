@@ -25,7 +25,7 @@ class Codes:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CodedColumns:
     """A source's columns, and how those that hold categories became codes."""
 
     schema: Schema
@@ -35,7 +35,7 @@ class Layout:
     @classmethod
     def of(
         cls, example: Example, codes: Mapping[int, Codes], *, absent_is_missing: bool = False
-    ) -> "Layout":
+    ) -> "CodedColumns":
         columns, recodings = list(map(Column, names_of(example))), {}
         for at, coded in codes.items():
             columns[at], recodings[at] = _read_categories(columns[at], at, coded)
@@ -104,6 +104,6 @@ def _read_categories(column: Column, at: int, coded: Codes) -> tuple[Column, Rec
     return column, Recoding(feature, np.append(codes, (coded.unseen, coded.missing)))
 
 
-def members_of(bitset: Array) -> Array:
+def codes_in_bitset(bitset: Array) -> Array:
     """The codes in a set that is stored as 32-bit words."""
     return np.flatnonzero(np.unpackbits(bitset.astype("<u4").view(np.uint8), bitorder="little"))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers.categories import Codes, Layout
+from gbdtlr_export.importers.categories import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.lightgbm_columns import category_columns, known_codes
 from gbdtlr_export.importers.lightgbm_text import ModelText, TextTree, parse
@@ -40,12 +40,12 @@ class LightGBMSource(Source):
         is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(parsed.names))
         example = aligned(example, None if is_unnamed else parsed.names, len(parsed.names))
         lists = map(Codes, parsed.pandas_categories)
-        self._layout = Layout.of(
+        self._columns = CodedColumns.of(
             example, dict(zip(category_columns(parsed, example), lists, strict=True))
         )
-        self.schema = self._layout.schema
+        self.schema = self._columns.schema
         forest, self._values = _read_forest(parsed)
-        self.forest = self._layout.restate(forest)
+        self.forest = self._columns.restate(forest)
 
     @classmethod
     def of_fitted(cls, fitted: Any, example: Example | None) -> "LightGBMSource":
@@ -80,7 +80,7 @@ class LightGBMSource(Source):
         return self._booster.predict(self._native(rows))
 
     def _native(self, rows: Array) -> Any:
-        return self._layout.frame(rows) if self._layout.codes else rows
+        return self._columns.frame(rows) if self._columns.codes else rows
 
     @cached_property
     def _booster(self) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers.categories import members_of
+from gbdtlr_export.importers.categories import codes_in_bitset
 from gbdtlr_export.importers.source import refusal
 from gbdtlr_export.model.arrays import Array, are_offsets
 from gbdtlr_export.model.checks import require
@@ -147,7 +147,7 @@ def _sets(fields: dict[str, str]) -> list[Array]:
     bounds = _numbers(fields, "cat_boundaries", np.int64, count + 1)
     words = _numbers(fields, "cat_threshold", "<u4")
     require(are_offsets(bounds, len(words)), "its sets do not cover cat_threshold")
-    return [members_of(words[bounds[at] : bounds[at + 1]]) for at in range(count)]
+    return [codes_in_bitset(words[bounds[at] : bounds[at + 1]]) for at in range(count)]
 
 
 def _tail(text: str, end: re.Match[str]) -> tuple[dict[str, str], list[list[Any]]]:

@@ -13,9 +13,16 @@ from sklearn import ensemble
 from sklearn.utils import get_tags
 
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.categories import Codes, Layout, members_of
+from gbdtlr_export.importers.categories import CodedColumns, Codes, codes_in_bitset
 from gbdtlr_export.importers.example import Example, aligned
-from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.importers.source import (
+    Source,
+    as_prediction,
+    class_labels,
+    provenance,
+    refusal,
+    summed_leaves,
+)
 from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Feature, ForestBuilder, Link, Model, Regression, Tree
@@ -35,8 +42,8 @@ class _Estimator(Source):
         self._estimator = estimator
         names = getattr(estimator, "feature_names_in_", None)
         recorded = None if names is None else list(map(str, names))
-        self._layout = Layout.of(aligned(example, recorded, estimator.n_features_in_), codes)
-        self.schema = self._layout.schema
+        self._columns = CodedColumns.of(aligned(example, recorded, estimator.n_features_in_), codes)
+        self.schema = self._columns.schema
 
     def _model(self, regression: Regression, link: Link, scale: float) -> Model:
         estimator = self._estimator
@@ -66,8 +73,7 @@ class _Estimator(Source):
         with self._by_position():
             if not hasattr(self._estimator, "classes_"):
                 return self._estimator.predict(self._native(rows))
-            shares = self._estimator.predict_proba(self._native(rows))
-        return shares[:, 1] if shares.shape[1] == 2 else shares
+            return as_prediction(self._estimator.predict_proba(self._native(rows)))
 
     @contextmanager
     def _by_position(self) -> Iterator[None]:
@@ -162,23 +168,23 @@ class _HistogramBoosting(_Estimator):
             features[is_split] = list(map(feature_of, nodes["feature_idx"][is_split].tolist()))
             leaves = builder.add_tree(_read_predictor(predictor, features))
             self._leaf_values.append(nodes["value"][leaves])
-        self.forest = self._layout.restate(builder.build(), order)
+        self.forest = self._columns.restate(builder.build(), order)
 
     def to_model(self) -> Model:
         return self._boosted_model(self._leaf_values, self._estimator._baseline_prediction[0])
 
     def _native(self, rows: Array) -> Any:
-        if not self._layout.codes:
+        if not self._columns.codes:
             return rows
-        has_none = any(not np.isnan(coded.missing) for coded in self._layout.codes.values())
+        has_none = any(not np.isnan(coded.missing) for coded in self._columns.codes.values())
         values = rows.astype(np.float64 if self.schema.is_numeric and not has_none else object)
-        for at, coded in self._layout.codes.items():
+        for at, coded in self._columns.codes.items():
             if values.dtype != object:  # The encoder refuses infinity; to us it is unseen.
                 values[np.isinf(rows[:, at]), at] = np.nan
             else:
                 # The last two are for None, where it has a code, and for NaN.
                 choices = np.array([*coded.categories, None, np.nan], dtype=object)
-                codes = self._layout.shown(rows, at)
+                codes = self._columns.shown(rows, at)
                 values[:, at] = choices[np.nan_to_num(codes, nan=-1).astype(np.int64)]
         return values
 
@@ -231,7 +237,7 @@ def _read_predictor(predictor: Any, features: Array) -> Tree:
     nodes = predictor.nodes
     is_set = (nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)
     members = {
-        node: members_of(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
+        node: codes_in_bitset(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
         for node in np.flatnonzero(is_set).tolist()
     }
     return Tree(

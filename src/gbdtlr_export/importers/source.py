@@ -1,14 +1,13 @@
 """What every importer makes: a library's ensemble, beside our reading of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import GbdtlrError, ModelError, UnsupportedError
+from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.inputs import encode
 from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
@@ -63,6 +62,11 @@ class Source(ABC):
         return np.asarray(encode(self.schema, X), np.float64)
 
 
+def as_prediction(probabilities: Array) -> Array:
+    """What `predict_proba` gave, as a model predicts it: of two classes, only the second."""
+    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+
+
 def refusal(what: str, advice: str = _USE_AS_TREES) -> UnsupportedError:
     return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
 
@@ -99,20 +103,3 @@ def provenance(library: str, version: str | None, parameters: Mapping[str, Any])
         if type(value) in (str, int, bool) or (type(value) is float and isfinite(value))
     }
     return {"libraries": {library: version} if version else {}, "parameters": plain}
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Turn whatever malformed content trips over into one clear error."""
-    advice = "It may be cut short or altered: save it again."
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"Cannot read {what}. {error} {advice}") from error
-    except GbdtlrError:
-        raise
-    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
-        cause = f"It has no {error}" if isinstance(error, KeyError) else str(error).capitalize()
-        raise ModelError(f"Cannot read {what}. {cause[:200].rstrip('.')}. {advice}") from error
-    except RecursionError:
-        raise ModelError(f"Cannot read {what}. It is nested too deeply. {advice}") from None

@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.categories import Codes, Layout
+from gbdtlr_export.importers.categories import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
 from gbdtlr_export.importers.xgboost_categories import category_values
@@ -59,10 +59,10 @@ class XGBoostSource(Source):
         self._unstored_zeros = example.unstored_zeros
         # An unseen category is a code that no split lists.
         codes = {at: Codes(v, unseen=len(v)) for at, v in category_values(parsed, example).items()}
-        self._layout = Layout.of(example, codes, absent_is_missing=True)
-        self.schema = self._layout.schema
+        self._columns = CodedColumns.of(example, codes, absent_is_missing=True)
+        self.schema = self._columns.schema
         forest, self._values = self._read_forest()
-        self.forest = self._layout.restate(forest)
+        self.forest = self._columns.restate(forest)
 
     @classmethod
     def of_fitted(cls, fitted: Any, example: Example | None) -> "XGBoostSource":
@@ -103,8 +103,8 @@ class XGBoostSource(Source):
             for node, members in tree.sets.items():
                 sets_by_column[int(tree.feature[node])].append(members)
         codes = {column: np.unique(np.concatenate(sets)) for column, sets in sets_by_column.items()}
-        for column in codes.keys() & self._layout.codes.keys():
-            known = len(self._layout.codes[column].categories)
+        for column in codes.keys() & self._columns.codes.keys():
+            known = len(self._columns.codes[column].categories)
             require((codes[column] < known).all(), "a split lists a category that is not known")
 
         @cache
@@ -152,14 +152,14 @@ class XGBoostSource(Source):
         rows = rows.copy() if np.isinf(self._missing) else float32.clipped(rows)
         if zeros := sorted(self._unstored_zeros):
             rows[:, zeros] = np.where(rows[:, zeros] == 0, np.nan, rows[:, zeros])
-        codes = rows.copy() if self._layout.codes else rows
+        codes = rows.copy() if self._columns.codes else rows
         by_value = np.full(len(rows), self._recodes_by_value)
-        for at, coded in self._layout.codes.items():
-            codes[:, at] = self._layout.shown(rows, at)
+        for at, coded in self._columns.codes.items():
+            codes[:, at] = self._columns.shown(rows, at)
             by_value &= codes[:, at] != coded.unseen
         found = self._run(codes, self._json.types or None, options)
         if by_value.any():
-            found[by_value] = self._run(self._layout.frame(rows[by_value]), None, options)
+            found[by_value] = self._run(self._columns.frame(rows[by_value]), None, options)
         return found
 
     def _run(self, data: Any, types: list[str] | None, options: dict[str, bool]) -> Array:
@@ -174,9 +174,9 @@ class XGBoostSource(Source):
     @cached_property
     def _recodes_by_value(self) -> bool:
         """Not with `missing=`, which XGBoost compares with the codes of the frame at hand."""
-        lists = (coded.categories for coded in self._layout.codes.values())
+        lists = (coded.categories for coded in self._columns.codes.values())
         is_ascii = all(str(value).isascii() for listed in lists for value in listed)
-        is_recorded = self._layout.codes and self._json.encodings
+        is_recorded = self._columns.codes and self._json.encodings
         return bool(is_recorded and is_ascii and np.isnan(self._missing) and find_spec("pandas"))
 
     @cached_property
