@@ -4,7 +4,7 @@ import pytest
 
 from gbdtlr_export.cli.tables.labels import class_indices, find_classes
 from gbdtlr_export.cli.tables.options import ReadOptions
-from gbdtlr_export.cli.tables.streams import Request
+from gbdtlr_export.cli.tables.request import Request
 from gbdtlr_export.cli.tables.whole import read_whole
 from gbdtlr_export.errors import InputError
 

@@ -4,7 +4,7 @@ from argparse import Namespace
 from dataclasses import fields
 
 from gbdtlr_export.cli.tables.options import ReadOptions
-from gbdtlr_export.cli.tables.streams import Request
+from gbdtlr_export.cli.tables.request import Request
 
 
 def request_of(args: Namespace) -> Request:

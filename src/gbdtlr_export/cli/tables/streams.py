@@ -1,7 +1,7 @@
 """The rows of several files, read for a model."""
 
-from collections.abc import Collection, Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,7 @@ import pyarrow as pa
 from gbdtlr_export.cli.tables.cells import Cells
 from gbdtlr_export.cli.tables.features import FeatureReader
 from gbdtlr_export.cli.tables.labels import class_indices, weights_of
-from gbdtlr_export.cli.tables.names import is_position
-from gbdtlr_export.cli.tables.options import ReadOptions
+from gbdtlr_export.cli.tables.request import Request
 from gbdtlr_export.cli.tables.rows import Rows, joined, read_rows, require_rows
 from gbdtlr_export.cli.tables.sources import Source, open_sources
 from gbdtlr_export.inputs.binding import typed_values
@@ -20,26 +19,6 @@ from gbdtlr_export.model.arrays import Array
 
 # A column that is kept or grouped by may be a feature too.
 _NEVER_FEATURES = ("--label", "--weight", "--drop")
-
-
-@dataclass(frozen=True)
-class Request:
-    """Which files to read, and how. `columns` has the names or positions that each flag gave."""
-
-    paths: Sequence[str]
-    options: ReadOptions = field(default_factory=ReadOptions)
-    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    optional: Collection[str] = ()
-
-    @property
-    def names(self) -> list[str]:
-        return [name for given in self.columns.values() for name in given if not is_position(name)]
-
-    def resolve(self, source: Source) -> dict[str, list[int]]:
-        return {
-            flag: [source.names.resolve(reference, flag) for reference in references]
-            for flag, references in self.columns.items()
-        }
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import pyarrow as pa
 from gbdtlr_export.cli.tables.cells import Cells
 from gbdtlr_export.cli.tables.inference import infer_columns
 from gbdtlr_export.cli.tables.names import is_unnamed
+from gbdtlr_export.cli.tables.request import Request
 from gbdtlr_export.cli.tables.rows import joined, read_rows, require_rows
 from gbdtlr_export.cli.tables.sources import Source, open_sources
-from gbdtlr_export.cli.tables.streams import Request
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed, quoted
 
