@@ -6,19 +6,6 @@ from typing import Any, NoReturn, get_args
 from gbdtlr_export.cli import flag_types as types
 from gbdtlr_export.cli.tables.options import Format
 
-_SUMMARIES = {
-    "train": "Train a model on a table, check it, and save it.",
-    "score": "Score every row of a table.",
-    "convert": "Turn a LightGBM or XGBoost model file into a model.",
-    "export": "Write a model as ONNX, after checking the graph against it.",
-    "verify": "Run a model's self-test, and check that Numba and ONNX agree on it.",
-    "evaluate": "Measure a model on labelled rows.",
-    "refit": "Keep a model's trees, and update its regression from new rows.",
-    "inspect": "Describe a model or an exported ONNX file.",
-    "diff": "Compare a live model with a candidate, and fail past the limits given.",
-    "explain": "Write rows' scores as the terms that add up to them.",
-}
-
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -46,12 +33,9 @@ def build_parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    adders = (_train, _score, _convert, _export, _verify, _evaluate, _refit, _inspect, _diff)
-    for add in (*adders, _explain):
-        name = add.__name__.removeprefix("_")
-        summary = _SUMMARIES[name]
+    for name, (add_arguments, summary) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        add(command)
+        add_arguments(command)
         if name != "score":
             command.add_argument("--json", action="store_true", help="print the result as JSON")
     return parser
@@ -254,3 +238,18 @@ def _reading(command: _Parser) -> Any:
     add("--decimal", choices=(".", ","), default=".", metavar="MARK", help=". (default) or ,")
     add("--null", type=types.words, metavar="A,B", help="the words for a missing value")
     return group
+
+
+# Each has a module of the same name in `commands`.
+_COMMANDS = {
+    "train": (_train, "Train a model on a table, check it, and save it."),
+    "score": (_score, "Score every row of a table."),
+    "convert": (_convert, "Turn a LightGBM or XGBoost model file into a model."),
+    "export": (_export, "Write a model as ONNX, after checking the graph against it."),
+    "verify": (_verify, "Run a model's self-test, and check that Numba and ONNX agree on it."),
+    "evaluate": (_evaluate, "Measure a model on labelled rows."),
+    "refit": (_refit, "Keep a model's trees, and update its regression from new rows."),
+    "inspect": (_inspect, "Describe a model or an exported ONNX file."),
+    "diff": (_diff, "Compare a live model with a candidate, and fail past the limits given."),
+    "explain": (_explain, "Write rows' scores as the terms that add up to them."),
+}

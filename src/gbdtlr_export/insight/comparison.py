@@ -1,7 +1,6 @@
 """Comparing a live model with a candidate, and deciding whether to promote it."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import nan
 from statistics import NormalDist
@@ -176,9 +175,12 @@ def diff(
         labels = None if y is None else label_indices(a.classes, y, rows)
         before, after = score_rows(a, X, optional, threads)[0], None
         if (a.classes, a.outputs) == (b.classes, b.outputs):
-            # Rows that suit `a` need not suit `b` then, and the change is what to report.
-            with suppress(*[InputError] * found.is_breaking):
+            try:
                 after = score_rows(b, X, optional, threads)[0]
+            except InputError:
+                # After a breaking change the rows need not suit `b`, and the change is the news.
+                if not found.is_breaking:
+                    raise
         if after is not None:
             found = replace(found, shift=_score_shift(before, after, weights))
             if labels is not None:
