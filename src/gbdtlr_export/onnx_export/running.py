@@ -9,12 +9,11 @@ from onnx import ModelProto
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.inputs import bind
 from gbdtlr_export.model import Column, Schema
+from gbdtlr_export.model.agreement import ONNX_TOLERANCE, largest_error
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import SMALLEST_ID
 from gbdtlr_export.onnx_export.description import read_description
 from gbdtlr_export.onnx_export.interface import element_type
-
-TOLERANCE = 1e-7
 
 
 def onnx_feed(exported: Any, X: Any) -> dict[str, Array]:
@@ -79,7 +78,7 @@ def run_self_test(exported: Any) -> bool:
     }
     outputs = run_onnx(session, data)
     return all(
-        (abs(outputs[name] - test[name]) <= TOLERANCE * np.maximum(1, np.abs(test[name]))).all()
+        largest_error(outputs[name], np.array(test[name])) <= ONNX_TOLERANCE
         for name in ("prediction", "raw")
     )
 

@@ -10,16 +10,10 @@ import numpy as np
 from gbdtlr_export.errors import ParityError
 from gbdtlr_export.inputs import bind, encode
 from gbdtlr_export.model import Model, reference, require_model
+from gbdtlr_export.model.agreement import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches
-from gbdtlr_export.parity.engines import (
-    FLOAT32_TOLERANCE,
-    Engine,
-    OnnxEngine,
-    ScorerEngine,
-    largest_error,
-    onnx_engines,
-)
+from gbdtlr_export.parity.engines import Engine, OnnxEngine, ScorerEngine, onnx_engines
 from gbdtlr_export.parity.probes import Probes
 from gbdtlr_export.parity.report import ParityReport
 

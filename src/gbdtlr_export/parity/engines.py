@@ -8,12 +8,17 @@ import numpy as np
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.inputs import decode
 from gbdtlr_export.model import Model
+from gbdtlr_export.model.agreement import (
+    FLOAT32_TOLERANCE,
+    ONNX_TOLERANCE,
+    SCORER_TOLERANCE,
+    largest_error,
+)
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.parity.batches import Batch
 from gbdtlr_export.parity.report import EngineResult, Mismatch
 from gbdtlr_export.scoring import Scorer
 
-SCORER_TOLERANCE, ONNX_TOLERANCE, FLOAT32_TOLERANCE = 1e-12, 1e-7, 1e-5
 _MOST_MISMATCHES = 5
 
 # Past these many leaves, a graph takes longer to build and load than the rest of the check.
@@ -109,17 +114,6 @@ def onnx_engines(model: Model) -> tuple[list[Engine], list[str]]:
         except UnsupportedError as error:
             notes.append(f"ONNX {graph} was left out. {error}")
     return engines, notes
-
-
-def largest_error(found: Array, expected: Array) -> float:
-    """The largest `|a - b| / max(1, |b|)`. NaN, or another shape, is infinitely wrong."""
-    found, expected = (np.reshape(scores, (len(scores), -1)) for scores in (found, expected))
-    if found.shape != expected.shape:
-        return np.inf
-    with np.errstate(all="ignore"):
-        errors = np.abs(found - expected) / np.maximum(1, np.abs(expected))
-    errors[np.isnan(errors)] = np.inf
-    return float(errors[found != expected].max(initial=0))
 
 
 def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:
