@@ -104,6 +104,11 @@ class Forest:
         return self.split_offsets + np.arange(self.tree_count + 1)
 
     @cached_property
+    def one_hot_order(self) -> Array:
+        """The leaves by tree and then by leaf id, as a `OneHotEncoder` puts their columns."""
+        return np.lexsort((self.leaf_ids, owners_of(self.leaf_offsets)))
+
+    @cached_property
     def roots(self) -> Array:
         """Each tree's top node, written like a child."""
         has_splits = np.diff(self.split_offsets) > 0

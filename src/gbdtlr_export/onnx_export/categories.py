@@ -83,5 +83,5 @@ def gather_readings(model: Model) -> list[Reading]:
 
 def parting_categories(forest: Forest, split: int) -> Array:
     """The categories that a split does not send the way of an unseen one."""
-    members, size = forest.members_of(split), forest.features[forest.feature[split]].size
+    members, size = forest.members_of(split), forest.feature_of(split).size
     return np.setdiff1d(np.arange(size), members) if forest.unseen_left[split] else members

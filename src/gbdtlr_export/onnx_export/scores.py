@@ -46,7 +46,7 @@ def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
         ids = graph.apply("Gather", model.forest.leaf_ids.astype(np.int64), of_source)
         graph.add_output("leaves", ids, np.int64, model.source_trees)
     if kind == "one_hot":
-        graph.add_output("one_hot", hot, np.float64, model.forest.leaf_offsets[model.source_trees])
+        graph.add_output("one_hot", hot, np.float64, model.source_leaves)
 
 
 def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[Array] | None:
@@ -110,8 +110,8 @@ def _sum_rows(graph: Graph, weights: Array, rows: str) -> str:
 def _sum_one_hot(graph: Graph, model: Model, reached: str, weights: Array) -> tuple[str, list[str]]:
     """The source trees' one-hot leaves, by tree and then by leaf id, and all trees' sums."""
     forest, trees = model.forest, model.source_trees
-    width = forest.leaf_offsets[trees]
-    order = np.lexsort((forest.leaf_ids, owners_of(forest.leaf_offsets)))[:width]
+    width = model.source_leaves
+    order = forest.one_hot_order[:width]
     places = graph.apply("Gather", np.argsort(order), graph.columns(reached, np.arange(trees)))
 
     shape = graph.apply("Concat", graph.apply("Shape", places, end=1), [width], axis=0)

@@ -76,7 +76,7 @@ class Stage:
             return column, cuts, [(outside + run) % 2 for run in range(len(cuts), -1, -1)], outside
 
         self._reads_numbers = True
-        column = self._inputs.place(forest.features[forest.feature[split]].column)
+        column = self._inputs.place(forest.feature_of(split).column)
         column += ranks.width if ranks else 0
         (cuts, sides), missing = _steps_on_numbers(forest, split), int(forest.missing_left[split])
         if self._may_negate and sides[0] == missing != sides[-1] and all(map(isfinite, cuts)):
@@ -87,7 +87,7 @@ class Stage:
 
 
 def _steps_on_numbers(forest: Forest, split: int) -> tuple[list[float], list[int]]:
-    feature, threshold = forest.features[forest.feature[split]], float(forest.threshold[split])
+    feature, threshold = forest.feature_of(split), float(forest.threshold[split])
     if feature.is_categorical:
         cuts = cuts_around(feature.missing, feature.intervals[parting_categories(forest, split)])
     elif len(feature.missing):

@@ -17,8 +17,7 @@ class LeafIndex:
 
     def __init__(self, forest: Forest) -> None:
         self._trees, self._ids = owners_of(forest.leaf_offsets), forest.leaf_ids
-        self._order = np.lexsort((self._ids, self._trees))
-        self.columns = np.argsort(self._order)
+        self.columns = np.argsort(forest.one_hot_order)
         starts = offsets_of(np.maximum.reduceat(self._ids, forest.leaf_offsets[:-1]) + 1)
         self._starts, self._positions = starts[:-1], np.zeros(starts[-1], np.int64)
         self._positions[starts[self._trees] + self._ids] = np.arange(forest.leaf_count)
