@@ -59,8 +59,7 @@ class CodedColumns:
 
     def shown(self, rows: Array, at: int) -> Array:
         """The codes that the trees see for a column of encoded rows."""
-        recoding = self.recodings[at]
-        return recoding.shown[recoding.feature.slots(rows[:, at])]
+        return self.recodings[at].show(rows[:, at])
 
     def frame(self, rows: Array) -> Any:
         """Encoded rows as a pandas frame, in which an unseen category is missing.

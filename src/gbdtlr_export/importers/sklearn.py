@@ -89,8 +89,7 @@ class _DecisionTrees(_Estimator):
     def __init__(self, estimator: Any, example: Example | None) -> None:
         super().__init__(estimator, example, {})
         self._trees = np.array(estimator.estimators_, dtype=object).ravel().tolist()
-        is_constrained = getattr(estimator, "monotonic_cst", None) is not None
-        self.scores_missing = get_tags(estimator).input_tags.allow_nan and not is_constrained
+        self.scores_missing = takes_missing(estimator)
 
         builder = ForestBuilder()
         is_read = np.zeros(estimator.n_features_in_, bool)
@@ -216,6 +215,12 @@ def reader_for(estimator: Any) -> Any:
         if isinstance(estimator, kinds):
             return reader
     return _Forest if isinstance(estimator, ensemble.RandomTreesEmbedding) else None
+
+
+def takes_missing(estimator: Any) -> bool:
+    """Whether an ensemble of scikit-learn's own decision trees accepts NaN."""
+    is_constrained = getattr(estimator, "monotonic_cst", None) is not None
+    return get_tags(estimator).input_tags.allow_nan and not is_constrained
 
 
 def _read_tree(tree: Any, features: Array) -> Tree:

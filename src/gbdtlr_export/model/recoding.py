@@ -25,6 +25,10 @@ class Recoding:
     feature: Feature
     shown: Array
 
+    def show(self, values: Array) -> Array:
+        """The numbers that the trees see for encoded values of the real column."""
+        return np.take(self.shown, self.feature.slots(values))
+
 
 def recode(forest: Forest, sources: Sequence[int | Recoding]) -> Forest:
     """Make a forest read a schema's columns.

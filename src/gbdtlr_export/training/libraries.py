@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import get_tags
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import float32
@@ -37,8 +36,9 @@ class Library:
 
     @property
     def takes_missing(self) -> bool:
-        is_constrained = getattr(self.estimator, "monotonic_cst", None) is not None
-        return get_tags(self.estimator).input_tags.allow_nan and not is_constrained
+        from gbdtlr_export.importers.sklearn import takes_missing  # loads sklearn.ensemble
+
+        return takes_missing(self.estimator)
 
     def native_columns(self, schema: Schema) -> list[int]:
         """The categorical columns that the library can split into sets by itself."""

@@ -39,7 +39,7 @@ class View:
             return values
         shown = values.copy(order="F")
         for at, recoding in self.recodings.items():
-            shown[:, at] = recoding.shown[recoding.feature.slots(values[:, at])]
+            shown[:, at] = recoding.show(values[:, at])
         if self.fills_missing:
             shown[np.isnan(shown)] = _BELOW_ALL
         return shown
