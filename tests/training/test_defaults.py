@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import gbdtlr_export as gx
 from gbdtlr_export.inputs import infer_schema
-from gbdtlr_export.training import terms, trees
+from gbdtlr_export.training import recipes, terms
 from gbdtlr_export.training.libraries import library_of
 from gbdtlr_export.training.reading import training_rows
 from tests.support.exactness import assert_exact
@@ -126,9 +126,9 @@ def test_the_vocabulary_keeps_only_the_commonest(monkeypatch):
 
 
 def test_rates_are_not_used_for_the_largest_vocabularies(monkeypatch, clicks):
-    monkeypatch.setattr(trees, "MOST_RATED_CATEGORIES", 100)
+    monkeypatch.setattr(recipes, "MOST_RATED_CATEGORIES", 100)
     schema = infer_schema(clicks[0])
-    recipe = trees.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
+    recipe = recipes.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
     forest = recipe.grow(training_rows(schema, *clicks, None)).forest
     assert 0 < max(forest.features[at].size for at in forest.feature) <= 100
 

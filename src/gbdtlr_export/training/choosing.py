@@ -15,8 +15,9 @@ from gbdtlr_export.model.metrics import entropy
 from gbdtlr_export.training.blocks import Levels
 from gbdtlr_export.training.judging import Judge
 from gbdtlr_export.training.libraries import library_of
+from gbdtlr_export.training.recipes import Recipe
 from gbdtlr_export.training.rows import Fold, Rows
-from gbdtlr_export.training.trees import Recipe, Trees
+from gbdtlr_export.training.trees import Trees
 
 log = logging.getLogger(__name__)
 

@@ -21,15 +21,17 @@ from gbdtlr_export.inputs import bind, infer_schema, open_table
 from gbdtlr_export.inputs.tables import is_sparse
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.checks import check_rate, is_positive
 from gbdtlr_export.training.choosing import default_trees
 from gbdtlr_export.training.design import check_logistic, sparse_rows, without_names
 from gbdtlr_export.training.fitting import Fitted, Plan
 from gbdtlr_export.training.layouts import read_layout
 from gbdtlr_export.training.libraries import library_of
 from gbdtlr_export.training.reading import check_table, training_rows, validation_rows
-from gbdtlr_export.training.rows import Rows, batches, check_rate, is_positive, thin_negatives
+from gbdtlr_export.training.recipes import Recipe
+from gbdtlr_export.training.rows import Rows, batches, thin_negatives
 from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
-from gbdtlr_export.training.trees import Recipe, Trees
+from gbdtlr_export.training.trees import Trees
 
 _STARTING_POINTS: dict[str, Callable[[], Any]] = {
     "trees": default_trees,

@@ -18,10 +18,11 @@ from gbdtlr_export.training.blocks import Block, Levels
 from gbdtlr_export.training.choosing import Trial, choose_trees, grow_once, regrow
 from gbdtlr_export.training.design import Design, check_logistic
 from gbdtlr_export.training.judging import Judge
+from gbdtlr_export.training.recipes import Recipe
 from gbdtlr_export.training.ridge import Linear, probabilities
 from gbdtlr_export.training.rows import Fold, Rows, batches, make_folds, set_aside
 from gbdtlr_export.training.terms import Terms
-from gbdtlr_export.training.trees import Recipe, Trees
+from gbdtlr_export.training.trees import Trees
 
 log = logging.getLogger(__name__)
 

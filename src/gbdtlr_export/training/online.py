@@ -16,8 +16,9 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.labels import label_indices, row_weights
 from gbdtlr_export.model.metrics import calibration, class_totals, entropy, ratio, row_losses
 from gbdtlr_export.scoring import Scorer
+from gbdtlr_export.training.checks import check_rate, is_positive
 from gbdtlr_export.training.ridge import probabilities
-from gbdtlr_export.training.rows import batches, check_rate, is_positive
+from gbdtlr_export.training.rows import batches
 
 DEFAULT_STEP = 0.03
 _REACH = 1.0

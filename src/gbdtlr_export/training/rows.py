@@ -1,9 +1,8 @@
 """Labelled rows, and the ways in which training divides them."""
 
 from dataclasses import dataclass, replace
-from math import ceil, inf
-from numbers import Real
-from typing import Any, NamedTuple
+from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -105,17 +104,6 @@ def thin_negatives(rows: Rows, rate: float, random: np.random.RandomState) -> tu
     kept = rows.take(_draw(rows, np.ceil(np.bincount(rows.labels) * [rate, 1]), random))
     before, after = (class_totals(part.labels, part.weights)[0] for part in (rows, kept))
     return kept, float(after / before)
-
-
-def is_positive(value: Any) -> bool:
-    return isinstance(value, Real) and 0 < float(value) < inf
-
-
-def check_rate(name: str, rate: Any, classes: int) -> None:
-    if not (is_positive(rate) and rate <= 1):
-        raise InputError(f"{name} is {rate!r}. Give the share of negatives kept: above 0, up to 1.")
-    if rate != 1 and classes != 2:
-        raise InputError(f"{name} needs two classes, but there are {classes}. Leave it at 1.")
 
 
 def _shuffled_by_class(rows: Rows, random: np.random.RandomState) -> Array:
