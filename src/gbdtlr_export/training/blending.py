@@ -30,7 +30,7 @@ _TERM_STRENGTHS = 4 / 2 ** np.arange(10)
 _LEAF_STRENGTHS = 1 / 3 ** np.arange(9)
 _LEAST_GAIN = 1e-4
 
-Path = Iterator[Linear]
+PenaltyPath = Iterator[Linear]
 """Fits under a falling penalty, each started from the one before."""
 
 
@@ -41,7 +41,7 @@ class Tuned:
     steps: int
     scores: Array
 
-    def follow(self, path: Path) -> Linear:
+    def follow(self, path: PenaltyPath) -> Linear:
         return next(islice(path, self.steps, None))
 
 
@@ -93,7 +93,9 @@ class Mixture:
         return mixed
 
 
-def _tune(paths: Sequence[Path], held: Sequence[Sequence[Block]], folds: Sequence[Fold]) -> Tuned:
+def _tune(
+    paths: Sequence[PenaltyPath], held: Sequence[Sequence[Block]], folds: Sequence[Fold]
+) -> Tuned:
     """Walk the folds' paths side by side for as long as the held-out loss falls."""
     judge, best, least = Judge(folds), Tuned(0, np.empty(0)), np.inf
     for steps, fits in enumerate(zip(*paths, strict=True)):
@@ -105,7 +107,7 @@ def _tune(paths: Sequence[Path], held: Sequence[Sequence[Block]], folds: Sequenc
     return best
 
 
-def _term_path(blocks: Sequence[Block], rows: Rows) -> Path:
+def _term_path(blocks: Sequence[Block], rows: Rows) -> PenaltyPath:
     ridge = Ridge(blocks, rows)
     for _ in range(_STRAIGHT_SWEEPS):  # so that bins take only what a straight line leaves
         ridge.sweep(1, skip="bins")
@@ -114,13 +116,13 @@ def _term_path(blocks: Sequence[Block], rows: Rows) -> Path:
     yield from _descend(ridge, _TERM_STRENGTHS)
 
 
-def _leaf_path(trees: Trees, blocks: Sequence[Block], rows: Rows) -> Path:
+def _leaf_path(trees: Trees, blocks: Sequence[Block], rows: Rows) -> PenaltyPath:
     # Trees repeat one another, so the more there are, the less each may say.
     ridge = Ridge(blocks, rows, trees.own_scores(rows.outputs))
     yield from _descend(ridge, _LEAF_STRENGTHS * len(blocks) / rows.outputs)
 
 
-def _descend(ridge: Ridge, strengths: Array) -> Path:
+def _descend(ridge: Ridge, strengths: Array) -> PenaltyPath:
     for strength in strengths:
         for _ in range(_SWEEPS_A_STEP):
             ridge.sweep(strength)

@@ -231,9 +231,9 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if isinstance(self.linear, FrozenEstimator):
             raise InputError("`linear` is frozen. Adopt a fitted regression with `from_fitted`.")
 
-    def _recipe(self, schema: Schema, rows: Rows, seed: int, is_sparse: bool) -> Recipe:
+    def _recipe(self, schema: Schema, rows: Rows, seed: int, came_sparse: bool) -> Recipe:
         given = library_of(default_trees(rows) if self.trees is None else self.trees)
-        library = library_of(_seeded(given.estimator, seed), sparse=is_sparse)
+        library = library_of(_seeded(given.estimator, seed), sparse=came_sparse)
         return Recipe(library, schema, seed, is_default=self.trees is None)
 
     def _terms(self, schema: Schema, rows: Rows, frozen: Trees | None, X: Any) -> Terms:

@@ -58,7 +58,8 @@ def read_layout(
             f"columns {len(numbers):,}. If original columns stand beside the leaves, say where "
             f"with numeric='before' or 'after', and which with `numeric_columns`. {_GIVE_ENCODER}"
         )
-    for tree, leaf in sorted(places.keys() - set(known))[:1]:
+    if strays := places.keys() - set(known):
+        tree, leaf = min(strays)
         raise InputError(
             f"The regression has a column for leaf {leaf} of tree {tree}, which these trees lack. "
             "Pass the trees that it was trained on, with trees numbered from 0."
@@ -88,9 +89,9 @@ def _numeric_columns(
             f"numeric is {side!r}. Say whether they are 'before' or 'after' the leaves."
         )
     keys: dict[Any, int] = {at: at for at in numeric.values()} | numeric
-    for key in set(() if listed is None else listed) - keys.keys():
+    if unknown := set(() if listed is None else listed) - keys.keys():
         raise InputError(
-            f"`numeric_columns` lists {key!r}, which is no numeric column of the trees."
+            f"`numeric_columns` lists {unknown.pop()!r}, which is no numeric column of the trees."
         )
     chosen = [keys[key] for key in (numeric if listed is None else listed)]
     return dict(enumerate(chosen, 0 if side == "before" else width - len(chosen)))
