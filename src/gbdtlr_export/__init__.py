@@ -6,7 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gbdtlr_export.artifact import load, save
     from gbdtlr_export.conversion import convert, verify
-    from gbdtlr_export.errors import GbdtlrError
+    from gbdtlr_export.errors import (
+        GbdtlrError,
+        InputError,
+        ModelError,
+        ParityError,
+        UnsupportedError,
+    )
     from gbdtlr_export.insight import diff, evaluate, explain, summarize
     from gbdtlr_export.model import Model
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
@@ -14,12 +20,17 @@ if TYPE_CHECKING:
     from gbdtlr_export.scoring import Scorer
     from gbdtlr_export.training import GBDTLRClassifier, refit
 
+__version__ = "0.1.0"
 __all__ = [
     "GBDTLRClassifier",
     "GbdtlrError",
+    "InputError",
     "Model",
+    "ModelError",
+    "ParityError",
     "ParityReport",
     "Scorer",
+    "UnsupportedError",
     "convert",
     "diff",
     "evaluate",
@@ -37,9 +48,13 @@ __all__ = [
 _HOMES = {
     "GBDTLRClassifier": "training",
     "GbdtlrError": "errors",
+    "InputError": "errors",
     "Model": "model",
+    "ModelError": "errors",
+    "ParityError": "errors",
     "ParityReport": "parity",
     "Scorer": "scoring",
+    "UnsupportedError": "errors",
     "convert": "conversion",
     "diff": "insight",
     "evaluate": "insight",

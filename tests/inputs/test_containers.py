@@ -50,6 +50,8 @@ ROWS = [[COLUMNS[name][row] for name in SCHEMA.names] for row in range(7)]
 CONTAINERS = {
     "lists": COLUMNS,
     "records": TABLE.to_pylist(),
+    "named tuples": list(FRAME.itertuples()),
+    "pandas rows": [row for _, row in FRAME.astype(object).iterrows()],
     "nested lists": ROWS,
     "object array": np.array(ROWS, dtype=object),
     "arrow": TABLE,
@@ -133,6 +135,8 @@ def test_other_spellings_of_a_value():
     assert_array_equal(encode(SCHEMA, [row]), [[1.5, 0, 1]])
     empty = pd.DataFrame({"price": [pd.NA], "site": [nan], "user": [nan]})
     assert np.isnan(encode(SCHEMA, empty)).all()
+    assert np.isnan(encode(SCHEMA, [["", "", ""]])).all()
+    assert encode(SCHEMA, []).shape == (0, 3)
 
 
 def test_unsigned_ids_keep_their_bits():

@@ -13,6 +13,7 @@ COLUMNS = {
     "site": ["c", "", "b", "b", "a"],
     "ad": [5, None, 9, 9, 4],
     "user": [2**53 + 1, 1, 1, 1, 1],
+    "new": [True, False, None, True, True],
 }
 
 
@@ -23,6 +24,7 @@ def test_kinds_and_vocabularies(container):
         Column("site", "string", ("b", "a", "c")),
         Column("ad", "integer", (9, 4, 5)),
         Column("user", "integer", (1, 2**53 + 1)),
+        Column("new"),
     )
 
 
@@ -35,6 +37,10 @@ def test_category_types_are_categorical_unless_fractional():
         "string",
         "numeric",
     ]
+
+
+def test_an_empty_string_among_numbers_is_missing():
+    assert infer_schema({"a": [0.5, ""]}).columns == (Column("a"),)
 
 
 def test_arrays_get_made_up_names():

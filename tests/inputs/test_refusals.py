@@ -20,7 +20,7 @@ ROW = {"price": 1, "site": "1", "user": 1}
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"price": ["1.5"]}, "'price' holds '1.5'.*expects numbers"),
+        ({"price": ["1.5"]}, "'price' holds '1.5'.*column of numbers"),
         ({"price": pa.array(["1.5"])}, "'price' holds '1.5'"),
         ({"price": [10**400]}, "'price' holds 1000"),
         ({"price": np.array([1j])}, "'price' holds 1j"),
@@ -29,7 +29,7 @@ ROW = {"price": 1, "site": "1", "user": 1}
         ({"price": np.array([1], "timedelta64[ns]")}, "'price' holds dates"),
         ({"price": pd.Series(pd.to_datetime(["2020-01-01"], utc=True))}, "'price' holds dates"),
         ({"site": pl.Series([datetime.date(2020, 1, 1)])}, "'site' holds dates"),
-        ({"site": np.array([1])}, "'site' holds 1.*not codes"),
+        ({"site": np.array([1])}, "'site' holds 1.*not as a number or a code"),
         ({"site": pd.Categorical([1, 1])}, "'site' holds 1"),
         ({"site": [b"1"]}, "'site' holds b'1'"),
         ({"user": ["1"]}, "'user' holds '1'.*whole-number ids"),
@@ -57,6 +57,7 @@ def test_a_wrong_value_is_named(change, message):
         (np.zeros(3), "predict_one"),
         (pd.Series([1, 2, 3]), "predict_one"),
         ([[1, "1", 1], [1]], "rows of equal length"),
+        ([ROW, [1, "1", 1]], "Some rows have names"),
         ("data.csv", "Cannot read rows from a str"),
         (pl.LazyFrame(ROW), "Cannot read rows from a LazyFrame"),
     ],
@@ -80,5 +81,9 @@ def test_a_space_matches_the_underscore_that_replaced_it():
 
 def test_made_up_names_give_way_to_positions():
     schema = Schema((Column("x0"), Column("x1")), named=False)
-    assert_array_equal(encode(schema, {"b": [1], "a": [2]}), [[1, 2]])
-    assert_array_equal(encode(schema, {"x1": [1], "x0": [2]}), [[2, 1]])
+    assert_array_equal(encode(schema, pd.DataFrame({"b": [1], "a": [2]})), [[1, 2]])
+    for second, first in (("x1", "x0"), ("Column_1", "Column_0"), ("f1", "f0"), (1, 0)):
+        assert_array_equal(encode(schema, pd.DataFrame({second: [1], first: [2]})), [[2, 1]])
+    for mapping in ({"b": [1], "a": [2]}, [{"b": 1, "a": 2}]):
+        with pytest.raises(InputError, match="keys have no fixed order"):
+            encode(schema, mapping)

@@ -66,7 +66,11 @@ def test_every_form_of_a_row_has_the_batchs_bits(scorer, frame):
             frame.astype(object).iloc[at][::-1],
         ]
         for form in forms:
-            assert scorer.predict_one(form) == expected[at]
+            assert scorer.predict_one(form) == scorer.predict([form])[0] == expected[at]
+        assert (
+            gx.explain(scorer.model, forms[-2]).to_dict()
+            == gx.explain(scorer.model, record).to_dict()
+        )
     assert type(scorer.predict_one(records[0])) is float
 
 
@@ -100,6 +104,7 @@ def test_optional_columns(scorer):
         ({"bid_price": 1, "site": "a", "ad": float(2**60)}, "lost digits"),
         ([1, "a"], "has 2 columns"),
         (np.zeros((1, 3)), "Give tables to predict"),
+        (sparse.coo_array(np.ones(3)), "Give tables to predict"),
         ("abc", "Give tables to predict"),
         (None, "Give tables to predict"),
     ],

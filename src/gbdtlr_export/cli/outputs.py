@@ -25,6 +25,10 @@ def check_outputs(*outputs: str | None, inputs: Iterable[str]) -> None:
     for path in outputs:
         if path is None:
             continue
+        if path == "-":
+            raise InputError(
+                "Cannot write to '-'. Give a file; without --out, score prints its rows."
+            )
         if reason := taken.get(_identity(path)):
             raise InputError(f"Cannot write {path}: {reason}. Give the output another name.")
         taken[_identity(path)] = "it is named for two outputs"

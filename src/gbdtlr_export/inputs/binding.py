@@ -37,7 +37,7 @@ class BoundTable:
         if table.names is None:
             check_width(schema, table.width)
             return
-        places = locate(schema, table.names, optional)
+        places = locate(schema, table.names, optional, ordered=table.ordered)
         self._columns = [[None] if at is None else table.cells(at) for at in places]
         if table.records:
             pairs = zip(schema.names, places, strict=True)
@@ -89,6 +89,8 @@ class BoundTable:
 
 def bind(schema: Schema, data: Any, optional: Collection[str] = ()) -> BoundTable:
     """Match the data's columns to the schema's: by name if it has names, otherwise by position."""
+    if isinstance(data, list | tuple) and not data:
+        data = np.empty((0, len(schema.columns)))
     return BoundTable(schema, open_table(data), optional)
 
 

@@ -69,12 +69,12 @@ def _kind_of(cells: Any, categorical: bool) -> Kind:
         stored = machine_numbers(piece)
         if stored is None:
             values = as_list(piece)
-            if any(isinstance(value, str) for value in values):
+            if any(isinstance(value, str) and value for value in values):
                 return "string"
             largest = max(
                 [largest, *(abs(int(v)) for v in values if isinstance(v, int | np.integer))]
             )
-        elif stored.dtype.kind in "iu":
+        elif stored.dtype.kind in "iu" and stored.itemsize == 8:
             present = piece.drop_null().to_numpy() if arrow.is_arrow(piece) else stored
             largest = max(largest, int(present.max(initial=0)), -int(present.min(initial=0)))
     return "integer" if categorical or largest > whole_floats_end(np.float64) else "numeric"

@@ -6,9 +6,14 @@ from collections.abc import Collection, Sequence
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.model import Schema
 
+# What LightGBM, XGBoost and pandas call columns that came without names.
+_NUMBERED = ("Column_{}", "f{}", "{}")
 
-def check_optional(schema: Schema, optional: Collection[str]) -> frozenset[str]:
-    names = frozenset([optional] if isinstance(optional, str) else optional)
+
+def check_optional(schema: Schema, optional: Collection[str] | None) -> frozenset[str]:
+    names = frozenset(
+        [optional] if isinstance(optional, str) else () if optional is None else optional
+    )
     if unknown := names.difference(schema.names):
         raise InputError(f"The model has no column {min(map(repr, unknown))} to make optional.")
     return names
@@ -22,8 +27,13 @@ def check_width(schema: Schema, width: int) -> None:
         )
 
 
-def locate(schema: Schema, offered: Sequence[str], optional: Collection[str]) -> list[int | None]:
-    """Where each schema column is among the offered ones; None for an absent optional column."""
+def locate(
+    schema: Schema, offered: Sequence[str], optional: Collection[str], *, ordered: bool = True
+) -> list[int | None]:
+    """Where each schema column is among the offered ones; None for an absent optional column.
+
+    A schema with made-up names takes other names by position, if their order means anything.
+    """
     places = {name: at for at, name in enumerate(offered)}
     if len(places) < len(offered):
         wanted = set(schema.names)
@@ -35,6 +45,15 @@ def locate(schema: Schema, offered: Sequence[str], optional: Collection[str]) ->
         return found
     if not schema.named and found.count(None) == len(found):
         check_width(schema, len(offered))
+        for pattern in _NUMBERED:
+            found = [places.get(pattern.format(at)) for at in range(len(offered))]
+            if None not in found:
+                return found
+        if not ordered:
+            raise InputError(
+                "The model was trained without column names, and a mapping's keys have no fixed "
+                f"order. Pass the values as a sequence, or name them {listed(schema.names, repr)}."
+            )
         return list(range(len(offered)))
 
     others = sorted(places.keys() - set(schema.names))

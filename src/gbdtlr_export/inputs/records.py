@@ -12,7 +12,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.names import check_width
-from gbdtlr_export.inputs.tables import cells_of
+from gbdtlr_export.inputs.tables import as_record, cells_of, is_sparse
 from gbdtlr_export.inputs.values import READERS, as_id, as_text
 from gbdtlr_export.inputs.vocabulary import encode_numbers, vocabulary_of
 from gbdtlr_export.model import MISSING, UNSEEN, Schema
@@ -40,17 +40,20 @@ class RowEncoder:
         ]
 
     def encode(self, row: Any) -> Array:
+        values = row
         if type(row) is not dict:
             if type(row) is np.ndarray and row.shape == (len(self._schema.columns),):
                 encoded = encode_numbers(self._schema, row[None])
                 if encoded is not None:
                     return encoded[0, :]
-            row = self._as_dict(row)
+            values = self._as_dict(row)
         try:
-            return self._encode_dict(self._absent | row if self._absent else row)
+            return self._encode_dict(self._absent | values if self._absent else values)
         except (KeyError, StructError):
             # The rules for tables find a respelled name, or else say what is wrong.
-            return encode(self._schema, [row], self._optional)[0, :]
+            return encode(
+                self._schema, [values if as_record(row) is None else row], self._optional
+            )[0, :]
 
     def _encode_dict(self, row: dict[Any, Any]) -> Array:
         encoded = []
@@ -73,11 +76,9 @@ class RowEncoder:
     def _as_dict(self, row: Any) -> dict[Any, Any]:
         if hasattr(row, "columns") or getattr(row, "ndim", 1) != 1 or isinstance(row, str | bytes):
             raise _not_a_row(row)
-        if hasattr(row, "items"):  # a mapping, or a row of a pandas frame
-            return dict(row.items())
-        if hasattr(row, "_asdict"):  # a named tuple
-            return dict(row._asdict())
-        if not (hasattr(row, "__len__") and hasattr(row, "__getitem__")):
+        if (record := as_record(row)) is not None:
+            return dict(record)
+        if is_sparse(row) or not (hasattr(row, "__len__") and hasattr(row, "__getitem__")):
             raise _not_a_row(row)
         check_width(self._schema, len(row))
         return dict(zip(self._schema.names, as_list(cells_of(row)), strict=True))

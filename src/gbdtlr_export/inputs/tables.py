@@ -27,6 +27,8 @@ class Table:
         Gives a column's cells from its position. A single cell stands for every row.
     matrix
         The data itself, if it is a dense or sparse matrix.
+    ordered
+        Whether the order of the columns means anything, which that of a mapping's keys does not.
     records
         The data itself, if it is a list of mappings, some of which may lack a key.
     """
@@ -36,6 +38,7 @@ class Table:
     names: list[str] | None
     cells: Callable[[int], Any]
     matrix: Any = None
+    ordered: bool = True
     records: Sequence[Mapping[Any, Any]] = ()
 
 
@@ -54,9 +57,7 @@ def open_table(data: Any) -> Table:
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if isinstance(data, list | tuple):
-        if data and all(isinstance(row, Mapping) for row in data):
-            return _from_records(data)
-        return _from_array(np.array(data, dtype=object))
+        return _from_rows(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array_ufunc__"):
         return _from_arrow(data)
     if hasattr(data, "__array__"):
@@ -65,6 +66,15 @@ def open_table(data: Any) -> Table:
         f"Cannot read rows from a {type(data).__name__}. Pass a NumPy array, a pandas, polars or "
         "Arrow table, a SciPy sparse matrix, a list of mappings or a mapping of columns."
     )
+
+
+def as_record(row: Any) -> Mapping[Any, Any] | None:
+    """A row that has names (a mapping, a named tuple, a pandas row) as a mapping; else None."""
+    if type(row) is dict or isinstance(row, Mapping):
+        return row
+    if _is_a(row, "pandas", "Series"):
+        return dict(row.items())
+    return row._asdict() if hasattr(row, "_asdict") else None
 
 
 def is_sparse(data: Any) -> bool:
@@ -141,10 +151,15 @@ def _from_arrow(data: Any) -> Table:
     return _named(table.column_names, table.num_rows, table.column)
 
 
-def _from_records(records: Sequence[Mapping[Any, Any]]) -> Table:
+def _from_rows(rows: Sequence[Any]) -> Table:
+    records = [record for row in rows if (record := as_record(row)) is not None]
+    if not records:
+        return _from_array(np.array(rows, dtype=object))
+    if len(records) < len(rows):
+        raise InputError("Some rows have names and some do not. Give them all in the same form.")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     table = _named(keys, len(records), lambda at: [record.get(keys[at]) for record in records])
-    table.records = records
+    table.records, table.ordered = records, not any(isinstance(row, Mapping) for row in rows)
     return table
 
 
@@ -160,4 +175,6 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
     if len(lengths) > 1:
         found = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise InputError(f"The columns differ in length: {found}. Give each a value per row.")
-    return _named(list(mapping), next(iter(lengths), 1), lambda at: cells_of(columns[at]))
+    table = _named(list(mapping), next(iter(lengths), 1), lambda at: cells_of(columns[at]))
+    table.ordered = False
+    return table

@@ -19,8 +19,8 @@ _NUMBERS = (Real, Decimal, np.bool_)
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 _EXPECTED = {
     "numeric": "numbers. Convert it, with None or NaN for a missing value",
-    "string": "strings, as in training. Pass the categories' own text, not codes",
-    "integer": "whole-number ids of up to 64 bits, as in training. Pass them as integers",
+    "string": "strings. Give every category as its own text, not as a number or a code",
+    "integer": "whole-number ids of up to 64 bits. Give them as integers, or train on text",
 }
 
 
@@ -37,7 +37,7 @@ def mismatch(name: str, kind: Kind, value: Any) -> InputError:
             f"Column {name!r} holds the id {shown} as a float, which may have lost digits. Keep "
             "ids as integers (in pandas, the Int64 type allows missing values)."
         )
-    return InputError(f"Column {name!r} holds {shown}, but the model expects {_EXPECTED[kind]}.")
+    return InputError(f"Column {name!r} holds {shown}, but it is a column of {_EXPECTED[kind]}.")
 
 
 def is_missing(value: Any) -> bool:
@@ -57,8 +57,12 @@ def whole_floats_end(dtype: Any) -> float:
     return float(2 ** (np.finfo(dtype).nmant + 1))
 
 
+def _is_blank(value: Any) -> bool:
+    return is_missing(value) or (isinstance(value, str) and not value)
+
+
 def as_number(name: str, value: Any) -> float | None:
-    if is_missing(value):
+    if _is_blank(value):
         return None
     if not isinstance(value, _NUMBERS) or isinstance(value, _TIMES):
         raise mismatch(name, "numeric", value)
@@ -69,7 +73,7 @@ def as_number(name: str, value: Any) -> float | None:
 
 
 def as_id(name: str, value: Any) -> int | None:
-    if is_missing(value):
+    if _is_blank(value):
         return None
     whole = isinstance(value, Integral | np.bool_) and not isinstance(value, _TIMES)
     if isinstance(value, float | np.floating):

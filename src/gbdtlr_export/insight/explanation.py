@@ -184,7 +184,7 @@ def explain(
     explainer = _Explainer(model, top, label)
     bound = bind(model.schema, _as_table(row), optional)
     if bound.rows != 1:
-        raise InputError(f"explain takes one row, not {bound.rows:,}. Use explain_rows for more.")
+        raise InputError(f"explain takes one row, not {bound.rows:,}. Call it for each.")
     return next(explainer.explain(bound))
 
 
@@ -244,9 +244,7 @@ def _output_of(model: Model, label: Any) -> int:
 def _as_table(row: Any) -> Any:
     if isinstance(row, Mapping) or len(getattr(row, "shape", ())) == 2:
         return row
-    if hasattr(row, "to_dict"):  # a pandas Series
-        return row.to_dict()
-    if isinstance(row, list | tuple) and len(row) == 1 and isinstance(row[0], Mapping | list):
+    if type(row) in (list, tuple) and len(row) == 1 and isinstance(row[0], Mapping | list):
         return row
     return row[None] if isinstance(row, np.ndarray) else [row]
 

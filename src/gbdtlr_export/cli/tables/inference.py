@@ -21,6 +21,9 @@ def infer_columns(columns: Sequence[Cells], categorical: Collection[str]) -> dic
         if cells.is_text and not cells.untyped and cells.name not in categorical:
             _refuse_quoted_fractions(cells)
     typed = {cells.name: as_numbers(cells, cells.name in categorical) for cells in columns}
+    for cells in columns:
+        if typed[cells.name] is None and cells.name not in categorical and _are_booleans(cells):
+            typed[cells.name] = cells.numbers()
     # "NA" among text is a category, unless the file's numbers use it for "missing" too.
     literal = set() if columns[0].options.null is not None else set(AMBIGUOUS_NULLS)
     for cells in columns:
@@ -67,6 +70,11 @@ def as_numbers(cells: Cells, categorical: bool = False, advice: str = "") -> pa.
             + (advice or "Correct it, or see --null, --decimal, --categorical and --drop."),
         )
     return None
+
+
+def _are_booleans(cells: Cells) -> bool:
+    words = pc.ascii_lower(cells.text().drop_null().unique())
+    return cells.untyped and not among(words, ("true", "false")).false_count
 
 
 def _refuse_quoted_fractions(cells: Cells) -> None:
