@@ -16,8 +16,8 @@ from gbdtlr_export.importers import float32
 
 LLEAVES_PYTHON = os.environ.get("LLEAVES_PYTHON", ".venv-lleaves/bin/python")
 
-# lleaves needs over ten minutes and 7 GB to compile 76,000 splits, and grows faster than they do.
-LLEAVES_MOST_SPLITS = 100_000
+# lleaves takes 7 GB and many minutes to compile 76,000 splits; lignum stalls gcc on a deep forest.
+SLOW_COMPILERS, MOST_SPLITS_TO_COMPILE = ("lleaves", "lignum compiled"), 100_000
 
 
 def _compiled(path, suffix):

@@ -9,7 +9,7 @@ import numpy as np
 
 import gbdtlr_export as gx
 from benchmarks.models import MODELS, ROWS, benchmark_model
-from benchmarks.peers import LLEAVES_MOST_SPLITS, PEERS, agrees, lleaves_results
+from benchmarks.peers import MOST_SPLITS_TO_COMPILE, PEERS, SLOW_COMPILERS, agrees, lleaves_results
 from benchmarks.timing import batches, figure, machine, print_table, race
 from tests.support.exactness import assert_exact
 
@@ -36,7 +36,10 @@ def measure(name, sizes):
         assert_exact(scorer.predict(rows), case.expected)
         assert_exact([scorer.predict_one(row) for row in rows[:500]], case.expected[:500])
         entrants[dtype, dtype] = (scorer.predict, rows)
+    skipped = SLOW_COMPILERS if case.model.forest.split_count > MOST_SPLITS_TO_COMPILE else ()
     for peer, (set_up, dtypes) in PEERS.items():
+        if peer in skipped:
+            continue
         try:
             predict = set_up(case.path)
         except (TypeError, ValueError, RuntimeError, NotImplementedError) as error:
@@ -48,7 +51,7 @@ def measure(name, sizes):
         wrong |= set() if right else {peer}
 
     lleaves_times = {}
-    if case.model.forest.split_count <= LLEAVES_MOST_SPLITS:
+    if "lleaves" not in skipped:
         answers, lleaves_times = lleaves_results(case.path, case.peer_rows, sizes)
         wrong |= set() if agrees(answers, expected) else {"lleaves"}
     results = {}
@@ -87,7 +90,7 @@ def report(results, size):
 
     def shown(cell, engine):
         if engine not in cell:
-            return "not run" if engine == "lleaves" else "refuses"
+            return "not run" if engine in SLOW_COMPILERS else "refuses"
         median, tail, is_right = cell[engine]
         text = figure(median * unit) + ("" if is_right else " (wrong)")
         return f"{text} / {figure(tail * unit)}" if size == 1 and engine in OURS else text
