@@ -53,7 +53,8 @@ def _tree(forest, tree, values):
             bounds.append(len(words))
             kinds.append(_CATEGORICAL | _NAN_IS_MISSING)
         else:
-            thresholds.append(min(float(forest.threshold[split]), 1e300))
+            # lleaves takes no threshold of zero; no float32 lies between that and this one.
+            thresholds.append(min(float(forest.threshold[split]), 1e300) or 1e-50)
             kinds.append(_NAN_IS_MISSING | _DEFAULT_LEFT * int(forest.missing_left[split]))
         children.append(pair)
 

@@ -13,7 +13,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gbdtlr_export as gx
+from gbdtlr_export.inputs import decode
+from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
+from tests.support.random_models import edge_rows, random_model
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +82,15 @@ def test_one_visitor_with_many_candidates(scorer, trees, frame):
     rows["site"] = pd.Categorical(["点击"] * 50, frame["site"].cat.categories)
     request = {"site": "点击", "ad": list(rows["ad"]), "bid price": rows["bid price"].to_numpy()}
     assert_exact(scorer.predict(request), trees.predict_proba(rows)[:, 1])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_categories_that_no_split_or_term_notices(seed):
+    model = random_model(seed, trees=2, leaves=4, terms=seed % 2, categories=300)
+    rows = edge_rows(model, 1500)
+    scorer, columns = gx.Scorer(model), decode(model.schema, rows)
+    assert_array_equal(scorer.predict_raw(columns), reference.predict_raw(model, rows)[:, 0])
+    assert_array_equal(scorer.predict_leaves(columns), reference.predict_leaves(model, rows))
 
 
 def test_optional_columns(scorer):

@@ -11,6 +11,8 @@ _NUMBER_TYPES = {"float": "f4", "double": "f8"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
+_TEXT_TYPES = frozenset((*_OFFSET_TYPES, "string_view"))
+_TYPE_NAMES: dict[int, str] = {}
 
 
 def is_arrow(cells: Any) -> bool:
@@ -18,12 +20,20 @@ def is_arrow(cells: Any) -> bool:
     return pyarrow is not None and isinstance(cells, (pyarrow.Array, pyarrow.ChunkedArray))
 
 
+def _type_name(array: Any) -> str:
+    """The type without its parameters. Kept by id, since printing a type is slow."""
+    kind = array.type
+    if (name := _TYPE_NAMES.get(kind.id)) is None:
+        name = _TYPE_NAMES[kind.id] = str(kind).partition("<")[0]
+    return name
+
+
 def is_text(cells: Any) -> bool:
-    return is_arrow(cells) and str(cells.type) in (*_OFFSET_TYPES, "string_view")
+    return is_arrow(cells) and _type_name(cells) in _TEXT_TYPES
 
 
 def is_dictionary(cells: Any) -> bool:
-    return is_arrow(cells) and hasattr(cells.type, "index_type")
+    return is_arrow(cells) and _type_name(cells) == "dictionary"
 
 
 def plain(array: Any) -> Any:
@@ -42,27 +52,26 @@ def validity(array: Any) -> Array:
 
 def stored_numbers(array: Any) -> Array | None:
     """The values of a numeric array, arbitrary where it is null. None for other types."""
-    if str(array.type) == "bool":
+    if _type_name(array) == "bool":
         array = array.cast("uint8")
-    dtype = _NUMBER_TYPES.get(str(array.type))
+    dtype = _NUMBER_TYPES.get(_type_name(array))
     if dtype is None:
         return None
-    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[
-        array.offset :
-    ]
+    stored = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
+    return stored[array.offset :]
 
 
 def string_views(array: Any) -> Array | None:
     """The 16 bytes of each string view, or None for the other string layouts."""
-    if str(array.type) in _OFFSET_TYPES:
+    if _type_name(array) in _OFFSET_TYPES:
         return None
     return np.frombuffer(array.buffers()[1], np.uint8, 16 * len(array), 16 * array.offset)
 
 
 def string_bytes(array: Any) -> tuple[Array, Array]:
     """UTF-8 bytes, and the int64 offsets of the strings in them."""
-    if str(array.type) not in _OFFSET_TYPES:
+    if _type_name(array) not in _OFFSET_TYPES:
         array = array.cast("large_string")
     _, offsets, text = array.buffers()
-    bounds = np.frombuffer(offsets, _OFFSET_TYPES[str(array.type)], array.offset + len(array) + 1)
+    bounds = np.frombuffer(offsets, _OFFSET_TYPES[_type_name(array)], array.offset + len(array) + 1)
     return np.frombuffer(text or b"", np.uint8), bounds[array.offset :].astype(np.int64, copy=False)

@@ -84,6 +84,8 @@ def is_sparse(data: Any) -> bool:
 
 def pieces(cells: Any, start: int, stop: int) -> Iterator[Any]:
     """The cells of these rows, in runs that are neither empty nor chunked."""
+    if getattr(cells, "num_chunks", 0) == 1:
+        cells = cells.chunk(0)  # quicker to slice
     part = cells if stop - start == len(cells) else cells[start:stop]
     return filter(len, getattr(part, "chunks", (part,)))
 

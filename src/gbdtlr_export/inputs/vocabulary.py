@@ -1,7 +1,8 @@
 """From categorical columns' values to their positions in the vocabularies."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
 from types import SimpleNamespace
@@ -35,13 +36,33 @@ def _kept_with_its_owner(build: Callable[[Owner], Built]) -> Callable[[Owner], B
     return get
 
 
+@dataclass(frozen=True)
+class _NarrowColumn(Column):
+    noticed: Array = field(default_factory=lambda: np.empty(0), compare=False)
+
+    def __post_init__(self) -> None:
+        """The column that this copies has been checked."""
+
+
+def narrowed(schema: Schema, noticed: Sequence[Array]) -> Schema:
+    """A schema that encodes only the categories at these positions, and the rest as unseen.
+
+    Trees use a small part of a large vocabulary, and that part's tables fit in the cache.
+    """
+    pairs = zip(schema.columns, noticed, strict=True)
+    columns = tuple(_NarrowColumn(c.name, c.kind, c.vocabulary, kept) for c, kept in pairs)
+    return replace(schema, columns=columns)
+
+
 class Vocabulary:
     """Look-up tables for one column, each built when first needed. Get one by `vocabulary_of`."""
 
     def __init__(self, column: Column) -> None:
         self._is_text = column.kind == "string"
-        self._keys: tuple[Any, ...] = (*column.vocabulary, column.stand_in)
-        self._codes = np.concatenate(([UNSEEN], np.arange(len(column.vocabulary)), [MISSING]))
+        known = column.vocabulary
+        kept = column.noticed if isinstance(column, _NarrowColumn) else np.arange(len(known))
+        self._keys: tuple[Any, ...] = (*map(known.__getitem__, kept.tolist()), column.stand_in)
+        self._codes = np.concatenate(([UNSEEN], kept, [MISSING]))
 
     @cached_property
     def codes(self) -> dict[Any, float]:

@@ -39,6 +39,26 @@ def pruned(model: Model) -> Model:
     )
 
 
+def noticed_categories(model: Model) -> list[Array]:
+    """For each column, positions in its vocabulary. The other categories act as unseen ones do."""
+    forest, regression = model.forest, model.regression
+    starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
+    noticed = np.zeros(starts[-1], bool)
+    # Where each feature's categories start among those of all columns; -1 without a vocabulary.
+    firsts = np.array(
+        [starts[f.column] if f.rule == "vocabulary" else -1 for f in forest.features], int
+    )
+    first = np.repeat(firsts[forest.feature], np.diff(forest.member_offsets))
+    noticed[(first + forest.members)[first >= 0]] = True
+    for index in np.unique(forest.feature[forest.unseen_left]):
+        column = forest.features[index].column
+        noticed[starts[column] : starts[column + 1]] = True
+    for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
+        if term.rule == "vocabulary":
+            noticed[starts[term.column] :][: term.size] |= (weights[:-2] != weights[-2]).any(axis=1)
+    return [np.flatnonzero(part) for part in np.split(noticed, starts[1:-1])]
+
+
 def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
     """The chosen trees and splits, a dropped subtree's first leaf standing in for it."""
     renumbered = offsets_of(splits)

@@ -13,10 +13,10 @@ from gbdtlr_export.inputs import BoundTable, bind
 from gbdtlr_export.inputs.names import check_optional
 from gbdtlr_export.inputs.records import RowEncoder
 from gbdtlr_export.inputs.values import FLOAT_TYPES
-from gbdtlr_export.inputs.vocabulary import prepare_vocabularies
+from gbdtlr_export.inputs.vocabulary import narrowed, prepare_vocabularies
 from gbdtlr_export.model import Column, Model, Schema, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.pruning import pruned
+from gbdtlr_export.model.pruning import noticed_categories, pruned
 from gbdtlr_export.scoring.engine import Engine
 from gbdtlr_export.scoring.tables.circuit import BLOCK
 from gbdtlr_export.scoring.tables.program import PREDICTION, RAW
@@ -49,9 +49,10 @@ class Scorer:
         self.model = model
         self._threads, self._outputs = threads, model.outputs
         self._optional = check_optional(model.schema, optional)
+        self._schema = narrowed(model.schema, noticed_categories(model))
         self._weighed = pruned(model)
         self._engine = Engine(self._weighed)
-        self._encode_row = RowEncoder(model.schema, self._optional).encode
+        self._encode_row = RowEncoder(self._schema, self._optional).encode
         # The shape of an array that is its own encoding.
         self._ready_shape = (len(model.schema.columns),) if model.schema.is_numeric else None
         prepare_vocabularies(model.schema)
@@ -66,7 +67,7 @@ class Scorer:
 
     def predict_leaves(self, X: Any) -> Array:
         """The training library's own id of each leaf reached: int32, (n, trees)."""
-        return self._leaves(bind(self.model.schema, X, self._optional), "leaves")
+        return self._leaves(bind(self._schema, X, self._optional), "leaves")
 
     def predict_one(self, row: Any) -> Any:
         """The prediction for a mapping, a sequence or a flat array: a float, or one per class."""
@@ -101,7 +102,7 @@ class Scorer:
             scores = np.empty((len(X), self._outputs))
             self._engine.fill_scores(wanted, X, scores)
         else:
-            scores = self._table_scores(bind(self.model.schema, X, self._optional), wanted)
+            scores = self._table_scores(bind(self._schema, X, self._optional), wanted)
         return scores.ravel() if self._outputs == 1 else scores
 
     def _table_scores(self, table: BoundTable, wanted: int) -> Array:
