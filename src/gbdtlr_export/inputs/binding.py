@@ -11,7 +11,7 @@ from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import blank_nulls, fill_numbers, read_ids, read_texts
 from gbdtlr_export.inputs.names import check_width, locate
 from gbdtlr_export.inputs.tables import Table, is_sparse, open_table, pieces
-from gbdtlr_export.inputs.vocabulary import encode_numbers, vocabulary_of
+from gbdtlr_export.inputs.vocabulary import number_encoder_of, vocabulary_of
 from gbdtlr_export.model import MISSING, Column, Schema
 from gbdtlr_export.model.arrays import Array, owners_of
 
@@ -51,7 +51,7 @@ class BoundTable:
             columns = self._columns
         else:
             block = self._dense(self._matrix[start:stop])
-            if (encoded := encode_numbers(self.schema, block)) is not None:
+            if (encoded := number_encoder_of(self.schema).encode(block)) is not None:
                 return encoded
             columns, start, stop = list(block.T), 0, len(block)
         encoded = np.empty((len(columns), stop - start))

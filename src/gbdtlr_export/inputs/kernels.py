@@ -15,7 +15,7 @@ import numpy as np
 from numba import types
 
 from gbdtlr_export.jit import helper, inlined, kernel, reads, writes
-from gbdtlr_export.jit.memory import item, word_at
+from gbdtlr_export.jit.memory import item, put, word_at
 from gbdtlr_export.jit.objects import float_value, type_id, utf8_bytes
 from gbdtlr_export.jit.packing import F64, I64, U32, U64, Packed
 from gbdtlr_export.jit.vectors import choose
@@ -34,6 +34,7 @@ _STRINGS = (reads(np.uint8), reads(np.int64))
 class IdTables(Packed):
     """The tables of several integer columns, end to end. `starts` counts entries."""
 
+    width: int
     columns: I64
     slot_starts: I64
     starts: I64
@@ -186,21 +187,24 @@ def look_up_objects(
     return True
 
 
-@kernel(IdTables.numba_type(), writes(np.float64, 2), types.float64)
-def encode_id_columns(tables: IdTables, rows: Array, too_large: float) -> bool:
-    """Replace ids with their codes. Gives up at an id that is not whole, or is too large."""
-    for first in range(0, len(rows), _TILE_ROWS):
+@kernel(IdTables.numba_type(), writes(np.float64), types.float64)
+def encode_id_columns(tables: IdTables, cells: Array, too_large: float) -> bool:
+    """Replace the ids in rows laid end to end. Gives up at one that is not whole, or too large."""
+    first = 0
+    while first < len(cells):
+        end = min(first + _TILE_ROWS * tables.width, len(cells))
         for at in range(len(tables.columns)):
             slots = tables.slots[tables.slot_starts[at] : tables.slot_starts[at + 1]]
-            keys, codes = tables.keys[2 * tables.starts[at] :], tables.codes[tables.starts[at] :]
-            column = np.uint64(tables.columns[at])
-            for row in range(first, min(first + _TILE_ROWS, len(rows))):
-                value = rows[np.uint64(row), column]
+            keys, cell = tables.keys[2 * tables.starts[at] :], first + tables.columns[at]
+            while cell < end:
+                value = item(cells, cell)
                 id_ = np.int64(choose(abs(value) < too_large, value, 0.0))
                 if abs(value - id_) > 0:
                     return False
-                code = item(codes, _entry_of_id(slots, keys, id_))
-                rows[np.uint64(row), column] = choose(np.isnan(value), value, code)
+                code = item(tables.codes, item(tables.starts, at) + _entry_of_id(slots, keys, id_))
+                put(cells, cell, choose(np.isnan(value), value, code))
+                cell += tables.width
+        first = end
     return True
 
 

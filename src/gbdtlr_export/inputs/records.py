@@ -14,7 +14,7 @@ from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_sparse
 from gbdtlr_export.inputs.values import READERS, as_id, as_text
-from gbdtlr_export.inputs.vocabulary import encode_numbers, vocabulary_of
+from gbdtlr_export.inputs.vocabulary import number_encoder_of, vocabulary_of
 from gbdtlr_export.model import MISSING, UNSEEN, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID
@@ -27,6 +27,8 @@ class RowEncoder:
         self._schema, self._optional = schema, optional
         self._absent = dict.fromkeys(optional if schema.named else ())
         self._pack = Struct(f"{len(schema.columns)}d").pack
+        self._shape = (len(schema.columns),)
+        self._encode_numbers = number_encoder_of(schema).encode
 
     @cached_property
     def _fields(self) -> list[tuple[str, dict[Any, float] | None, Any]]:
@@ -42,10 +44,9 @@ class RowEncoder:
     def encode(self, row: Any) -> Array:
         values = row
         if type(row) is not dict:
-            if type(row) is np.ndarray and row.shape == (len(self._schema.columns),):
-                encoded = encode_numbers(self._schema, row[None])
-                if encoded is not None:
-                    return encoded[0, :]
+            is_array = type(row) is np.ndarray and row.shape == self._shape
+            if is_array and (encoded := self._encode_numbers(row)) is not None:
+                return encoded
             values = self._as_dict(row)
         try:
             return self._encode_dict(self._absent | values if self._absent else values)

@@ -4,7 +4,6 @@ import datetime
 import reprlib
 import sys
 from decimal import Decimal
-from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -51,7 +50,6 @@ def pandas_null() -> Any:
     return getattr(sys.modules.get("pandas"), "NA", None)
 
 
-@cache
 def whole_floats_end(dtype: Any) -> float:
     """From this size on, a float no longer tells neighbouring integers apart."""
     return float(2 ** (np.finfo(dtype).nmant + 1))
@@ -77,7 +75,7 @@ def as_id(name: str, value: Any) -> int | None:
         return None
     whole = isinstance(value, Integral | np.bool_) and not isinstance(value, _TIMES)
     if isinstance(value, float | np.floating):
-        whole = value.is_integer() and abs(float(value)) < whole_floats_end(np.result_type(value))
+        whole = value.is_integer() and abs(float(value)) < whole_floats_end(type(value))
     elif isinstance(value, Decimal):
         whole = value.is_finite() and value == value.to_integral_value()
     if not (whole and SMALLEST_ID <= (number := int(value)) < 2**64):

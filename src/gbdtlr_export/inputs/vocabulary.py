@@ -21,6 +21,11 @@ Built = TypeVar("Built")
 
 _SLOTS_PER_KEY = 8
 _FEWEST_OBJECTS_FOR_A_KERNEL = 100
+# By NumPy's type code: the size from which an id may have lost digits on its way to float64.
+_WHOLE_NUMBERS_END = {
+    code: whole_floats_end(code if code in "ef" else np.float64)
+    for code in "?efd" + np.typecodes["AllInteger"]
+}
 
 
 def _kept_with_its_owner(build: Callable[[Owner], Built]) -> Callable[[Owner], Built]:
@@ -114,32 +119,42 @@ class Vocabulary:
 vocabulary_of = _kept_with_its_owner(Vocabulary)
 
 
-@_kept_with_its_owner
-def _id_tables(schema: Schema) -> kernels.IdTables | None:
-    if schema.positions("string"):
-        return None
+class NumberEncoder:
+    """Encodes numeric arrays of the schema's width in one pass. Get one by `number_encoder_of`."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._is_numeric, self._tables = schema.is_numeric, None
+        if not (schema.is_numeric or schema.positions("string")):
+            self._tables, self._encode_ids = _id_tables(schema), kernels.encode_id_columns.load()
+
+    def encode(self, values: Array) -> Array | None:
+        """A row or a matrix, encoded; None if it must go column by column."""
+        if (too_large := _WHOLE_NUMBERS_END.get(values.dtype.char)) is None:
+            return None
+        if self._is_numeric:
+            return values if values.dtype in FLOAT_TYPES else values.astype(np.float64)
+        if self._tables is None:
+            return None
+        rows = values.astype(np.float64, "C")
+        return rows if self._encode_ids(self._tables.address, rows.ravel(), too_large) else None
+
+
+number_encoder_of = _kept_with_its_owner(NumberEncoder)
+
+
+def _id_tables(schema: Schema) -> kernels.IdTables:
     columns = schema.positions("integer")
-    slots, keys, codes, *_ = zip(
-        *(vocabulary_of(schema.columns[c]).table for c in columns), strict=True
-    )
-    slot_starts, starts = (offsets_of(list(map(len, parts))) for parts in (slots, codes))
+    tables = (vocabulary_of(schema.columns[at]).table for at in columns)
+    slots, keys, codes, *_ = zip(*tables, strict=True)
     return kernels.IdTables(
-        np.array(columns), slot_starts, starts, joined(slots), joined(keys), joined(codes)
+        width=len(schema.columns),
+        columns=np.array(columns),
+        slot_starts=offsets_of(list(map(len, slots))),
+        starts=offsets_of(list(map(len, codes))),
+        slots=joined(slots),
+        keys=joined(keys),
+        codes=joined(codes),
     )
-
-
-def encode_numbers(schema: Schema, matrix: Array) -> Array | None:
-    """A matrix of the schema's width, encoded in one pass; None if it must go column by column."""
-    if matrix.dtype.kind not in "fiub":
-        return None
-    if schema.is_numeric:
-        return matrix if matrix.dtype in FLOAT_TYPES else matrix.astype(np.float64)
-    if (tables := _id_tables(schema)) is None:
-        return None
-    rows = matrix.astype(np.float64, order="C")
-    is_short = matrix.dtype.kind == "f" and matrix.itemsize < 8
-    too_large = whole_floats_end(matrix.dtype if is_short else rows.dtype)
-    return rows if kernels.encode_id_columns.load()(tables.address, rows, too_large) else None
 
 
 def prepare_vocabularies(schema: Schema) -> None:
@@ -154,7 +169,5 @@ def prepare_vocabularies(schema: Schema) -> None:
             kernels.look_up_views,
             kernels.look_up_objects,
         ]
-    elif not schema.is_numeric:
-        needed.append(kernels.encode_id_columns)
     for kernel in needed:
         kernel.load()
