@@ -25,14 +25,15 @@ def _compiled(path, suffix):
     return path.with_suffix(f".{hashlib.sha256(path.read_bytes()).hexdigest()[:8]}.{suffix}")
 
 
-def _for_float32(path):
-    """Peers that round thresholds to the nearest float32 get them rounded down, which is exact."""
+def _for_float32(path, *, strict=False):
+    """Thresholds that are exact for a peer that tests `x <= t` in float32, or `x < t` if strict."""
 
-    def rounded_down(line):
+    def rounded(line):
         below = float32.floor(np.array(line[1].split(), float))
-        return "threshold=" + " ".join(map(repr, below.tolist()))
+        exact = np.nextafter(below, np.float32(np.inf)) if strict else below
+        return "threshold=" + " ".join(map(repr, exact.tolist()))
 
-    text = re.sub(r"^threshold=(.*)$", rounded_down, path.read_text(), flags=re.MULTILINE)
+    text = re.sub(r"^threshold=(.*)$", rounded, path.read_text(), flags=re.MULTILINE)
     return lightgbm.Booster(model_str=re.sub(r"tree_sizes=.*\n", "", text))
 
 
@@ -76,7 +77,7 @@ def onedal(path):
     import daal4py
 
     daal4py.daalinit(1)
-    model = daal4py.mb.convert_model(_for_float32(path))
+    model = daal4py.mb.convert_model(_for_float32(path, strict=True))
     return model.predict if model.is_regressor_ else model.predict_proba
 
 

@@ -25,6 +25,7 @@ from tests.support.random_models import edge_rows, random_model
 PLANS = {
     "circuit": Plan(False, 0, 1),
     "masks": Plan(True, np.inf, 1),
+    "top, then walk": Plan(False, 0, 1, top_levels=3),
     "walk": Plan(False, np.inf, 1),
 }
 

@@ -26,7 +26,7 @@ def pruned(model: Model) -> Model:
     if splits.all() and trees.all() and terms.all():
         return model
 
-    leaves = np.union1d(forest.leaf_offsets[:-1][trees], forest.spans.middle[splits])
+    smaller, leaves = part_of(forest, trees, splits)
     term_weights = regression.weights[rows[0] :][terms[owners_of(rows)]]
     categories = len(regression.category_terms)
     kept = Regression(
@@ -34,9 +34,7 @@ def pruned(model: Model) -> Model:
         tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
         tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
     )
-    return replace(
-        model, forest=_part(forest, trees, splits, leaves), regression=kept, extra_trees=0
-    )
+    return replace(model, forest=smaller, regression=kept, extra_trees=0)
 
 
 def noticed_categories(model: Model) -> list[Array]:
@@ -59,8 +57,9 @@ def noticed_categories(model: Model) -> list[Array]:
     return [np.flatnonzero(part) for part in np.split(noticed, starts[1:-1])]
 
 
-def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
-    """The chosen trees and splits, a dropped subtree's first leaf standing in for it."""
+def part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:
+    """The chosen trees and splits, and the leaves kept: a dropped subtree's first stands for it."""
+    leaves = np.union1d(forest.leaf_offsets[:-1][trees], forest.spans.middle[splits])
     renumbered = offsets_of(splits)
 
     def children(child: Array, first_leaf: Array) -> Array:
@@ -78,4 +77,4 @@ def _part(forest: Forest, trees: Array, splits: Array, leaves: Array) -> Forest:
         leaf_ids=forest.leaf_ids[leaves],
         leaf_counts=forest.leaf_counts[leaves],
         **{name: getattr(forest, name)[splits] for name in SPLIT_VALUES},
-    )
+    ), leaves

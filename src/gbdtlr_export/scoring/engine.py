@@ -9,14 +9,14 @@ from numba import types
 
 from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.jit import kernel, reads, writes
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
 from gbdtlr_export.scoring.kernels.rows import score_one, score_rows
 from gbdtlr_export.scoring.planning import plan_for
 from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit
-from gbdtlr_export.scoring.tables.classes import build_classes
-from gbdtlr_export.scoring.tables.columns import places_of
+from gbdtlr_export.scoring.tables.classes import Classes, build_classes
+from gbdtlr_export.scoring.tables.columns import Places, places_of
 from gbdtlr_export.scoring.tables.program import (
     LEAVES,
     RowJob,
@@ -24,7 +24,8 @@ from gbdtlr_export.scoring.tables.program import (
     new_block_job,
     new_row_job,
 )
-from gbdtlr_export.scoring.tables.routes import build_masks, build_nodes, no_masks
+from gbdtlr_export.scoring.tables.routes import Nodes, build_masks, build_nodes, no_masks
+from gbdtlr_export.scoring.tables.tops import build_top
 from gbdtlr_export.scoring.tables.weights import build_weights
 
 _NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
@@ -55,20 +56,58 @@ class _Runner:
             job = self.idle.pop()
         except IndexError:
             job = self.new_job()
-        self._kernels[rows.dtype](job.address, rows, wanted, scores, names, leaves)
+        self._run_job(job, rows, wanted, scores, names, leaves)
         self.idle.append(job)
+
+    def _run_job(
+        self, job: Any, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
+    ) -> None:
+        self._kernels[rows.dtype](job.address, rows, wanted, scores, names, leaves)
+
+
+class _HeadStartRunner(_Runner):
+    """Takes rows through the top of a deep forest by circuit, and walks from there."""
+
+    def __init__(self, model: Model, tables: Tables, nodes: Nodes, levels: int) -> None:
+        super().__init__(
+            score_rows, lambda: new_row_job(tables, nodes, no_masks(), has_starts=True)
+        )
+        top, self._onward = build_top(model, nodes, levels)
+        _, classes, top_tables = _prepare(top)
+        self._top = _circuit_runner(top.forest, classes, top_tables)
+
+    def _run_job(
+        self, job: Any, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
+    ) -> None:
+        starts = job.starts.reshape(job.rows, -1)
+        for first in range(0, len(rows), job.rows):
+            run = slice(first, first + job.rows)
+            self._top.run(rows[run], LEAVES, _NO_SCORES, self._onward, starts)
+            super()._run_job(job, rows[run], wanted, scores[run], names, leaves[run])
+
+
+def _prepare(model: Model) -> tuple[Places, Classes, Tables]:
+    places = places_of(model)
+    classes, weights = build_classes(model.forest, places), build_weights(model, places)
+    leaf_starts = model.forest.leaf_offsets[:-1]
+    return (
+        places,
+        classes,
+        Tables(places.columns, classes.numbers, classes.categories, weights, leaf_starts),
+    )
+
+
+def _circuit_runner(forest: Forest, classes: Classes, tables: Tables) -> _Runner:
+    circuit = build_circuit(forest, classes)
+    return _Runner(score_blocks, lambda: new_block_job(tables, circuit))
 
 
 class Engine:
     """A model's tables and loaded kernels. Callers see to it that rows have the model's width."""
 
     def __init__(self, model: Model) -> None:
-        forest, places = model.forest, places_of(model)
-        classes = build_classes(forest, places)
-        weights = build_weights(model, places)
-        leaf_starts = forest.leaf_offsets[:-1]
-        tables = Tables(places.columns, classes.numbers, classes.categories, weights, leaf_starts)
-        plan = plan_for(model, places, classes)
+        places, classes, tables = _prepare(model)
+        forest, plan = model.forest, plan_for(model, places, classes)
         self.rows_for_a_thread = plan.rows_for_a_thread
         self._fewest_for_block = plan.fewest_for_block
         self._is_multiclass = model.outputs > 1
@@ -76,13 +115,12 @@ class Engine:
         nodes = build_nodes(forest, classes, for_masks=plan.uses_masks)
         masks = build_masks(forest, classes, nodes) if plan.uses_masks else no_masks()
         self._rows = self._blocks = _Runner(score_rows, lambda: new_row_job(tables, nodes, masks))
-        self._score_one, self._idle = (
-            _entry_points(score_one, RowJob.numba_type(), 1),
-            self._rows.idle,
-        )
-        if plan.fewest_for_block <= BLOCK:
-            circuit = build_circuit(forest, classes)
-            self._blocks = _Runner(score_blocks, lambda: new_block_job(tables, circuit))
+        self._score_one = _entry_points(score_one, RowJob.numba_type(), 1)
+        self._idle = self._rows.idle
+        if plan.top_levels:
+            self._blocks = _HeadStartRunner(model, tables, nodes, plan.top_levels)
+        elif plan.fewest_for_block <= BLOCK:
+            self._blocks = _circuit_runner(forest, classes, tables)
 
     def score_one(self, row: Array) -> Any:
         """The prediction for a flat row."""

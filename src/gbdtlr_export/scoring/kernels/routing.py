@@ -28,17 +28,18 @@ def walk(job: RowJob, rows: int, shift: int) -> None:
     A batch thus stays on one tree while that is in the cache. The steps of one pass have no branch
     and do not depend on each other, so the processor overlaps their cache misses.
     """
-    roots, splits = job.nodes.roots, job.nodes.splits
+    roots, splits, starts = job.nodes.roots, job.nodes.splits, job.starts
     nodes, places, inputs, leaves = job.walker_nodes, job.walker_places, job.inputs, job.leaves
     first, row_bits = 0, (1 << shift) - 1
     while first < len(roots):
         active, end = 0, min(first + (len(nodes) >> shift), len(roots))
         for row in range(rows):
             for tree in range(first, end):
-                put(leaves, (tree << shift) + row, 0)
-                put(nodes, active, item(roots, tree))
+                node = item(starts, row * len(roots) + tree) if len(starts) else item(roots, tree)
+                put(leaves, (tree << shift) + row, ~node)
+                put(nodes, active, node)
                 put(places, active, (tree << shift) + row)
-                active += item(roots, tree) >= 0
+                active += node >= 0
         while active:
             for walker in range(active):
                 at, row = NODE_WORDS * item(nodes, walker), item(places, walker) & row_bits

@@ -18,8 +18,7 @@ PREDICTION, RAW, LEAVES = range(3)
 PITCH = BLOCK + 8
 LINK_LANES = 8
 
-_WALKERS = 512
-_WALK_ROWS = 256
+_WALKERS = BLOCK
 _WALK_CELLS = 2**18
 
 
@@ -40,6 +39,7 @@ class RowJob(Packed):
 
     `values` has a run for each row, and `raw` a run of `rows` for each output. `inputs` and
     `leaves` have a run for each input and tree, `2**shift` long: enough for the rows at hand.
+    `starts`, unless it is empty, has the nodes from which each row walks in place of the roots.
     """
 
     tables: Tables
@@ -50,6 +50,7 @@ class RowJob(Packed):
     inputs: I64
     mask_starts: I64
     possible: U8
+    starts: I32
     walker_nodes: I32
     walker_places: U32
     leaves: U32
@@ -72,10 +73,10 @@ class BlockJob(Packed):
     raw: F64
 
 
-def new_row_job(tables: Tables, nodes: Nodes, masks: Masks) -> RowJob:
+def new_row_job(tables: Tables, nodes: Nodes, masks: Masks, has_starts: bool = False) -> RowJob:
     trees, features = len(nodes.roots), len(tables.numbers.places) + len(tables.categories.places)
     cells = len(tables.columns) + 2 * features + trees + len(tables.weights.bias)
-    rows = LINK_LANES if masks.width else min(_WALK_ROWS, _WALK_CELLS // cells + 1)
+    rows = LINK_LANES if masks.width else min(BLOCK, _WALK_CELLS // cells + 1)
     rows = max(LINK_LANES, 1 << (rows.bit_length() - 1))
     return RowJob(
         tables,
@@ -86,6 +87,7 @@ def new_row_job(tables: Tables, nodes: Nodes, masks: Masks) -> RowJob:
         inputs=np.zeros(rows * 2 * features, np.int64),
         mask_starts=np.zeros(features, np.int64),
         possible=np.zeros(masks.width + 8, np.uint8),  # the last tree is read as a whole word too
+        starts=np.zeros(rows * trees if has_starts else 0, np.int32),
         walker_nodes=np.zeros(_WALKERS, np.int32),
         walker_places=np.zeros(_WALKERS, np.uint32),
         leaves=np.zeros(rows * trees, np.uint32),
