@@ -1,5 +1,6 @@
 """Everything around scoring: starting up, growing tenfold, and the steps from fit to file."""
 
+import json
 import os
 import subprocess
 import sys
@@ -39,6 +40,13 @@ def timed(function, *arguments, **keywords):
 def start_up(folder):
     case, saved = benchmark_model("criteo_500x12"), folder / "model.gbdtlr"
     gx.save(case.frame_model, saved)
+    gx.save(case.model, coded := folder / "coded.gbdtlr")
+    columns = case.frame_model.schema.columns
+    strings = json.dumps([column.vocabulary for column in columns if column.vocabulary])
+    with_strings = folder / "booster.txt"
+    with_strings.write_text(
+        case.path.read_text().replace("categorical:null", f"categorical:{strings}")
+    )
     (folder / "baseline.py").write_text(BASELINE)
 
     def process(arguments, cache="warm"):
@@ -49,7 +57,9 @@ def start_up(folder):
     warm = medians(
         {
             "load": (lambda path: gx.Scorer(gx.load(path)), [saved]),
-            "booster": (lambda path: lightgbm.Booster(model_file=path), [case.path]),
+            "booster": (lambda path: lightgbm.Booster(model_file=path), [with_strings]),
+            "coded load": (lambda path: gx.Scorer(gx.load(path)), [coded]),
+            "coded booster": (lambda path: lightgbm.Booster(model_file=path), [case.path]),
             "process": (process, [ours]),
             "numba": (process, [[folder / "baseline.py"]]),
         }
@@ -62,6 +72,7 @@ def start_up(folder):
 
     table = [
         row("`load` and `Scorer`", "load", "`lightgbm.Booster(model_file=...)`", "booster"),
+        row("The same, trained on codes", "coded load", "The same", "coded booster"),
         row("New process to first score", "process", "`import numba`, one cached call", "numba"),
         ["The same with an empty cache", figure(1e3 * cold), "", "", ""],
     ]

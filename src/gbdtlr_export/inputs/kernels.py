@@ -152,7 +152,7 @@ def look_up_views(
 ) -> bool:
     """Like `look_up_strings`, but gives up at a string that is too long to sit in its view."""
     for row in range(len(out)):
-        length = int(word_at(views, 16 * row) & _LOW_BYTES[4])
+        length = int(np.int64(word_at(views, 16 * row) & _LOW_BYTES[4]))
         if length > _LONGEST_INLINE_VIEW:
             return False
         out[row] = item(codes, _entry_of(slots, keys, known, bounds, views, 16 * row + 4, length))
@@ -177,7 +177,9 @@ def look_up_objects(
             text = utf8_bytes(value)
             if len(text) == 0:
                 return False
-            out[row] = item(codes, _entry_of(slots, keys, known, bounds, text, 0, len(text) - 1))
+            out[row] = item(
+                codes, _entry_of(slots, keys, known, bounds, text, int(np.int64(0)), len(text) - 1)
+            )
         elif value in (usual[2], usual[3]) or (
             type_id(value) == usual[1] and np.isnan(float_value(value))
         ):

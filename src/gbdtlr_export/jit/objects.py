@@ -38,7 +38,7 @@ def float_value(_: Any, address: Any) -> Any:
 @intrinsic
 def utf8_bytes(_: Any, address: Any) -> Any:
     """The UTF-8 of a `str` and the NUL after it, not copied; empty if it has no UTF-8."""
-    kind = types.Array(types.uint8, 1, "C")
+    kind = types.Array(types.uint8, 1, "C", readonly=True)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         python, value = _object_at(context, builder, values[0])

@@ -14,6 +14,7 @@ from gbdtlr_export.scoring.tables.program import LEAVES, PITCH, PREDICTION, Bloc
 
 LANES = 32
 LEAF_LANES = 128
+_TREES_IN_A_LINE = 16
 
 
 @inlined
@@ -213,6 +214,21 @@ def _add_terms(job: BlockJob, count: int) -> None:
                 store(raw, output * PITCH + row, total + numeric_term(weights, output, term, value))
 
 
+@helper
+def _name_leaves(job: BlockJob, names: Array, leaves: Array, first: int, count: int) -> None:
+    """A cache line of trees at a time, since they are held by tree and wanted by row."""
+    trees = leaves.shape[1]
+    flat = flat_view(leaves, np.int32, leaves.size)
+    for first_tree in range(0, trees, _TREES_IN_A_LINE):
+        for row in range(count):
+            start = _leaves_start(job, row)
+            for tree in range(first_tree, min(first_tree + _TREES_IN_A_LINE, trees)):
+                leaf = item(job.tables.leaf_starts, tree) + item(
+                    job.leaves, start + tree * LEAF_LANES
+                )
+                put(flat, (first + row) * trees + tree, item(names, leaf))
+
+
 def score_blocks(
     job: BlockJob, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
 ) -> None:
@@ -227,12 +243,8 @@ def score_blocks(
             _add_leaf_weights(job, count)
             _add_terms(job, count)
         if wanted == PREDICTION:
-            apply_link(job.tables.weights, job.raw, PITCH, count)
+            apply_link(job.tables.weights, job.raw, int(PITCH), count)
         for output in range(scores.shape[1]):
             for row in range(count):
                 scores[np.uint64(first + row), output] = item(job.raw, output * PITCH + row)
-        for row in range(count if wanted == LEAVES else 0):
-            start = _leaves_start(job, row)
-            for tree in range(leaves.shape[1]):
-                leaf = item(job.leaves, start + tree * LEAF_LANES)
-                leaves[first + row, tree] = item(names, item(job.tables.leaf_starts, tree) + leaf)
+        _name_leaves(job, names, leaves, first, count)

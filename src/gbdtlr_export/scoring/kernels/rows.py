@@ -94,7 +94,8 @@ def score_one(job: RowJob, row: Array) -> float:
     columns = job.tables.columns
     for place in range(len(columns)):
         put(job.values, place, row[np.uint64(item(columns, place))])
-    _score_values(job, 1, PREDICTION)
+    # Numba would compile the helper once more for arguments that are constants.
+    _score_values(job, int(np.int64(1)), int(PREDICTION))
     return float(job.raw[0])
 
 
