@@ -76,6 +76,14 @@ def test_what_cannot_be_told_takes_the_flag_that_the_error_names(gbdtlr, clicks,
     assert_exact(gbdtlr("score", clicks.path, path, *flag.split()).scores, clicks.expected)
 
 
+def test_points_that_may_group_thousands_are_not_guessed(gbdtlr, clicks, write):
+    frame = clicks.frame[:3].assign(bid=["17", "2.649", None])
+    path = write(frame.to_csv(index=False, sep=";"))
+    gbdtlr("score", clicks.path, path).refused("'2.649' may have a point between thousands")
+    fractions = gbdtlr("score", clicks.path, path, "--decimal", ".").scores
+    assert_exact(fractions, gbdtlr("score", clicks.path, write(frame.to_csv(index=False))).scores)
+
+
 def test_several_files_of_any_format_are_scored_in_order(gbdtlr, clicks, write):
     parts = [clicks.frame[at : at + 50] for at in range(0, 300, 50)]
     paths = [

@@ -235,7 +235,7 @@ def _reading(command: _Parser) -> Any:
     add("--skip", type=types.whole(0), metavar="N", help="lines above the table")
     add("--header", action=BooleanOptionalAction, help="whether the first line holds names")
     add("--encoding", type=types.encoding, metavar="NAME", help="default utf-8")
-    add("--decimal", choices=(".", ","), default=".", metavar="MARK", help=". (default) or ,")
+    add("--decimal", choices=(".", ","), metavar="MARK", help=". (default) or ,")
     add("--null", type=types.words, metavar="A,B", help="the words for a missing value")
     return group
 

@@ -17,6 +17,7 @@ AMBIGUOUS_NULLS = ("NA", "None", "none")
 _NULLS = ("N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", *AMBIGUOUS_NULLS)
 
 _LARGEST_EXACT_FLOAT = 2**53
+_GROUPED_BY_POINTS = r"^\s*-?(\d{0,3}|[1-9]\d{0,2}(\.\d{3})+)\s*$"
 
 
 def null_words(options: ReadOptions) -> list[str]:
@@ -77,7 +78,9 @@ class Cells:
 
     def with_points(self, text: pa.Array) -> pa.Array:
         """Numbers written with --decimal, rewritten with a point."""
-        if self.options.decimal == ".":
+        if self.options.decimal is None and self.options.sep == ";":
+            self._refuse_grouped_digits(text)
+        if self.options.decimal != ",":
             return text
         # Swapped, so that the point in "1.234" is refused instead of read as a fraction.
         return pc.replace_substring(pc.replace_substring(text, ".", ";"), ",", ".")
@@ -121,6 +124,14 @@ class Cells:
             "is an id that lost digits as a float. Export the column again as integers.",
         )
         return ids
+
+    def _refuse_grouped_digits(self, text: pa.Array) -> None:
+        """Where semicolons separate cells, "2.649" is as likely to be two thousand and more."""
+        if not pc.match_substring_regex(text, _GROUPED_BY_POINTS).false_count:
+            self.refuse_any(
+                pc.match_substring(text, "."),
+                "may have a point between thousands. Remove it, or say it is not: --decimal .",
+            )
 
     def _cast_or_refuse(self, text: pa.Array, target: pa.DataType, problem: str) -> pa.Array:
         if (values := _cast(text, target)) is not None:

@@ -25,7 +25,7 @@ class ReadOptions:
     skip: int | None = None
     header: bool | None = None
     encoding: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
     null: list[str] | None = None
     keep_empty_rows: bool = False
 

@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +106,7 @@ def _open(
             scan = delimited_scan(database, local, compression, options, wanted)
     if scan.title_lines:
         tell(f"{shown}: skipped {scan.title_lines} title line(s) above the header.")
+    options = replace(options, sep=scan.parameters.get("sep"))
     return Source(shown, Names(scan.names, shown), scan, options, database)
 
 
