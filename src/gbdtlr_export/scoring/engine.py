@@ -12,6 +12,7 @@ from gbdtlr_export.jit import kernel, reads, writes
 from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
+from gbdtlr_export.scoring.kernels.routing import build_masks
 from gbdtlr_export.scoring.kernels.rows import score_one, score_rows
 from gbdtlr_export.scoring.planning import plan_for
 from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit
@@ -24,7 +25,7 @@ from gbdtlr_export.scoring.tables.program import (
     new_block_job,
     new_row_job,
 )
-from gbdtlr_export.scoring.tables.routes import Nodes, build_masks, build_nodes, no_masks
+from gbdtlr_export.scoring.tables.routes import Nodes, build_nodes, no_masks
 from gbdtlr_export.scoring.tables.tops import build_top
 from gbdtlr_export.scoring.tables.weights import build_weights
 

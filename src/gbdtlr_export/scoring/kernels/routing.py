@@ -5,9 +5,11 @@ import numpy as np
 from gbdtlr_export.jit import helper, inlined, kernel, reads
 from gbdtlr_export.jit.memory import item, lowest_bit, put, word_at
 from gbdtlr_export.jit.vectors import choose, load, splat, store
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model import Forest
+from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.scoring.tables.classes import Classes
 from gbdtlr_export.scoring.tables.program import RowJob
-from gbdtlr_export.scoring.tables.routes import MASK_CHUNK, NODE_WORDS, Masks, Nodes
+from gbdtlr_export.scoring.tables.routes import MASK_CHUNK, NODE_WORDS, Masks, Nodes, blank_masks
 
 
 @inlined
@@ -78,8 +80,17 @@ def intersect_masks(job: RowJob, row: int, shift: int) -> None:
         put(job.leaves, (tree << shift) + row, 8 * (at - start) + lowest_bit(word_at(possible, at)))
 
 
+def build_masks(forest: Forest, classes: Classes, nodes: Nodes) -> Masks:
+    masks = blank_masks(forest, classes)
+    first_bits = 8 * masks.tree_starts.astype(np.int64)
+    shift = (first_bits - forest.leaf_offsets[:-1])[owners_of(forest.split_offsets)]
+    first, middle, _ = forest.spans
+    _fill_masks.load()(masks.address, nodes.address, first + shift, middle + shift)
+    return masks
+
+
 @kernel(Masks.numba_type(), Nodes.numba_type(), reads(np.int64), reads(np.int64))
-def fill_masks(masks: Masks, nodes: Nodes, first_bits: Array, end_bits: Array) -> None:
+def _fill_masks(masks: Masks, nodes: Nodes, first_bits: Array, end_bits: Array) -> None:
     """Clear each split's left leaves from the rows of the classes that it sends right."""
     table, width = masks.table, masks.width
     for split in range(len(first_bits)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdtlr_export.jit.packing import I32, I64, U8, U32, Packed, aligned_zeros
 from gbdtlr_export.model import Forest
-from gbdtlr_export.model.arrays import joined, offsets_of, owners_of
+from gbdtlr_export.model.arrays import Array, joined, offsets_of, owners_of
 from gbdtlr_export.scoring.tables.classes import Classes
 
 MASK_CHUNK = 64
@@ -69,24 +69,23 @@ def build_nodes(forest: Forest, classes: Classes, *, for_masks: bool) -> Nodes:
     )
 
 
+def _mask_offsets(forest: Forest) -> Array:
+    """The byte of a row at which each tree's leaves start, and where the last tree's end."""
+    return offsets_of((np.diff(forest.leaf_offsets) + 7) // 8)
+
+
 def mask_width(forest: Forest) -> int:
-    return int(-(-((np.diff(forest.leaf_offsets) + 7) // 8).sum() // MASK_CHUNK) * MASK_CHUNK)
+    used = int(_mask_offsets(forest)[-1])
+    return used + -used % MASK_CHUNK
 
 
 def no_masks() -> Masks:
     return Masks(0, np.empty(0), np.empty(0), np.empty(0))
 
 
-def build_masks(forest: Forest, classes: Classes, nodes: Nodes) -> Masks:
-    from gbdtlr_export.scoring.kernels.routing import fill_masks
-
+def blank_masks(forest: Forest, classes: Classes) -> Masks:
+    """Masks that rule out no leaf yet."""
     width, first_rows = mask_width(forest), offsets_of(classes.counts)
-    tree_starts = offsets_of((np.diff(forest.leaf_offsets) + 7) // 8)[:-1]
     table = aligned_zeros(first_rows[-1] * width, np.uint8)
     table.fill(255)
-    masks = Masks(width, first_rows, tree_starts, table)
-    shift = (8 * tree_starts - forest.leaf_offsets[:-1])[owners_of(forest.split_offsets)]
-    fill_masks.load()(
-        masks.address, nodes.address, forest.spans.first + shift, forest.spans.middle + shift
-    )
-    return masks
+    return Masks(width, first_rows, _mask_offsets(forest)[:-1], table)
