@@ -49,7 +49,7 @@ def read_rows(
     """
     positions = sorted(set(positions))
     is_empty = "false"
-    if source.scan.is_delimited and (labelled or not source.options.keep_empty_rows):
+    if source.scan.sep and (labelled or not source.options.keep_empty_rows):
         is_empty = " AND ".join(f"c{at} IS NULL" for at in range(len(source.names)))
     held: list[Rows] = []
     read = passed = 0

@@ -24,6 +24,8 @@ class Scan:
     ----------
     untyped
         The columns whose text may stand for numbers or missing values: in CSV, all of them.
+    sep
+        What separates the cells, if the file is delimited text.
     has_names
         False if the file has no header, so that `names` are made up.
     """
@@ -32,7 +34,7 @@ class Scan:
     parameters: dict[str, Any]
     names: list[str]
     untyped: Collection[int] = ()
-    is_delimited: bool = False
+    sep: str | None = None
     has_names: bool = True
     title_lines: int = 0
 
@@ -85,7 +87,7 @@ def delimited_scan(
         parameters | {"columns": {f"c{at}": "VARCHAR" for at in positions}},
         layout.names,
         untyped=positions,
-        is_delimited=True,
+        sep=layout.sep,
         has_names=layout.header,
         title_lines=layout.title_lines,
     )

@@ -106,7 +106,7 @@ def _open(
             scan = delimited_scan(database, local, compression, options, wanted)
     if scan.title_lines:
         tell(f"{shown}: skipped {scan.title_lines} title line(s) above the header.")
-    options = replace(options, sep=scan.parameters.get("sep"))
+    options = replace(options, sep=scan.sep)
     return Source(shown, Names(scan.names, shown), scan, options, database)
 
 
