@@ -11,15 +11,15 @@ import numpy as np
 ROUNDS = 7
 
 
-def call_times(function, inputs, seconds=0.1, fewest=1):
+def call_times(function, inputs, seconds):
     """Seconds for each call, going round the inputs so that no row stays in the cache."""
     clock, times = time.perf_counter, []
     start = clock()
     function(inputs[-1])
-    if (warm_up := clock() - start) > 10 * seconds and fewest == 1:
+    if (warm_up := clock() - start) > 10 * seconds:
         return [warm_up]  # a call this long has warmed itself up
     deadline = clock() + seconds
-    while len(times) < fewest or clock() < deadline:
+    while not times or clock() < deadline:
         argument = inputs[len(times) % len(inputs)]
         start = clock()
         function(argument)
