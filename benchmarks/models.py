@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import gbdtlr_export as gx
 from benchmarks.lightgbm_writer import lightgbm_text
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from tests.support.shared import real_table
 
 CACHE = Path(__file__).parent / ".cache"

@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
 from tests.support.random_models import edge_rows, random_model

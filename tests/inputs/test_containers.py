@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import bind, decode, encode
+from gbdtlr_export.inputs.binding import bind, decode, encode
 from gbdtlr_export.model import Column, Schema
 
 nan = np.nan

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import infer_schema
+from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.model import Column
 
 COLUMNS = {

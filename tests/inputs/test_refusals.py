@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.model import Column, Schema
 
 SCHEMA = Schema(

@@ -6,7 +6,7 @@ import xgboost
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from gbdtlr_export.importers import adopt
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.insight.crosses import leaf_cross, tree_of
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.model.landmarks import landmarks

@@ -9,7 +9,7 @@ from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.insight import explain, explain_rows
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.training import GBDTLRClassifier

@@ -9,7 +9,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import auc, roc_curve
 
 from gbdtlr_export.errors import GbdtlrError
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.insight import evaluate, plots, summarize
 from gbdtlr_export.insight.ranking import Ranking
 from gbdtlr_export.model import Column

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gbdtlr_export.importers import adopt
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.insight import ColumnShares
 from tests.insight.small_models import click_frame, click_model
 

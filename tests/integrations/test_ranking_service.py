@@ -15,7 +15,7 @@ import pytest
 import uvicorn
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.model import Column, reference
 from tests.support.exactness import assert_exact
 from tests.support.random_models import random_model

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.model import (
     Column,
     Feature,

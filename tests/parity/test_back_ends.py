@@ -5,8 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import decode
-from gbdtlr_export.model.agreement import largest_error
+from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.measures.tolerances import largest_error
 from gbdtlr_export.parity import check_back_ends
 from tests.support.random_models import edge_rows, random_model
 

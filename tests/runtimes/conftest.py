@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import decode, encode
+from gbdtlr_export.inputs.binding import decode, encode
 from gbdtlr_export.model import reference
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines

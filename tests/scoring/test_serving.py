@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from tests.support.random_models import edge_rows, random_model
 
 MODEL = random_model(0, trees=200, leaves=30)

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from gbdtlr_export import GBDTLRClassifier, Scorer
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from tests.support.exactness import assert_exact
 from tests.support.random_models import edge_rows
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_wine
 from sklearn.linear_model import LogisticRegression
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs import infer_schema
+from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.training import recipes, terms
 from gbdtlr_export.training.libraries import library_of
 from gbdtlr_export.training.reading import training_rows

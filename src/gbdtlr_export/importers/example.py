@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import arrow, open_table
+from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import as_list, machine_numbers
 from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.tables import is_sparse, pieces
+from gbdtlr_export.inputs.tables import is_sparse, open_table, pieces
 from gbdtlr_export.model import Column, Model, Schema
 from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.model.schema import made_up_names

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.lightgbm_columns import category_columns, known_codes
 from gbdtlr_export.importers.lightgbm_text import ModelText, TextTree, parse
 from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
@@ -82,7 +83,7 @@ class LightGBMSource(Source):
     def _native(self, rows: Array) -> Any:
         return self._columns.frame(rows) if self._columns.codes else rows
 
-    @cached_property
+    @lazy
     def _booster(self) -> Any:
         if self.is_live:
             return getattr(self._fitted, "booster_", self._fitted)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit

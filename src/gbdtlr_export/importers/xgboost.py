@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,6 +16,7 @@ from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
 from gbdtlr_export.importers.xgboost_categories import category_values
 from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, parse
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
@@ -171,7 +172,7 @@ class XGBoostSource(Source):
         )
         return np.array(found, np.float64).reshape(len(data), -1)
 
-    @cached_property
+    @lazy
     def _recodes_by_value(self) -> bool:
         """Not with `missing=`, which XGBoost compares with the codes of the frame at hand."""
         lists = (coded.categories for coded in self._columns.codes.values())
@@ -179,7 +180,7 @@ class XGBoostSource(Source):
         is_recorded = self._columns.codes and self._json.encodings
         return bool(is_recorded and is_ascii and np.isnan(self._missing) and find_spec("pandas"))
 
-    @cached_property
+    @lazy
     def _booster(self) -> Any:
         if self.is_live:
             return self._given_booster

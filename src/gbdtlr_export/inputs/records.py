@@ -1,7 +1,6 @@
 """One row at a time, with as little Python as the rules allow."""
 
 from collections.abc import Collection
-from functools import cached_property
 from struct import Struct
 from struct import error as StructError
 from typing import Any
@@ -15,6 +14,7 @@ from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_sparse
 from gbdtlr_export.inputs.values import READERS, as_id, as_text
 from gbdtlr_export.inputs.vocabulary import number_encoder_of, vocabulary_of
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, UNSEEN, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID
@@ -30,7 +30,7 @@ class RowEncoder:
         self._shape = (len(schema.columns),)
         self._encode_numbers = number_encoder_of(schema).encode
 
-    @cached_property
+    @lazy
     def _fields(self) -> list[tuple[str, dict[Any, float] | None, Any]]:
         return [
             (

@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import repeat
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ import numpy as np
 from gbdtlr_export.inputs import arrow, kernels
 from gbdtlr_export.inputs.cells import blank_nulls, read_ids, read_texts
 from gbdtlr_export.inputs.values import FLOAT_TYPES, pandas_null, whole_floats_end
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
 
@@ -69,12 +69,12 @@ class Vocabulary:
         self._keys: tuple[Any, ...] = (*map(known.__getitem__, kept.tolist()), column.stand_in)
         self._codes = np.concatenate(([UNSEEN], kept, [MISSING]))
 
-    @cached_property
+    @lazy
     def codes(self) -> dict[Any, float]:
         """The encoded value of each category, of the stand-in and of None."""
         return dict(zip((*self._keys, None), [*self._codes[1:].tolist(), MISSING], strict=True))
 
-    @cached_property
+    @lazy
     def table(self) -> tuple[Array, ...]:
         """The first arguments of a look-up kernel."""
         count = len(self._keys)

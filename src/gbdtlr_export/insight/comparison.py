@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.changes import Change, interface_changes, trees_differ, weights_differ
 from gbdtlr_export.insight.quality import (
     Outcomes,
@@ -18,9 +19,9 @@ from gbdtlr_export.insight.quality import (
     score_rows,
 )
 from gbdtlr_export.insight.text import Report, counted, json_ready, number, sections, table
-from gbdtlr_export.model import Model, metrics, require_model
+from gbdtlr_export.measures import metrics
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.labels import label_indices
 
 _CONFIDENCE = 0.95
 
@@ -168,7 +169,7 @@ def diff(
     found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
 
     if X is not None:
-        from gbdtlr_export.inputs import open_table
+        from gbdtlr_export.inputs.tables import open_table
 
         rows = open_table(X).rows
         weights = checked_weights(sample_weight, rows)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from gbdtlr_export.insight.conditions import Condition, Members, Ranges
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, Model
 from gbdtlr_export.model.arrays import Array
 
@@ -20,7 +20,7 @@ class Cross:
 
     conditions: tuple[Condition, ...]
 
-    @cached_property
+    @lazy
     def exact(self) -> str:
         """The cross in full."""
         return self._unconditional() or " and ".join(each.exact() for each in self.conditions)

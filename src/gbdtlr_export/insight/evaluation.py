@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gbdtlr_export.files import StrPath
+from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.groups import group_rows
 from gbdtlr_export.insight.plots import draw_evaluation
 from gbdtlr_export.insight.quality import (
@@ -19,7 +20,6 @@ from gbdtlr_export.insight.quality import (
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import Report, json_ready, sections
 from gbdtlr_export.model import Label, Model, require_model
-from gbdtlr_export.model.labels import label_indices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,7 +100,7 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
-    from gbdtlr_export.inputs import open_table
+    from gbdtlr_export.inputs.tables import open_table
 
     require_model(model)
     table, classes = open_table(X), model.classes

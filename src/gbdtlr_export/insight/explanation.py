@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.conditions import written_name, written_number
 from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
 from gbdtlr_export.insight.effects import TreeEffects
 from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, table
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
-from gbdtlr_export.model.labels import label_indices
 
 if TYPE_CHECKING:
-    from gbdtlr_export.inputs import BoundTable
+    from gbdtlr_export.inputs.binding import BoundTable
 
 _BATCH = 1024
 _CACHED_CROSSES = 1 << 14
@@ -179,7 +179,7 @@ def explain(
     optional
         As in `Scorer`.
     """
-    from gbdtlr_export.inputs import bind
+    from gbdtlr_export.inputs.binding import bind
 
     explainer = _Explainer(model, top, label)
     bound = bind(model.schema, _as_table(row), optional)
@@ -192,7 +192,7 @@ def explain_rows(
     model: Model, X: Any, *, top: int | None = 10, label: Any = None, optional: Collection[str] = ()
 ) -> Iterator[Explanation]:
     """Like `explain`, for each row of `X` in turn, and much faster than one call per row."""
-    from gbdtlr_export.inputs import bind
+    from gbdtlr_export.inputs.binding import bind
 
     return _Explainer(model, top, label).explain(bind(model.schema, X, optional))
 

@@ -9,7 +9,7 @@ from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array, grouped
 
 if TYPE_CHECKING:
-    from gbdtlr_export.inputs import Table
+    from gbdtlr_export.inputs.tables import Table
 
 _MOST_GROUPS = 1000
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdtlr_export.insight.effects import TreeEffects
+from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.metrics import ratio
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from gbdtlr_export.insight.importance import feature_importance
 from gbdtlr_export.insight.quality import Outcomes
 from gbdtlr_export.insight.ranking import Ranking
 from gbdtlr_export.insight.text import counted, number, printable, shortened
+from gbdtlr_export.measures.metrics import class_totals
 from gbdtlr_export.model import Model
-from gbdtlr_export.model.metrics import class_totals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.labels import row_weights
 from gbdtlr_export.insight.ranking import Ranking
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import number, table
-from gbdtlr_export.model import Model, metrics
+from gbdtlr_export.measures import metrics
+from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
-from gbdtlr_export.model.labels import row_weights
 
 _VALUES_PER_BATCH = 1 << 20
 
@@ -108,7 +109,7 @@ def score_rows(
     model: Model, X: Any, optional: Collection[str], threads: int | None
 ) -> tuple[Array, ColumnShares, Array]:
     """The (n, outputs) predictions, the columns' shares, and which rows have an unseen category."""
-    from gbdtlr_export.inputs import bind
+    from gbdtlr_export.inputs.binding import bind
     from gbdtlr_export.scoring import Scorer
 
     bound = bind(model.schema, X, optional)

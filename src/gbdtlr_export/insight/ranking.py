@@ -4,8 +4,8 @@ from math import nan
 
 import numpy as np
 
+from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.metrics import ratio
 
 _ROC_POINTS = 500
 _CALIBRATION_BINS = 10

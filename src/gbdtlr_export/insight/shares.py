@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.insight.text import Report, json_ready, percent, table
+from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import UNSEEN, Feature, Model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.metrics import ratio
 
 _LARGEST_TABLED_CODE = 1 << 20
 

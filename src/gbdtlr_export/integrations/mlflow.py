@@ -17,7 +17,7 @@ from mlflow.types import ColSpec, Schema, TensorSpec
 from gbdtlr_export.artifact import FORMAT_VERSION, load, save
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath
-from gbdtlr_export.inputs import decode, encode
+from gbdtlr_export.inputs.binding import decode, encode
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,6 +10,7 @@ from pyspark.sql import DataFrame, types
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.names import check_optional, locate
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.scoring import Scorer
 
@@ -93,7 +93,7 @@ class _BatchScorer:
     optional: Collection[str]
     places: dict[str, int]
 
-    @cached_property
+    @lazy
     def scorer(self) -> Scorer:
         # Spark already runs a worker on each core.
         return Scorer(self.model, threads=1, optional=self.optional)

@@ -5,7 +5,6 @@ fast-math, so it gives the same bits on every processor.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gbdtlr_export.jit.cache import attach_cache, sources_digest
+from gbdtlr_export.lazy import lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -36,7 +36,7 @@ class Kernel:
         self._function, self._arguments, self._nogil = function, arguments, nogil
         sources_digest(function)
 
-    @cached_property
+    @lazy
     def _dispatcher(self) -> Any:
         dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
         attach_cache(dispatcher)
@@ -48,7 +48,7 @@ class Kernel:
         """The bare entry point. It skips Numba's type checks, which the caller then owes."""
         return self._entry_point
 
-    @cached_property
+    @lazy
     def _entry_point(self) -> Callable[..., Any]:
         return cast(Callable[..., Any], self._dispatcher.get_overload(self._arguments))
 

@@ -1,11 +1,11 @@
 """The trees, as flat arrays."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, are_offsets, freeze, owners_of
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.features import Feature
@@ -98,29 +98,29 @@ class Forest:
     def leaf_count(self) -> int:
         return self.split_count + self.tree_count
 
-    @cached_property
+    @lazy
     def leaf_offsets(self) -> Array:
         """Tree `t` has the leaves `leaf_offsets[t]:leaf_offsets[t + 1]`."""
         return self.split_offsets + np.arange(self.tree_count + 1)
 
-    @cached_property
+    @lazy
     def one_hot_order(self) -> Array:
         """The leaves by tree and then by leaf id, as a `OneHotEncoder` puts their columns."""
         return np.lexsort((self.leaf_ids, owners_of(self.leaf_offsets)))
 
-    @cached_property
+    @lazy
     def roots(self) -> Array:
         """Each tree's top node, written like a child."""
         has_splits = np.diff(self.split_offsets) > 0
         return np.where(has_splits, self.split_offsets[:-1], ~self.leaf_offsets[:-1])
 
-    @cached_property
+    @lazy
     def spans(self) -> Spans:
         first = _outermost_leaves(self.left)
         middle = np.where(self.right < 0, ~self.right, first[np.maximum(self.right, 0)])
         return Spans(first, middle, _outermost_leaves(self.right) + 1)
 
-    @cached_property
+    @lazy
     def depths(self) -> Array:
         """How many splits lie above each split."""
         splits = np.arange(self.split_count)

@@ -4,11 +4,11 @@ import json
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 from math import isfinite
 from typing import Any, Literal, get_args
 
 from gbdtlr_export.errors import InputError, ModelError
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.checks import (
     LARGEST_FACTOR,
     require,
@@ -87,7 +87,7 @@ class Model:
         fits = {len(labels), len(set(labels))} == {max(self.outputs, 2)} and self.link != "exp"
         require(fits, "its classes do not match its outputs")
 
-    @cached_property
+    @lazy
     def id(self) -> str:
         """A SHA-256 of all that decides a prediction: equal models have equal ids anywhere."""
         return digest(*essentials(self))

@@ -1,11 +1,11 @@
 """The linear stage: what is weighed, and by how much."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import isfinite
 
 import numpy as np
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, freeze, offsets_of
 from gbdtlr_export.model.checks import LARGEST_FACTOR, require, require_within_limit
 from gbdtlr_export.model.features import Feature
@@ -77,7 +77,7 @@ class Regression:
     def outputs(self) -> int:
         return int(self.weights.shape[1])
 
-    @cached_property
+    @lazy
     def term_rows(self) -> Array:
         """The first row of each category term, then of each numeric term, then the end."""
         sizes = [term.size + 2 for term in self.category_terms] + [2] * len(self.numeric_terms)

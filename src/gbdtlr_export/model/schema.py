@@ -7,10 +7,10 @@ position in the vocabulary, or `UNSEEN`. Missing values are `MISSING` (NaN) in b
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import Any, Literal, get_args
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.checks import require, require_unicode, require_within_limit
 
 Kind = Literal["numeric", "string", "integer"]
@@ -49,7 +49,7 @@ class Column:
             fits = min(known) >= SMALLEST_ID and max(known) <= LARGEST_ID
             require(fits, f"column {self.name!r} has an id beyond 64 bits")
 
-    @cached_property
+    @lazy
     def stand_in(self) -> str | int:
         """The value that means "missing" where there is no null, as in an ONNX tensor.
 
@@ -84,11 +84,11 @@ class Schema:
         name, uses = Counter(self.names).most_common(1)[0]
         require(uses == 1, f"{uses} columns are named {name!r}")
 
-    @cached_property
+    @lazy
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
 
-    @cached_property
+    @lazy
     def is_numeric(self) -> bool:
         """Whether a float array is already its own encoding."""
         return all(column.kind == "numeric" for column in self.columns)

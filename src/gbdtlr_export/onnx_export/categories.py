@@ -1,10 +1,10 @@
 """Sorting each categorical feature's slots into the groups that a model can tell apart."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, Model
 from gbdtlr_export.model.arrays import Array
 
@@ -25,7 +25,7 @@ class Reading:
     sets: dict[int, Array] = field(default_factory=dict)
     weights: Array | None = None
 
-    @cached_property
+    @lazy
     def groups(self) -> Array:
         """For each slot, a number shared by those in the same sets and of the same weights.
 
@@ -42,7 +42,7 @@ class Reading:
         labels[labels == labels[self.feature.size]] = -1
         return np.unique(labels, return_inverse=True)[1]
 
-    @cached_property
+    @lazy
     def examples(self) -> Array:
         """A slot of each group, and the unseen slot once more at the end.
 

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from gbdtlr_export.errors import InputError, ModelError
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.landmarks import self_test_rows
 

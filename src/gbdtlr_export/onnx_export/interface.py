@@ -1,11 +1,11 @@
 """The graph's inputs: which tensor carries each column."""
 
-from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Kind, Schema
 from gbdtlr_export.onnx_export.description import escaped
 from gbdtlr_export.onnx_export.graph import NAMESPACE, Graph
@@ -57,7 +57,7 @@ class Inputs:
             self._matrices[kind] = matrix
         return self._matrices[kind]
 
-    @cached_property
+    @lazy
     def negated(self) -> str:
         """All numeric columns, negated."""
         return self._graph.apply("Neg", self.matrix("numeric"))

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import ModelProto
 
 from gbdtlr_export.errors import ModelError
-from gbdtlr_export.inputs import bind
+from gbdtlr_export.inputs.binding import bind
+from gbdtlr_export.measures.tolerances import ONNX_TOLERANCE, largest_error
 from gbdtlr_export.model import Column, Schema
-from gbdtlr_export.model.agreement import ONNX_TOLERANCE, largest_error
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import SMALLEST_ID
 from gbdtlr_export.onnx_export.description import read_description

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.inputs import BoundTable, decode
+from gbdtlr_export.inputs.binding import BoundTable, decode
 from gbdtlr_export.model import UNSEEN, Model, Schema
 from gbdtlr_export.model.arrays import Array, batch_bounds
 

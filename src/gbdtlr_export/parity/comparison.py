@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import ParityError
-from gbdtlr_export.inputs import bind, encode
+from gbdtlr_export.inputs.binding import bind, encode
+from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import Model, reference, require_model
-from gbdtlr_export.model.agreement import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches
 from gbdtlr_export.parity.engines import Engine, OnnxEngine, ScorerEngine, onnx_engines

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.inputs import decode
-from gbdtlr_export.model import Model
-from gbdtlr_export.model.agreement import (
+from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.measures.tolerances import (
     FLOAT32_TOLERANCE,
     ONNX_TOLERANCE,
     SCORER_TOLERANCE,
     largest_error,
 )
+from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.parity.batches import Batch
 from gbdtlr_export.parity.report import EngineResult, Mismatch

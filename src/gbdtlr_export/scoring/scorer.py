@@ -1,7 +1,7 @@
 """The in-process scorer."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal
 
@@ -9,11 +9,12 @@ import numpy as np
 from numpy import ndarray
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import BoundTable, bind
+from gbdtlr_export.inputs.binding import BoundTable, bind
 from gbdtlr_export.inputs.names import check_optional
 from gbdtlr_export.inputs.records import RowEncoder
 from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.inputs.vocabulary import narrowed, prepare_vocabularies
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Column, Model, Schema, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.pruning import noticed_categories, pruned
@@ -88,11 +89,11 @@ class Scorer:
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Scorer, threads=self._threads, optional=self._optional), (self.model,)
 
-    @cached_property
+    @lazy
     def _leaf_engine(self) -> Engine:
         return self._engine if self._weighed is self.model else Engine(self.model)
 
-    @cached_property
+    @lazy
     def _encoded_schema(self) -> Schema:
         return Schema(tuple(map(Column, self.model.feature_names)))
 

@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from lightgbm import LGBMClassifier
 from sklearn.base import clone
 
+from gbdtlr_export.lazy import lazy
+from gbdtlr_export.measures.metrics import entropy
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.metrics import entropy
 from gbdtlr_export.training.blocks import Levels
 from gbdtlr_export.training.judging import Judge
 from gbdtlr_export.training.libraries import library_of
@@ -64,7 +64,7 @@ class Trial:
     trees: Trees
     recipe: Recipe | None = None
 
-    @cached_property
+    @lazy
     def held(self) -> list[Levels]:
         return self.trees.blocks(self.fold.held.values)
 

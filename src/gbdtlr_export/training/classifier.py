@@ -17,8 +17,9 @@ from sklearn.utils import check_random_state
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import adopt
 from gbdtlr_export.importers.source import provenance
-from gbdtlr_export.inputs import bind, infer_schema, open_table
-from gbdtlr_export.inputs.tables import is_sparse
+from gbdtlr_export.inputs.binding import bind
+from gbdtlr_export.inputs.inference import infer_schema
+from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.checks import check_rate, is_positive

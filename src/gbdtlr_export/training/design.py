@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from scipy.special import expit, softmax
 
 from gbdtlr_export.errors import InputError, UnsupportedError
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array, offsets_of
 from gbdtlr_export.training.leaves import LeafIndex
@@ -70,7 +70,7 @@ class Design:
             **fields,
         )
 
-    @cached_property
+    @lazy
     def _blank(self) -> Regression:
         return Regression(
             np.zeros((len(self.columns), 1)), self.terms.categories, self.terms.numbers

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from gbdtlr_export.model import metrics
+from gbdtlr_export.measures import metrics
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.ridge import probabilities
 from gbdtlr_export.training.rows import Fold, Rows

@@ -9,12 +9,12 @@ import numpy as np
 from numba import float64
 
 from gbdtlr_export.errors import InputError, UnsupportedError
-from gbdtlr_export.inputs import bind
+from gbdtlr_export.inputs.binding import bind
+from gbdtlr_export.inputs.labels import label_indices, row_weights
 from gbdtlr_export.jit import kernel, reads, writes
+from gbdtlr_export.measures.metrics import calibration, class_totals, entropy, ratio, row_losses
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.labels import label_indices, row_weights
-from gbdtlr_export.model.metrics import calibration, class_totals, entropy, ratio, row_losses
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.checks import check_rate, is_positive
 from gbdtlr_export.training.ridge import probabilities

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import encode, open_table
-from gbdtlr_export.inputs.tables import is_sparse
+from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.labels import label_indices, one_per_row, row_weights
+from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.labels import label_indices, one_per_row, row_weights
 from gbdtlr_export.training.rows import Rows
 
 _MOST_SPARSE_CELLS = 1_000_000_000

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.measures.metrics import class_totals
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.metrics import class_totals
 
 _FOLDS = 5
 _ENOUGH_HELD_ROWS = 12_000

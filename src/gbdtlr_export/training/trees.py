@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.importers import Source
-from gbdtlr_export.inputs import decode
+from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Model, Recoding, Regression, recode
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer
@@ -57,18 +57,18 @@ class Trees:
     source: Source
     view: View = View()
 
-    @cached_property
+    @lazy
     def forest(self) -> Forest:
         return self.view.restate(self.source.forest, len(self.source.schema.columns))
 
-    @cached_property
+    @lazy
     def own_model(self) -> Model | None:
         try:
             return self.source.to_model()
         except UnsupportedError:
             return None
 
-    @cached_property
+    @lazy
     def index(self) -> LeafIndex:
         return LeafIndex(self.source.forest)
 

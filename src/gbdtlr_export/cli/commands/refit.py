@@ -10,7 +10,7 @@ from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.publishing import announce, write_model
 from gbdtlr_export.cli.tables.streams import Batch, read_batches
 from gbdtlr_export.cli.terminal import tell
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.training import refit
 

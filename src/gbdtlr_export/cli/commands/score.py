@@ -17,7 +17,7 @@ from gbdtlr_export.cli.tables.streams import Batch, read_batches
 from gbdtlr_export.cli.tables.writing import open_writer
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, quoted
-from gbdtlr_export.inputs import encode
+from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.insight.text import counted, sections
 from gbdtlr_export.model import Model

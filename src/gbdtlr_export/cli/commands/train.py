@@ -16,7 +16,7 @@ from gbdtlr_export.cli.tables.whole import WholeTable, read_whole
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.conversion import convert, verify
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs import infer_schema
+from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.insight.text import counted, percent, table
 from gbdtlr_export.model import Label
 from gbdtlr_export.training import GBDTLRClassifier

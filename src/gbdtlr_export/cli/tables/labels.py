@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from gbdtlr_export.cli.tables.cells import AMBIGUOUS_NULLS, Cells
 from gbdtlr_export.cli.tables.inference import as_numbers
 from gbdtlr_export.errors import InputError, listed, quoted
+from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.model import Label
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.labels import label_indices
 
 _TRUTHS = dict.fromkeys(("1", "1.0", "true", "t", "yes", "y"), True)
 _TRUTHS |= dict.fromkeys(("0", "0.0", "false", "f", "no", "n"), False)

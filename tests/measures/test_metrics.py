@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as sklearn_metrics
 
-from gbdtlr_export.model.metrics import calibration, log_loss, normalized_entropy
+from gbdtlr_export.measures.metrics import calibration, log_loss, normalized_entropy
 
 
 @pytest.mark.parametrize("classes", [2, 5])

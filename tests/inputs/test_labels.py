@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.model.labels import label_indices, row_weights
+from gbdtlr_export.inputs.labels import label_indices, row_weights
 
 CONTAINERS = [list, np.array, pd.Series, pd.DataFrame, pd.Categorical, pl.Series, pa.array]
 

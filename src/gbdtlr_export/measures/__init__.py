@@ -1,0 +1,1 @@
+"""How good scores are, and how near two back ends must be. NumPy only."""
