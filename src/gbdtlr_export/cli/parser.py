@@ -48,6 +48,7 @@ def _train(command: _Parser) -> None:
     _saving(command)
     command.columns("--categorical", "integer columns that hold ids, not amounts")
     command.columns("--drop", "columns to leave out")
+    add("--group", metavar="COL", help="a column, such as a user id, whose rows share a fold")
     add("--positive", metavar="CLASS", help="of two classes, the one whose probability to predict")
     add(
         "--validation",
@@ -66,7 +67,7 @@ def _train(command: _Parser) -> None:
         metavar="SHARE",
         help="train on this share of the negatives, and correct for it",
     )
-    _upstream_rate(command)
+    _upstream_rate(command, default=1.0)
     _reading(command)
 
 
@@ -95,6 +96,9 @@ def _convert(command: _Parser) -> None:
         nargs=1,
         metavar="DATA",
         help="training rows, for column names and types that SOURCE does not record",
+    )
+    command.add_argument(
+        "--missing", type=float, metavar="X", help="the number that XGBoost was told means missing"
     )
     command.columns("--categorical", "the example's integer columns that were categories")
     command.columns("--drop", "the example's columns that were not features, such as the label")
@@ -127,6 +131,7 @@ def _evaluate(command: _Parser) -> None:
     _labels(command, required=True)
     add("--by", metavar="COL", help="also measure each value of this column")
     add("--plot", metavar="FILE", help="draw ROC, calibration and importance (.png, .svg, .pdf)")
+    _upstream_rate(command)
     _reading_for_a_model(command)
 
 
@@ -157,6 +162,7 @@ def _diff(command: _Parser) -> None:
         ("--max-score-shift", "how far scores move (needs --data)"),
     ):
         add(flag, type=float, metavar="LIMIT", help=f"a limit on {limited}")
+    _upstream_rate(command)
     _reading_for_a_model(command)
 
 
@@ -204,13 +210,13 @@ def _saving(command: _Parser) -> None:
     )
 
 
-def _upstream_rate(command: _Parser) -> None:
+def _upstream_rate(command: _Parser, default: float | None = None) -> None:
     command.add_argument(
         "--upstream-negative-rate",
         type=float,
-        default=1.0,
+        default=default,
         metavar="SHARE",
-        help="the share of negatives that the log has kept, to correct for",
+        help="the share of negatives that this log has kept, to correct for; 1 for a full log",
     )
 
 

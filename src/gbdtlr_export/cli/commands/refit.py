@@ -17,7 +17,7 @@ from gbdtlr_export.training import refit
 
 def run(args: Namespace) -> bool:
     parent = load(args.model)
-    shares = ColumnShares(parent)
+    shares, rate = ColumnShares(parent), args.upstream_negative_rate
 
     def labelled(batch: Batch) -> tuple[Any, ...]:
         features = batch.features()
@@ -32,7 +32,7 @@ def run(args: Namespace) -> bool:
             parent,
             map(labelled, batches),
             step=args.step,
-            upstream_negative_rate=args.upstream_negative_rate,
+            upstream_negative_rate=1.0 if rate is None else rate,
             report=_tell_loss,
         )
         if str(shares):
