@@ -15,6 +15,7 @@ from gbdtlr_export.insight.quality import (
     Outcomes,
     Quality,
     checked_weights,
+    full_log_weights,
     quality_table,
     score_rows,
 )
@@ -138,6 +139,7 @@ def diff(
     y: Any = None,
     *,
     sample_weight: Any = None,
+    upstream_negative_rate: float | None = None,
     max_entropy_increase: float | None = None,
     max_calibration_error: float | None = None,
     max_score_shift: float | None = None,
@@ -174,6 +176,8 @@ def diff(
         rows = open_table(X).rows
         weights = checked_weights(sample_weight, rows)
         labels = None if y is None else label_indices(a.classes, y, rows)
+        if labels is not None:
+            weights = full_log_weights(weights, labels, upstream_negative_rate)
         before, after = score_rows(a, X, optional, threads)[0], None
         if (a.classes, a.outputs) == (b.classes, b.outputs):
             try:

@@ -14,6 +14,7 @@ from gbdtlr_export.insight.quality import (
     Outcomes,
     Quality,
     checked_weights,
+    full_log_weights,
     quality_table,
     score_rows,
 )
@@ -83,6 +84,7 @@ def evaluate(
     y: Any,
     *,
     sample_weight: Any = None,
+    upstream_negative_rate: float | None = None,
     by: Any = None,
     optional: Collection[str] = (),
     threads: int | None = None,
@@ -106,6 +108,7 @@ def evaluate(
     table, classes = open_table(X), model.classes
     weights = checked_weights(sample_weight, table.rows)
     labels = label_indices(classes, y, table.rows)
+    weights = full_log_weights(weights, labels, upstream_negative_rate)
     groups = {} if by is None else group_rows(model.schema, table, by)
     predictions, shares, has_unseen = score_rows(model, X, optional, threads)
     outcomes = Outcomes.checked(labels, predictions, weights)

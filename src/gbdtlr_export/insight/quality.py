@@ -105,6 +105,13 @@ def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
+def full_log_weights(weights: Array | None, labels: Array, rate: float | None) -> Array | None:
+    """Weights by which each negative also stands for those that sampling dropped."""
+    if rate is None:
+        return weights
+    return np.where(labels == 0, 1 / rate, 1) * (1 if weights is None else weights)
+
+
 def score_rows(
     model: Model, X: Any, optional: Collection[str], threads: int | None
 ) -> tuple[Array, ColumnShares, Array]:

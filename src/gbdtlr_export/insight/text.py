@@ -1,13 +1,12 @@
 """Plain text and JSON for reports, in which users' names and values stay text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import is_dataclass
-from math import isfinite, isnan
-from typing import Any
+from math import isnan
 
 from rich.cells import cell_len, set_cell_size
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.measures.json_data import json_ready as json_ready
 
 
 def printable(value: object) -> str:
@@ -56,19 +55,6 @@ def counted(count: int, noun: str) -> str:
 def check_top(top: int | None) -> None:
     if top is not None and top < 0:
         raise InputError(f"Cannot list the top {top}. Ask for zero or more.")
-
-
-def json_ready(value: Any) -> Any:
-    """Nested dataclasses and containers as strict JSON data: an undefined number is None."""
-    if is_dataclass(value) and not isinstance(value, type):
-        value = vars(value)
-    if isinstance(value, dict):
-        return {key: json_ready(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [json_ready(item) for item in value]
-    if isinstance(value, float):
-        return value if isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)  # such as a date
 
 
 class Report:

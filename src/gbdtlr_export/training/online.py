@@ -34,7 +34,7 @@ def refit(
     sample_weight: Any = None,
     *,
     step: float | None = None,
-    upstream_negative_rate: float = 1.0,
+    upstream_negative_rate: float | None = None,
     report: Callable[[Report], object] | None = None,
 ) -> Model:
     """Keep the trees, and move the regression's weights toward new rows, in their order.
@@ -57,6 +57,7 @@ def refit(
     A model whose `parent_id` names `model`, and whose `metadata["metrics"]` covers all the rows.
     """
     step = DEFAULT_STEP if step is None else step
+    upstream_negative_rate = 1.0 if upstream_negative_rate is None else upstream_negative_rate
     learner = _Learner(model, step, upstream_negative_rate)
     whole = _Tally(learner.classes)
     for batch in _stream(X, sample_weight) if y is None else [(X, y, sample_weight)]:
