@@ -15,24 +15,23 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import adopt
 from gbdtlr_export.importers.source import provenance
 from gbdtlr_export.inputs.binding import bind
 from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.adoption.from_fitted import from_fitted
 from gbdtlr_export.training.checks import check_rate, is_positive
 from gbdtlr_export.training.choosing import default_trees
-from gbdtlr_export.training.design import check_logistic, sparse_rows, without_names
+from gbdtlr_export.training.design import sparse_rows, without_names
 from gbdtlr_export.training.fitting import Fitted, Plan
-from gbdtlr_export.training.layouts import read_layout
 from gbdtlr_export.training.libraries import library_of
 from gbdtlr_export.training.reading import check_table, training_rows, validation_rows
 from gbdtlr_export.training.recipes import Recipe
 from gbdtlr_export.training.rows import Rows, batches, thin_negatives
 from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
-from gbdtlr_export.training.trees import Trees
+from gbdtlr_export.training.trees import Trees, frozen_trees
 
 _STARTING_POINTS: dict[str, Callable[[], Any]] = {
     "trees": default_trees,
@@ -109,7 +108,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         check_table(X)
         random = check_random_state(self.random_state)
         seed = int(random.randint(2**31 - 1))
-        frozen = _frozen(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
+        frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
         rows = training_rows(schema, X, y, sample_weight)
         for name in ("negative_sample_rate", "upstream_negative_rate"):
@@ -143,32 +142,26 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         numeric_columns: Sequence[str | int] | None = None,
         num_leaves: int | None = None,
         example: Any = None,
+        scores: Any = None,
+        shift: int = 0,
     ) -> Self:
         """Adopt trees and a regression that were trained elsewhere.
 
-        Parameters
-        ----------
-        trees
-            A fitted ensemble, or the path of a LightGBM or XGBoost model file.
-        encoder
-            The fitted `OneHotEncoder`, or each tree's leaf ids in column order. Without one, the
-            regression's feature names must end in tree and leaf, like `gbdt_leaf_3_17`, or
-            LightGBM's leaves must lie at `tree * num_leaves + leaf`.
-        numeric, numeric_columns
-            Where the regression has original numeric columns beside the leaves, and which (by
-            default all). Not needed if it has feature names.
-        num_leaves
-            The columns given to each tree, if that is not the trees' own `num_leaves`.
-        example
-            Rows in the form used in training, as for `convert`.
+        `gbdtlr_export.training.adoption.from_fitted` and docs/adoption.md describe the arguments.
         """
-        adopted = _frozen(trees, example)
-        check_logistic(linear)
-        design = read_layout(adopted, linear, encoder, numeric, numeric_columns, num_leaves)
-        estimator = cls(
-            FrozenEstimator(adopted.estimator), linear, passthrough=design.terms.size > 0
+        fitted = from_fitted(
+            trees,
+            linear,
+            encoder,
+            numeric=numeric,
+            numeric_columns=numeric_columns,
+            num_leaves=num_leaves,
+            example=example,
+            scores=scores,
+            shift=shift,
         )
-        return estimator._keep(Fitted(adopted, design, linear, {}))
+        frozen, has_terms = FrozenEstimator(fitted.trees.estimator), fitted.design.terms.size > 0
+        return cls(frozen, linear, passthrough=has_terms)._keep(fitted)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the library's own leaves, one-hot encoded, through `linear_`."""
@@ -299,11 +292,6 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         metadata = provenance("scikit-learn", version("scikit-learn"), parameters)
         metadata["libraries"] |= self._parts.trees.library_versions()
         return metadata | {"metrics": self.metrics_}
-
-
-def _frozen(trees: Any, example: Any) -> Trees:
-    estimator = trees.estimator if isinstance(trees, FrozenEstimator) else trees
-    return Trees(estimator, adopt(estimator, example=example))
 
 
 def _schema_of(frozen: Trees, X: Any) -> Schema:

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.importers import Source
+from gbdtlr_export.importers import Source, adopt
 from gbdtlr_export.inputs.binding import decode
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Model, Recoding, Regression, recode
@@ -112,3 +113,9 @@ class Trees:
         weights = Regression.of_leaves(np.ones((forest.leaf_count, 1)))
         scorer = Scorer(Model(schema, forest, weights, "identity"))
         return lambda shown: scorer.predict_encoded(shown, "positions")
+
+
+def frozen_trees(trees: Any, example: Any) -> Trees:
+    """Trees that were fitted elsewhere: an ensemble, a `FrozenEstimator` or a model file."""
+    estimator = trees.estimator if isinstance(trees, FrozenEstimator) else trees
+    return Trees(estimator, adopt(estimator, example=example))

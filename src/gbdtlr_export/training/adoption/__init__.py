@@ -1,0 +1,1 @@
+"""Adopting trees and a regression that were trained elsewhere."""
