@@ -21,6 +21,7 @@ from tests.support.shared import real_table
 
 CACHE = Path(__file__).parent / ".cache"
 ROWS = 50_000
+_KUAIRAND_IDS = ["user_id", "video_id", "author_id", "tab"]
 
 
 @dataclass
@@ -53,6 +54,10 @@ def _table(name):
     else:
         frame, labels = real_table(name)
         frame.columns = [re.sub(r"\W", "_", column) for column in frame.columns]
+    if name == "amazon":
+        frame = frame.astype(str)
+    if name == "kuairand":
+        frame = frame.drop(columns="time").astype(dict.fromkeys(_KUAIRAND_IDS, str))
     numbers = frame.select_dtypes("number").columns
     frame[numbers] = frame[numbers].astype(np.float32).astype(np.float64)
     # A fifth of the rows is kept from training, so that some categories are unseen.
@@ -113,8 +118,8 @@ def _forest(path):
     return Case(model, rows, forest.predict_proba(rows)[:, 1], path, rows)
 
 
-def _default(path):
-    training, labels, frame = _table("criteo")
+def _default(table, path):
+    training, labels, frame = _table(table)
     texts = [training.columns.get_loc(name) for name in training.select_dtypes(exclude="number")]
     coded = gx.GBDTLRClassifier(categorical=texts, random_state=0).fit(
         _coded(training, training), labels
@@ -135,7 +140,12 @@ MODELS = {
     "dense_300x255": partial(_boosted, "dense", 300, 255),
     "covtype_7x100x31": partial(_boosted, "covtype", 100, 31),
     "deep_forest": _forest,
-    "criteo_default": _default,
+    "criteo_default": partial(_default, "criteo"),
+    "kuairand_default": partial(_default, "kuairand"),
+    "credit_1000x6": partial(_boosted, "credit", 1000, 6),
+    "amazon_200x31": partial(_boosted, "amazon", 200, 31),
+    "adult_250x48": partial(_boosted, "adult", 250, 48),
+    "porto_seguro_150x20": partial(_boosted, "porto_seguro", 150, 20),
 }
 
 

@@ -16,6 +16,7 @@ _TABLES = {
     "adult": ("adult_full.txt.gz", 14, {"header": None, "sep": " ", "na_values": "?"}),
     "covtype": ("covtype.csv.gz", 54, {"header": None}),
     "higgs": ("higgs.tsv.gz", 0, {"header": None, "sep": "\t"}),
+    "kuairand": ("kuairand_april.parquet", "is_click", {}),
     "porto_seguro": ("porto_seguro.csv.gz", "target", {"index_col": "id"}),
 }
 
@@ -32,7 +33,8 @@ def shared_path(relative):
 @cache
 def _read(name):
     file, label, options = _TABLES[name]
-    frame = pd.read_csv(shared_path(f"data/{file}"), **options)
+    read = pd.read_parquet if file.endswith(".parquet") else pd.read_csv
+    frame = read(shared_path(f"data/{file}"), **options)
     frame = frame.sample(frac=1, random_state=0).reset_index(drop=True)
     labels = frame.pop(label)
     return frame.rename(columns=lambda c: c if isinstance(c, str) else f"c{c}"), labels
