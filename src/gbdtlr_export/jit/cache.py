@@ -33,7 +33,7 @@ def attach_cache(dispatcher: Any) -> None:
 
 
 def sources_digest(function: Any) -> bytes:
-    """Covers what a function can be built from: its own subpackage and the intrinsics.
+    """Covers what a function can be built from: its subpackage, the intrinsics and the encoder.
 
     The first answer stands. Ask on import, before an upgrade can replace the files.
     """
@@ -43,7 +43,7 @@ def sources_digest(function: Any) -> bytes:
 @cache
 def _subpackage_digest(subpackage: str) -> bytes:
     hashed = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
-    for folder in ("jit", subpackage):
+    for folder in sorted({"jit", "inputs", subpackage}):
         for source in sorted((_PACKAGE / folder).rglob("*.py")):
             hashed.update(source.read_bytes())
     return hashed.digest()

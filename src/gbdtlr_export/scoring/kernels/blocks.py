@@ -229,6 +229,7 @@ def _name_leaves(job: BlockJob, names: Array, leaves: Array, first: int, count: 
                 put(flat, (first + row) * trees + tree, item(names, leaf))
 
 
+@helper
 def score_blocks(
     job: BlockJob, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
 ) -> None:

@@ -99,6 +99,7 @@ def score_one(job: RowJob, row: Array) -> float:
     return float(job.raw[0])
 
 
+@helper
 def score_rows(
     job: RowJob, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
 ) -> None:

@@ -73,6 +73,15 @@ class BlockJob(Packed):
     raw: F64
 
 
+@dataclass(eq=False)
+class Job(Packed):
+    """All that one call needs. From `fewest_for_block` rows on, it scores a block at a time."""
+
+    rows: RowJob
+    blocks: BlockJob
+    fewest_for_block: int
+
+
 def new_row_job(tables: Tables, nodes: Nodes, masks: Masks, has_starts: bool = False) -> RowJob:
     trees, features = len(nodes.roots), len(tables.numbers.places) + len(tables.categories.places)
     cells = len(tables.columns) + 2 * features + trees + len(tables.weights.bias)
