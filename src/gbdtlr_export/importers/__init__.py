@@ -2,6 +2,6 @@
 
 from gbdtlr_export.importers.adoption import adopt
 from gbdtlr_export.importers.example import Example
-from gbdtlr_export.importers.source import Source
+from gbdtlr_export.importers.source import Source, provenance
 
-__all__ = ["Example", "Source", "adopt"]
+__all__ = ["Example", "Source", "adopt", "provenance"]

@@ -11,7 +11,14 @@ from gbdtlr_export.importers.categories import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.lightgbm_columns import category_columns, known_codes
 from gbdtlr_export.importers.lightgbm_text import ModelText, TextTree, parse
-from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.importers.source import (
+    Source,
+    class_labels,
+    constrained,
+    provenance,
+    refusal,
+    summed_leaves,
+)
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
 from gbdtlr_export.model.arrays import Array
@@ -45,6 +52,7 @@ class LightGBMSource(Source):
             example, dict(zip(category_columns(parsed, example), lists, strict=True))
         )
         self.schema = self._columns.schema
+        self.monotone = constrained(parsed.monotone)
         forest, self._values = _read_forest(parsed)
         self.forest = self._columns.restate(forest)
 
@@ -71,7 +79,7 @@ class LightGBMSource(Source):
             link,
             scale,
             class_labels(self._fitted, link, text.outputs),
-            metadata=provenance("lightgbm", self._version(), parameters),
+            metadata=provenance("lightgbm", self._version(), parameters) | self.tree_metadata,
         )
 
     def _leaves(self, rows: Array) -> Any:

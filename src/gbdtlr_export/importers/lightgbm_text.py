@@ -57,6 +57,7 @@ class ModelText:
     outputs: int
     is_averaged: bool
     trees: list[TextTree]
+    monotone: list[int]
     parameters: dict[str, str]
     pandas_categories: list[list[Any]]
 
@@ -82,7 +83,12 @@ def parse(text: str) -> ModelText:
     trees = [_tree(_fields(block), number, width) for number, block in enumerate(blocks)]
     objective = header.get("objective", "custom").split(" ")
     is_averaged = "average_output" in header
-    return ModelText(names, infos, objective, outputs, is_averaged, trees, *_tail(text, end))
+    monotone = list(map(int, header.get("monotone_constraints", "").split()))
+    are_signs = len(monotone) in (0, width) and set(monotone) <= {-1, 0, 1}
+    require(are_signs, "its monotone constraints are not a sign for each column")
+    return ModelText(
+        names, infos, objective, outputs, is_averaged, trees, monotone, *_tail(text, end)
+    )
 
 
 def _check_sizes(sizes: Array, blocks: list[str]) -> None:

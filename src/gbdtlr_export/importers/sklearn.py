@@ -19,6 +19,7 @@ from gbdtlr_export.importers.source import (
     Source,
     as_prediction,
     class_labels,
+    constrained,
     provenance,
     refusal,
     summed_leaves,
@@ -44,6 +45,10 @@ class _Estimator(Source):
         recorded = None if names is None else list(map(str, names))
         self._columns = CodedColumns.of(aligned(example, recorded, estimator.n_features_in_), codes)
         self.schema = self._columns.schema
+        signs = getattr(estimator, "monotonic_cst", None)
+        if isinstance(signs, dict):
+            signs = [signs.get(name) for name in recorded or ()]
+        self.monotone = constrained(() if signs is None else signs)
 
     def _model(self, regression: Regression, link: Link, scale: float) -> Model:
         estimator = self._estimator
@@ -55,7 +60,8 @@ class _Estimator(Source):
             link,
             scale,
             class_labels(estimator, link, regression.outputs),
-            metadata=provenance("scikit-learn", sklearn.__version__, parameters),
+            metadata=provenance("scikit-learn", sklearn.__version__, parameters)
+            | self.tree_metadata,
         )
 
     def _boosted_model(self, values: list[Array], bias: Array) -> Model:

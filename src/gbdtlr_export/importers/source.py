@@ -29,6 +29,10 @@ class Source(ABC):
         Whether the library's own scores have only float32's precision.
     scores_missing
         False if the library routes missing values but refuses to score them.
+    monotone
+        The monotone constraints that the source records: +1 or -1, by column position.
+    leaf_counts
+        What `forest.leaf_counts` hold, if not counts of rows.
     """
 
     schema: Schema
@@ -36,6 +40,15 @@ class Source(ABC):
     is_live = True
     sums_in_float32 = False
     scores_missing = True
+    monotone: Mapping[int, int] = {}
+    leaf_counts: str | None = None
+
+    @property
+    def tree_metadata(self) -> dict[str, Any]:
+        """The entries "monotone" and "leaf_counts" of a model's metadata, where they apply."""
+        monotone = {self.schema.names[at]: sign for at, sign in self.monotone.items()}
+        entries = {"monotone": monotone, "leaf_counts": self.leaf_counts}
+        return {key: value for key, value in entries.items() if value}
 
     @abstractmethod
     def to_model(self) -> Model:
@@ -93,6 +106,11 @@ def class_labels(estimator: Any, link: str, outputs: int) -> tuple[Label, ...] |
     if hasattr(estimator, "classes_"):
         return tuple(np.asarray(estimator.classes_).tolist())
     return tuple(range(max(outputs, 2))) if link in ("sigmoid", "softmax") else None
+
+
+def constrained(signs: Sequence[Any]) -> dict[int, int]:
+    """From a library's -1, 0 or +1 for each column to `Source.monotone`."""
+    return {at: int(sign) for at, sign in enumerate(signs) if sign}
 
 
 def provenance(library: str, version: str | None, parameters: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """XGBoost: boosters, their scikit-learn wrappers, and model files."""
 
 import json
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import cache
@@ -13,7 +14,14 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.categories import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
-from gbdtlr_export.importers.source import Source, class_labels, provenance, refusal, summed_leaves
+from gbdtlr_export.importers.source import (
+    Source,
+    class_labels,
+    constrained,
+    provenance,
+    refusal,
+    summed_leaves,
+)
 from gbdtlr_export.importers.xgboost_categories import category_values
 from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, parse
 from gbdtlr_export.lazy import lazy
@@ -36,6 +44,7 @@ class XGBoostSource(Source):
     """`booster` wrote `text`, if it is at hand, and `wrapper` holds the booster."""
 
     sums_in_float32 = True
+    leaf_counts = "hessians"
 
     def __init__(
         self, text: str, example: Example | None, booster: Any = None, wrapper: Any = None
@@ -62,6 +71,8 @@ class XGBoostSource(Source):
         codes = {at: Codes(v, unseen=len(v)) for at, v in category_values(parsed, example).items()}
         self._columns = CodedColumns.of(example, codes, absent_is_missing=True)
         self.schema = self._columns.schema
+        if booster is not None:  # A file does not record them.
+            self.monotone = constrained(_monotone_signs(booster)[: parsed.width])
         forest, self._values = self._read_forest()
         self.forest = self._columns.restate(forest)
 
@@ -94,7 +105,8 @@ class XGBoostSource(Source):
             summed_leaves(self._values, parsed.tree_outputs, outputs, bias),
             link,
             classes=None if is_multilabel else class_labels(self._wrapper, link, outputs),
-            metadata=provenance("xgboost", ".".join(map(str, parsed.version)), parameters),
+            metadata=provenance("xgboost", ".".join(map(str, parsed.version)), parameters)
+            | self.tree_metadata,
         )
 
     def _read_forest(self) -> tuple[Forest, list[Array]]:
@@ -193,6 +205,12 @@ def import_xgboost() -> Any:
     except ImportError:
         raise InputError("This needs XGBoost: pip install 'gbdtlr-export[xgboost]'.") from None
     return xgboost
+
+
+def _monotone_signs(booster: Any) -> list[int]:
+    settings = json.loads(booster.save_config())["learner"]["gradient_booster"]
+    listed = settings.get("gbtree", settings)["tree_train_param"]["monotone_constraints"]
+    return list(map(int, re.findall(r"-?\d+", listed)))
 
 
 def _base_margin(parsed: ModelJson, link: Link) -> Array:

@@ -1,0 +1,54 @@
+"""What every importer records about the trees."""
+
+import lightgbm as lgb
+import pandas as pd
+import pytest
+import xgboost as xgb
+from sklearn import ensemble
+
+import gbdtlr_export as gx
+from gbdtlr_export.importers import adopt
+from tests.support.ensembles import numbers
+
+SIGNS, BY_NAME = [1, 0, 0, -1], {"a": 1, "d": -1}
+
+
+def fitted(estimator):
+    X, y = numbers(rows=150, missing=False)
+    return estimator.fit(pd.DataFrame(X, columns=list("abcd")), y > 0)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lgb.LGBMClassifier(n_estimators=2, verbose=-1, monotone_constraints=SIGNS),
+        lgb.LGBMClassifier(n_estimators=2, verbose=-1, mc=SIGNS),
+        xgb.XGBClassifier(n_estimators=2, monotone_constraints=tuple(SIGNS)),
+        xgb.XGBClassifier(n_estimators=2, monotone_constraints=BY_NAME, booster="dart"),
+        ensemble.HistGradientBoostingClassifier(max_iter=2, monotonic_cst=BY_NAME),
+        ensemble.RandomForestClassifier(2, monotonic_cst=SIGNS),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_monotone_constraints_are_recorded(estimator):
+    source = adopt(fitted(estimator))
+    assert source.monotone == {0: 1, 3: -1}
+    assert source.to_model().metadata["monotone"] == BY_NAME
+
+
+def test_a_lightgbm_file_records_its_constraints(tmp_path):
+    trees = fitted(lgb.LGBMClassifier(n_estimators=2, verbose=-1, monotone_constraints=SIGNS))
+    trees.booster_.save_model(tmp_path / "model.txt")
+    assert gx.convert(tmp_path / "model.txt").metadata["monotone"] == BY_NAME
+
+
+def test_only_xgboost_counts_hessians_and_no_constraints_leave_no_entry():
+    for estimator, entries in (
+        (xgb.XGBClassifier(n_estimators=2), {"leaf_counts": "hessians"}),
+        (lgb.LGBMClassifier(n_estimators=2, verbose=-1), {}),
+        (ensemble.RandomForestClassifier(2), {}),
+    ):
+        metadata = adopt(fitted(estimator)).to_model().metadata
+        assert {
+            key: metadata[key] for key in metadata.keys() - {"libraries", "parameters"}
+        } == entries
