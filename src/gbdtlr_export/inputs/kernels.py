@@ -15,11 +15,14 @@ import numpy as np
 from numba import types
 
 from gbdtlr_export.jit import helper, inlined, kernel, reads, writes
+from gbdtlr_export.jit.forking import guard_forks
 from gbdtlr_export.jit.memory import item, put, word_at
 from gbdtlr_export.jit.objects import float_value, type_id, utf8_bytes
 from gbdtlr_export.jit.packing import F64, I64, U32, U64, Packed
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
+
+guard_forks()
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
