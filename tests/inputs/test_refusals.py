@@ -50,7 +50,7 @@ def test_a_wrong_value_is_named(change, message):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ({"Price": 1, "site": "1", "user": 1}, "no column 'price'.*does have 'Price'"),
+        ({"prices": 1, "site": "1", "user": 1}, "no column 'price'.*does have 'prices'"),
         ([ROW, {"site": "1", "user": 1}], "Row 1 has no 'price'"),
         (pd.DataFrame([[1, 1, "1", 1]], columns=["price", *ROW]), "two columns named 'price'"),
         (np.zeros((2, 4)), "has 4 columns, but the model expects 3"),
@@ -71,19 +71,3 @@ def test_optional_columns_are_missing_where_absent():
     rows = [{"site": "1"}, {"site": "1", "user": 1}]
     encoded = encode(SCHEMA, rows, optional={"price", "user"})
     assert_array_equal(encoded, [[np.nan, 0, np.nan], [np.nan, 0, 0]])
-
-
-def test_a_space_matches_the_underscore_that_replaced_it():
-    schema = Schema((Column("a_b"),))
-    assert encode(schema, {"a b": [1]}) == 1
-    assert encode(schema, {"a b": [1], "a_b": [2]}) == 2
-
-
-def test_made_up_names_give_way_to_positions():
-    schema = Schema((Column("x0"), Column("x1")), named=False)
-    assert_array_equal(encode(schema, pd.DataFrame({"b": [1], "a": [2]})), [[1, 2]])
-    for second, first in (("x1", "x0"), ("Column_1", "Column_0"), ("f1", "f0"), (1, 0)):
-        assert_array_equal(encode(schema, pd.DataFrame({second: [1], first: [2]})), [[2, 1]])
-    for mapping in ({"b": [1], "a": [2]}, [{"b": 1, "a": 2}]):
-        with pytest.raises(InputError, match="keys have no fixed order"):
-            encode(schema, mapping)

@@ -18,8 +18,8 @@ def as_list(cells: Any) -> list[Any]:
         return cells
     if arrow.is_arrow(cells):
         return list(cells.to_pylist())
-    # `tolist` would turn fine-grained times into plain integers.
-    return list(cells if cells.dtype.kind in "mM" else cells.tolist())
+    # `tolist` would turn fine-grained times into integers, and hide that an id was a short float.
+    return list(cells if cells.dtype.char in "mMef" else cells.tolist())
 
 
 def machine_numbers(cells: Any) -> Array | None:

@@ -1,6 +1,8 @@
 """Matching the columns that a caller offers to those of a schema."""
 
 import difflib
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 from gbdtlr_export.errors import InputError, listed
@@ -8,6 +10,16 @@ from gbdtlr_export.model import Schema
 
 # What LightGBM, XGBoost and pandas call columns that came without names.
 _NUMBERED = ("Column_{}", "f{}", "{}")
+
+
+def underscored(name: str) -> str:
+    """The name as LightGBM records it: "my column" becomes "my_column"."""
+    return name.replace(" ", "_")
+
+
+def folded(name: str) -> str:
+    """The name without what people and tools change freely, such as its letter case."""
+    return underscored(unicodedata.normalize("NFC", name).strip().casefold())
 
 
 def check_optional(schema: Schema, optional: Collection[str] | None) -> frozenset[str]:
@@ -32,42 +44,70 @@ def locate(
 ) -> list[int | None]:
     """Where each schema column is among the offered ones; None for an absent optional column.
 
-    A schema with made-up names takes other names by position, if their order means anything.
+    A model that was trained without names reads by position, as its library does. `ordered` is
+    False for a mapping's keys, whose order means nothing.
     """
-    places = {name: at for at, name in enumerate(offered)}
-    if len(places) < len(offered):
-        wanted = set(schema.names)
-        for at, name in enumerate(offered):
-            if name in wanted and places[name] != at:
-                raise InputError(f"The data has two columns named {name!r}. Drop or rename one.")
-    found = list(map(places.get, schema.names))
-    if None not in found:
-        return found
+    in_order: list[int | None] = list(range(len(schema.columns)))
+    if not schema.named and ordered and len(offered) == len(in_order):
+        places = {name: at for at, name in enumerate(offered)}
+        by_name = list(map(places.get, schema.names))
+        if by_name not in (in_order, [None] * len(in_order)) and not _absent(
+            schema, by_name, optional
+        ):
+            raise InputError(
+                "The model was trained without column names, and calls its columns "
+                f"{listed(schema.names, repr)}. The data has those names in other positions, so it "
+                "is not clear which to follow. Pass an array, with the columns in training order."
+            )
+        return in_order
+
+    found = _match(schema.names, offered)
     if not schema.named and found.count(None) == len(found):
         check_width(schema, len(offered))
-        for pattern in _NUMBERED:
-            found = [places.get(pattern.format(at)) for at in range(len(offered))]
-            if None not in found:
-                return found
-        if not ordered:
-            raise InputError(
-                "The model was trained without column names, and a mapping's keys have no fixed "
-                f"order. Pass the values as a sequence, or name them {listed(schema.names, repr)}."
-            )
-        return list(range(len(offered)))
-
-    others = sorted(places.keys() - set(schema.names))
-    for at, name in enumerate(schema.names):
-        if found[at] is None:
-            # LightGBM records "my column" as "my_column".
-            respelled = [other for other in others if other.replace(" ", "_") == name]
-            found[at] = places[respelled[0]] if len(respelled) == 1 else None
-    pairs = zip(schema.names, found, strict=True)
-    if absent := [name for name, at in pairs if at is None and name not in optional]:
-        alike = {other.casefold(): other for other in others}
-        close = difflib.get_close_matches(absent[0].casefold(), alike, 1, 0.8)
-        advice = f"It does have {alike[close[0]]!r}." if close else "Add what is absent."
+        if any(list(offered) == list(map(form.format, in_order)) for form in _NUMBERED):
+            return in_order
+        raise InputError(
+            "The model was trained without column names, and a mapping's keys have no fixed "
+            f"order. Pass the values as a sequence, or name them {listed(schema.names, repr)}."
+        )
+    if absent := _absent(schema, found, optional):
+        others = {folded(offered[at]): offered[at] for at in set(range(len(offered))) - set(found)}
+        close = difflib.get_close_matches(folded(absent[0]), others, 1, 0.8)
+        advice = f"It does have {others[close[0]]!r}." if close else "Add what is absent."
         raise InputError(
             f"The data has no column {listed(absent, repr)}, which the model needs. {advice}"
         )
     return found
+
+
+def _absent(schema: Schema, found: Sequence[int | None], optional: Collection[str]) -> list[str]:
+    pairs = zip(schema.names, found, strict=True)
+    return [name for name, at in pairs if at is None and name not in optional]
+
+
+def _match(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
+    """Pair exact names first, then those that differ in spaces, then in letter case too."""
+    found: dict[str, int] = {}
+    for spell in (str, underscored, folded):
+        if len(found) == len(wanted):
+            break
+        unmatched = [name for name in wanted if name not in found]
+        claims, taken = Counter(map(spell, unmatched)), set(found.values())
+        places = defaultdict(list)
+        for at, name in enumerate(offered):
+            if at not in taken:
+                places[spell(name)].append(at)
+        for name in unmatched:
+            if not (alike := places.get(spell(name))):
+                continue
+            first, last = offered[alike[0]], offered[alike[-1]]
+            if len(alike) > 1:
+                both = repr(first) if first == last else f"{first!r} and {last!r}, for {name!r}"
+                raise InputError(f"The data has two columns named {both}. Drop or rename one.")
+            if claims[spell(name)] > 1:
+                raise InputError(
+                    f"The data's column {first!r} could be more than one of the model's, such as "
+                    f"{name!r}. Give it the exact name."
+                )
+            found[name] = alike[0]
+    return list(map(found.get, wanted))

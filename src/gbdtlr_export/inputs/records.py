@@ -11,7 +11,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.names import check_width
-from gbdtlr_export.inputs.tables import as_record, cells_of, is_sparse
+from gbdtlr_export.inputs.tables import as_record, cells_of, is_flat
 from gbdtlr_export.inputs.values import READERS, as_id, as_text
 from gbdtlr_export.inputs.vocabulary import number_encoder_of, vocabulary_of
 from gbdtlr_export.lazy import lazy
@@ -25,7 +25,6 @@ class RowEncoder:
 
     def __init__(self, schema: Schema, optional: Collection[str]) -> None:
         self._schema, self._optional = schema, optional
-        self._absent = dict.fromkeys(optional if schema.named else ())
         self._pack = Struct(f"{len(schema.columns)}d").pack
         self._shape = (len(schema.columns),)
         self._encode_numbers = number_encoder_of(schema).encode
@@ -42,19 +41,18 @@ class RowEncoder:
         ]
 
     def encode(self, row: Any) -> Array:
-        values = row
         if type(row) is not dict:
             is_array = type(row) is np.ndarray and row.shape == self._shape
             if is_array and (encoded := self._encode_numbers(row)) is not None:
                 return encoded
-            values = self._as_dict(row)
+            if as_record(row) is not None:
+                return encode(self._schema, [row], self._optional)[0, :]
+            row = self._as_dict(row)
         try:
-            return self._encode_dict(self._absent | values if self._absent else values)
+            return self._encode_dict(row)
         except (KeyError, StructError):
             # The rules for tables find a respelled name, or else say what is wrong.
-            return encode(
-                self._schema, [values if as_record(row) is None else row], self._optional
-            )[0, :]
+            return encode(self._schema, [row], self._optional)[0, :]
 
     def _encode_dict(self, row: dict[Any, Any]) -> Array:
         encoded = []
@@ -75,11 +73,7 @@ class RowEncoder:
         return np.frombuffer(self._pack(*encoded))
 
     def _as_dict(self, row: Any) -> dict[Any, Any]:
-        if hasattr(row, "columns") or getattr(row, "ndim", 1) != 1 or isinstance(row, str | bytes):
-            raise _not_a_row(row)
-        if (record := as_record(row)) is not None:
-            return dict(record)
-        if is_sparse(row) or not (hasattr(row, "__len__") and hasattr(row, "__getitem__")):
+        if not is_flat(row):
             raise _not_a_row(row)
         check_width(self._schema, len(row))
         return dict(zip(self._schema.names, as_list(cells_of(row)), strict=True))

@@ -7,12 +7,17 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
+from weakref import WeakSet
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.cells import as_list
+
+# A spent Arrow reader looks like an empty one, so those whose rows were read here are remembered.
+_SPENT_READERS: WeakSet[Any] = WeakSet()
 
 
 @dataclass
@@ -42,26 +47,46 @@ class Table:
     records: Sequence[Mapping[Any, Any]] = ()
 
 
+class _Repeat(NamedTuple):
+    """The key of a field that has the same name as an earlier one in its row, as after a join."""
+
+    name: str
+    position: int
+
+    def __str__(self) -> str:
+        return self.name
+
+
 def open_table(data: Any) -> Table:
+    """See any container as a table. A stream is read here, once; a `Table` is returned as it is."""
+    if isinstance(data, Table):
+        return data
     if type(data) is np.ndarray:
         return _from_array(data)
     if _is_a(data, "pandas", "DataFrame"):
         return _from_pandas(data)
     if _is_a(data, "polars", "DataFrame"):
         return _named(data.columns, len(data), lambda at: cells_of(data.to_series(at)))
+    if _is_a(data, "polars", "Series") and hasattr(data.dtype, "fields"):
+        return open_table(data.struct.unnest())
+    if arrow.is_arrow(data) and hasattr(data.type, "field") and hasattr(data, "flatten"):
+        return _named([field.name for field in data.type], len(data), data.flatten().__getitem__)
     if is_sparse(data) and data.ndim == 2:
         matrix = data.tocsr()
         return Table(
             data.shape[0], data.shape[1], None, lambda at: matrix[:, [at]].toarray()[:, 0], matrix
         )
     if isinstance(data, Mapping):
-        return _from_mapping(data)
+        return _from_mapping(as_record(data) or {})
     if isinstance(data, list | tuple):
         return _from_rows(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array_ufunc__"):
         return _from_arrow(data)
     if hasattr(data, "__array__"):
-        return _from_array(_unmasked(data))
+        table = _from_array(data if _is_masked(data) else np.asarray(data))
+        if table.names is None and hasattr(data, "columns"):  # a frame of some other library
+            return _named(list(data.columns), table.rows, table.cells)
+        return table
     raise InputError(
         f"Cannot read rows from a {type(data).__name__}. Pass a NumPy array, a pandas, polars or "
         "Arrow table, a SciPy sparse matrix, a list of mappings or a mapping of columns."
@@ -69,12 +94,43 @@ def open_table(data: Any) -> Table:
 
 
 def as_record(row: Any) -> Mapping[Any, Any] | None:
-    """A row that has names (a mapping, a named tuple, a pandas row) as a mapping; else None."""
-    if type(row) is dict or isinstance(row, Mapping):
+    """A row whose values have names, as a mapping. None for any other row."""
+    if type(row) is dict or type(row) in (list, tuple):
+        return row if type(row) is dict else None
+    if _is_a(row, "pyarrow", "StructScalar"):
+        names, values = list(row), [row[at].as_py() for at in range(len(row))]
+    elif isinstance(row, Mapping):
         return row
-    if _is_a(row, "pandas", "Series"):
-        return dict(row.items())
-    return row._asdict() if hasattr(row, "_asdict") else None
+    elif (fields := _field_names(row)) is None:
+        return None
+    else:
+        names = list(fields)
+        values = [row[name] for name in names] if isinstance(row, np.ndarray) else list(row)
+    record: dict[Any, Any] = {}
+    for at, (name, value) in enumerate(zip(names, values, strict=True)):
+        record[_Repeat(str(name), at) if name in record else name] = value
+    return record
+
+
+def _field_names(row: Any) -> Any:
+    if isinstance(row, np.ndarray | np.void):
+        return row.dtype.names if row.ndim == 0 else None
+    if isinstance(row, str | bytes) or not hasattr(row, "__len__"):
+        return None
+    for attribute in ("__fields__", "_fields"):  # Spark; named tuples and SQLAlchemy
+        if hasattr(row, attribute):
+            return getattr(row, attribute)
+    if hasattr(row, "cursor_description"):  # pyodbc
+        return [name for name, *_ in row.cursor_description]
+    # pandas, SQLite and most other database drivers
+    return row.keys() if hasattr(row, "keys") and getattr(row, "ndim", 1) == 1 else None
+
+
+def is_flat(row: Any) -> bool:
+    """Whether this can be a row of values without names."""
+    is_sequence = hasattr(row, "__len__") and hasattr(row, "__getitem__")
+    is_other = isinstance(row, str | bytes) or hasattr(row, "columns") or is_sparse(row)
+    return is_sequence and not is_other and getattr(row, "ndim", 1) == 1
 
 
 def is_sparse(data: Any) -> bool:
@@ -94,7 +150,7 @@ def cells_of(column: Any) -> Any:
     """The cells of any column-like object."""
     if type(column) in (list, np.ndarray) or arrow.is_arrow(column):
         return column
-    if isinstance(column, tuple | range):
+    if isinstance(column, Sequence):
         return list(column)
     if _is_a(column, "pandas", "Series") or _is_a(column, "pandas", "Index"):
         column = column.array
@@ -118,10 +174,17 @@ def _is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def _is_masked(data: Any) -> bool:
+    return _is_a(data, "numpy.ma", "MaskedArray")
+
+
 def _unmasked(data: Any) -> Any:
-    if _is_a(data, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))
-    return np.asarray(data)
+    """A plain array, with a missing value wherever `data` is masked."""
+    if not _is_masked(data) or data.dtype.kind in "mMV":  # those are refused, masked or not
+        return np.asarray(data)
+    if data.dtype.kind == "f":
+        return np.asarray(data.filled(np.nan))
+    return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))
 
 
 def _named(keys: Sequence[Any], rows: int, cells: Callable[[int], Any]) -> Table:
@@ -130,7 +193,8 @@ def _named(keys: Sequence[Any], rows: int, cells: Callable[[int], Any]) -> Table
 
 def _from_array(array: Any) -> Table:
     if (fields := array.dtype.names) and array.ndim == 1:
-        return _named(fields, len(array), lambda at: array[fields[at]])
+        return _named(fields, len(array), lambda at: _unmasked(array[fields[at]]))
+    array = _unmasked(array)
     if array.ndim != 2:
         raise InputError(
             f"Expected rows of equal length, but the data has the shape {array.shape}. "
@@ -150,19 +214,37 @@ def _from_arrow(data: Any) -> Table:
     import pyarrow
 
     table = pyarrow.table(data)
+    if isinstance(data, pyarrow.RecordBatchReader):
+        if table.num_rows:
+            _SPENT_READERS.add(data)
+        elif data in _SPENT_READERS:
+            raise InputError(
+                "This Arrow stream has been read already, and a stream gives its rows only once. "
+                "Keep them with read_all(), and pass that table."
+            )
     return _named(table.column_names, table.num_rows, table.column)
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
     records = [record for row in rows if (record := as_record(row)) is not None]
     if not records:
-        return _from_array(np.array(rows, dtype=object))
+        return _from_array(_object_matrix(rows))
     if len(records) < len(rows):
         raise InputError("Some rows have names and some do not. Give them all in the same form.")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     table = _named(keys, len(records), lambda at: [record.get(keys[at]) for record in records])
     table.records, table.ordered = records, not any(isinstance(row, Mapping) for row in rows)
     return table
+
+
+def _object_matrix(rows: Sequence[Any]) -> Any:
+    """Built value by value, because `np.array` drops masks and turns times into integers."""
+    is_plain = {list, tuple}.issuperset(map(type, rows))
+    if not (is_plain or all(map(is_flat, rows))) or len(set(map(len, rows))) != 1:
+        return np.empty(len(rows))  # which is refused for its shape
+    lists = rows if is_plain else (as_list(cells_of(row)) for row in rows)
+    shape = len(rows), len(rows[0])
+    return np.fromiter(chain.from_iterable(lists), object, shape[0] * shape[1]).reshape(shape)
 
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:

@@ -42,7 +42,7 @@ def mismatch(name: str, kind: Kind, value: Any) -> InputError:
 def is_missing(value: Any) -> bool:
     if isinstance(value, _NUMBERS):
         return bool(value != value)
-    return value is None or value is pandas_null()
+    return value is None or value is pandas_null() or value is np.ma.masked
 
 
 def pandas_null() -> Any:
