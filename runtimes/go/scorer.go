@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 )
 
 // Record holds values by field name: numbers, booleans, strings, json.Number, or pointers to them.
-// Nil and NaN are missing. Fields that the model does not have are ignored.
+// Nil and NaN are missing, and so is "" unless it is one of the field's categories. Fields that the
+// model does not have are ignored.
 type Record = map[string]any
 
 // Score is a model's answer for one record.
@@ -42,6 +44,8 @@ type Options struct {
 var (
 	// ErrInput is wrapped by every error about a record.
 	ErrInput = errors.New("bad input")
+	// ErrBreaking is wrapped by the error for a version that would break callers.
+	ErrBreaking = errors.New("it would break callers")
 	// ErrClosed is returned once a Scorer has been closed.
 	ErrClosed = errors.New("the scorer is closed")
 )
@@ -117,8 +121,19 @@ func (s *Scorer) Columns() []Column {
 	return columns
 }
 
-// Reload switches to another file. If that is refused, the old model stays in service.
+// Reload switches to another file. It refuses one that is unsound, or that would break the callers
+// of the model in service, which then stays.
 func (s *Scorer) Reload(path string) error {
+	return s.reload(path, false)
+}
+
+// ForceReload is Reload for callers that are ready for new fields or outputs. It refuses only an
+// unsound file.
+func (s *Scorer) ForceReload(path string) error {
+	return s.reload(path, true)
+}
+
+func (s *Scorer) reload(path string, force bool) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
 	if s.current.session == nil {
@@ -128,8 +143,14 @@ func (s *Scorer) Reload(path string) error {
 	if err != nil {
 		return err
 	}
-	s.inUse.Lock()
 	previous := s.current
+	changes := breakingChanges(&previous.description, &loaded.description, s.options.Optional)
+	if len(changes) > 0 && !force {
+		loaded.release()
+		return fmt.Errorf("cannot switch to %s: %w: %s; once they are ready, use ForceReload",
+			path, ErrBreaking, strings.Join(changes, "; "))
+	}
+	s.inUse.Lock()
 	s.current = loaded
 	s.inUse.Unlock()
 	previous.release()

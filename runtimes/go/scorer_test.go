@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -28,6 +29,13 @@ func must[T any](value T, err error) T {
 func file(name string) string { return filepath.Join(os.Getenv("GBDTLR_SUITE"), name) }
 
 func lines(name string) []gbdtlr.Record { return must(jsonlines.ReadFile(file(name))) }
+
+func texts(list any) (found []string) {
+	for _, item := range list.([]any) {
+		found = append(found, item.(string))
+	}
+	return found
+}
 
 func open(t *testing.T) (*gbdtlr.Scorer, []gbdtlr.Record) {
 	if os.Getenv("GBDTLR_SUITE") == "" {
@@ -100,7 +108,7 @@ func TestAValuesTypeDoesNotChangeItsScore(t *testing.T) {
 func TestKeepsTheOldModelWhenANewOneIsRefused(t *testing.T) {
 	scorer, records := open(t)
 	for _, name := range []string{"failing", "foreign", "truncated", "future", "absent"} {
-		if scorer.Reload(file(name+".onnx")) == nil {
+		if scorer.Reload(file(name+".onnx")) == nil || scorer.ForceReload(file(name+".onnx")) == nil {
 			t.Error("accepted", name)
 		}
 	}
@@ -110,6 +118,33 @@ func TestKeepsTheOldModelWhenANewOneIsRefused(t *testing.T) {
 	scorer.Close()
 	if _, err := scorer.Score(records[0]); !errors.Is(err, gbdtlr.ErrClosed) {
 		t.Error("scored after Close:", err)
+	}
+}
+
+func TestRefusesAVersionThatWouldBreakCallersUnlessForced(t *testing.T) {
+	open(t)
+	for _, test := range lines("reloads.jsonl") {
+		scorer := must(gbdtlr.Open(file("old.onnx"), gbdtlr.Options{Optional: texts(test["optional"])}))
+		defer scorer.Close()
+		if err := scorer.Reload(file(test["from"].(string))); err != nil {
+			t.Fatal(err)
+		}
+		before, next, causes := scorer.ModelID(), file(test["to"].(string)), texts(test["causes"])
+		err := scorer.Reload(next)
+		for _, cause := range causes {
+			if !errors.Is(err, gbdtlr.ErrBreaking) || !strings.Contains(err.Error(), cause) {
+				t.Errorf("expected %q, got %v", cause, err)
+			}
+		}
+		if len(causes) > 0 {
+			if must(scorer.Score(lines("old.jsonl")[0])).ModelID != before {
+				t.Error("the old model is gone after", next)
+			}
+			err = scorer.ForceReload(next)
+		}
+		if err != nil || scorer.ModelID() != test["model_id"] {
+			t.Error("did not switch to", next, err)
+		}
 	}
 }
 

@@ -36,7 +36,11 @@ func fill[T any](columns []column, shared Record, records []Record, read reader[
 					"%w: field '%s' is absent; give null for a missing value, or make it optional",
 					ErrInput, c.Name)
 			}
-			cell, suits := read(c, plain(value))
+			narrowed := plain(value)
+			if narrowed == "" && c.Kind != "string" {
+				narrowed = nil
+			}
+			cell, suits := read(c, narrowed)
 			if !suits {
 				return nil, fmt.Errorf("%w: field '%s' holds %.40q (%T), but the model expects %s",
 					ErrInput, c.Name, fmt.Sprint(value), value, expected[c.Kind])

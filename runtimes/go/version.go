@@ -23,6 +23,8 @@ type description struct {
 	Format   int
 	ModelID  string `json:"model_id"`
 	Dtype    string
+	Link     string
+	Outputs  int
 	Classes  []any
 	Columns  []column
 	SelfTest struct {

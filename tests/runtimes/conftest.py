@@ -12,7 +12,7 @@ import pytest
 
 import gbdtlr_export as gx
 from gbdtlr_export.inputs.binding import decode, encode
-from gbdtlr_export.model import reference
+from gbdtlr_export.model import Column, reference
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines
 from tests.support.onnx_models import GRAPHS, awkward_models
@@ -90,13 +90,57 @@ def case(request, tmp_path_factory):
     )
 
 
+def write_reloads(folder, old):
+    """Versions of `old`, and in reloads.jsonl the causes for which a client refuses each."""
+    *kept, last = old.schema.columns
+
+    def with_columns(*columns):
+        return replace(old, schema=replace(old.schema, columns=(*kept, *columns)))
+
+    versions = {
+        "old": old,
+        "wider": with_columns(last, Column("hour"), Column("city", "string")),
+        "narrower": with_columns(),
+        "retyped": with_columns(Column(last.name, "string")),
+        "swapped": replace(old, classes=old.classes[::-1]),
+        "text_labels": replace(old, classes=("0", "1")),
+        "float_labels": replace(old, classes=(0.0, 1.0)),
+        "unlabelled": replace(old, classes=None),
+        "log_odds": replace(old, link="identity"),
+        "multiclass": random_model(1, outputs=3),
+    }
+    for name in versions.keys() - {"old"}:
+        gx.to_onnx(versions[name], folder / f"{name}.onnx", inputs="columns")
+    retyped = f"field '{last.name}' changed from numeric to string"
+    cases = [  # in service, the next version, optional fields, causes
+        ("old", "old", [], []),
+        ("old", "narrower", [], []),
+        ("old", "float_labels", [], []),
+        ("narrower", "old", [last.name], []),
+        ("narrower", "old", [], [f"field '{last.name}' is new and not optional"]),
+        ("old", "wider", [], ["field 'hour' is new", "field 'city' is new"]),
+        ("old", "retyped", [], [retyped]),
+        ("old", "retyped", [last.name], [retyped]),
+        ("old", "swapped", [], ["the classes changed"]),
+        ("old", "text_labels", [], ["the classes changed"]),
+        ("old", "unlabelled", [], ["the classes changed"]),
+        ("old", "log_odds", [], ["the link changed from sigmoid to identity"]),
+        ("old", "multiclass", [], ["the number of outputs changed from 1 to 3"]),
+    ]
+    with (folder / "reloads.jsonl").open("w") as lines:
+        for start, end, optional, causes in cases:
+            files = {"from": f"{start}.onnx", "to": f"{end}.onnx", "model_id": versions[end].id}
+            print(json.dumps(files | {"optional": optional, "causes": causes}), file=lines)
+
+
 @pytest.fixture(scope="session")
 def suite(tmp_path_factory):
-    """Two versions of a model, and files that no client may accept."""
+    """Versions of a model, and files that no client may accept."""
     folder = tmp_path_factory.mktemp("suite")
     old, columns = _model_and_columns("categorical")
     write_case(folder / "old", old, columns)
     write_case(folder / "new", random_model(3), columns)
+    write_reloads(folder, old)
 
     def write_altered(name, alter):
         exported = gx.to_onnx(old)

@@ -1,6 +1,7 @@
 """The Java, Go and Node clients, and ONNX Runtime's WebAssembly build, on the same suite."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -42,7 +43,7 @@ def test_scores_are_pythons(name, case):
 def test_the_clients_own_tests_pass(language, suite):
     done = language.run(*language.test, GBDTLR_SUITE=suite)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert not any(sign in done.stdout for sign in ("--- SKIP", "Skipped: 5", "Tests run: 0"))
+    assert not re.search("--- SKIP|Skipped: [1-9]|Tests run: 0", done.stdout)
 
 
 def test_values_that_python_takes_alike_score_alike(language, suite):
@@ -51,6 +52,7 @@ def test_values_that_python_takes_alike_score_alike(language, suite):
         ({"user": 6.0}, {"user": 6}),
         ({"user": 2**64 - 2**53 - 1}, {"user": -(2**53) - 1}),
         ({"site": ""}, {"site": None}),
+        ({"price": "", "count": "", "user": ""}, {"price": None, "count": None, "user": None}),
         ({"not in the model": [1, {}]}, {}),
     ]
     done = score(language, suite / "new.onnx", [RECORD | own for pair in pairs for own in pair])
@@ -61,7 +63,15 @@ def test_values_that_python_takes_alike_score_alike(language, suite):
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("price", "1.5"), ("price", [1]), ("site", 7), ("user", "3"), ("user", 1.5), ("user", 2**64)],
+    [
+        ("price", "1.5"),
+        ("price", " "),
+        ("price", [1]),
+        ("site", 7),
+        ("user", "3"),
+        ("user", 1.5),
+        ("user", 2**64),
+    ],
 )
 def test_a_wrong_type_is_an_error_that_names_line_and_field(language, suite, field, value):
     done = score(language, suite / "old.onnx", [RECORD, RECORD | {field: value}])

@@ -1,4 +1,4 @@
-/** `null` and NaN are missing. Ids from 2^53 on must be BigInts. */
+/** `null`, NaN and "" (unless a category) are missing. Ids from 2^53 on must be BigInts. */
 export type Value = number | bigint | boolean | string | null;
 
 /** Values by field name. Fields that the model does not have are ignored. */
@@ -32,8 +32,13 @@ export class Scorer {
   scoreBatch(records: readonly Fields[]): Promise<Score[]>;
   /** Score each candidate, taking from the visitor the fields that it lacks. */
   scoreCandidates(visitor: Fields, candidates: readonly Fields[]): Promise<Score[]>;
-  /** Switch to another file. If it is refused, the old model stays in service. */
+  /**
+   * Switch to another file. Rejects with a ModelError if it is unsound, or would break the callers
+   * of the model in service, which then stays.
+   */
   reload(path: string | URL): Promise<void>;
+  /** Reload for callers that are ready for new fields or outputs. Refuses only an unsound file. */
+  forceReload(path: string | URL): Promise<void>;
   close(): Promise<void>;
 }
 

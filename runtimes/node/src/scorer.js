@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 
 import runtime from "onnxruntime-node";
 
+import { breakingChanges } from "./changes.js";
 import { InputError, ModelError } from "./errors.js";
 import { Version } from "./version.js";
 
@@ -53,11 +54,11 @@ export class Scorer {
   }
 
   reload(path) {
-    return this.#inTurn(async () => {
-      const previous = this.#current;
-      this.#version = await this.#load(path);
-      await previous.release();
-    });
+    return this.#inTurn(() => this.#switchTo(path, { force: false }));
+  }
+
+  forceReload(path) {
+    return this.#inTurn(() => this.#switchTo(path, { force: true }));
   }
 
   close() {
@@ -78,6 +79,21 @@ export class Scorer {
     const done = this.#changes.then(change);
     this.#changes = done.catch(() => {});
     return done;
+  }
+
+  async #switchTo(path, { force }) {
+    const previous = this.#current;
+    const next = await this.#load(path);
+    const changes = breakingChanges(previous.description, next.description, this.#optional);
+    if (changes.length > 0 && !force) {
+      await next.release();
+      throw new ModelError(
+        `Cannot switch to ${path}: it would break callers: ${changes.join("; ")}. ` +
+          "Once they are ready, use forceReload.",
+      );
+    }
+    this.#version = next;
+    await previous.release();
   }
 
   async #load(path) {

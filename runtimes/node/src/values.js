@@ -11,7 +11,8 @@ const EXPECTED = {
 
 /** What goes into a column's tensor for this value. */
 export function encode(column, value) {
-  const isMissing = value === null || Number.isNaN(value);
+  const isMissing =
+    value === null || Number.isNaN(value) || (value === "" && column.kind !== "string");
   const type = typeof value;
   if (column.kind === "numeric") {
     if (isMissing) return NaN;

@@ -53,10 +53,30 @@ test("keeps the old model when a new one is refused", async () => {
   const scorer = await Scorer.open(file("old.onnx"));
   for (const name of ["failing", "foreign", "truncated", "future", "absent"]) {
     await assert.rejects(scorer.reload(file(`${name}.onnx`)), ModelError);
+    await assert.rejects(scorer.forceReload(file(`${name}.onnx`)), ModelError);
   }
   assertScores(await scorer.scoreBatch(records), old);
   await scorer.close();
   await assert.rejects(scorer.score(records[0]), /closed/);
+});
+
+test("refuses a version that would break callers unless forced", async () => {
+  for (const { optional, from, to, causes, model_id: modelId } of lines("reloads.jsonl")) {
+    const scorer = await Scorer.open(file("old.onnx"), { optional });
+    await scorer.reload(file(from));
+    const before = scorer.modelId;
+    if (causes.length === 0) {
+      await scorer.reload(file(to));
+    } else {
+      const namesCauses = (error) =>
+        error instanceof ModelError && causes.every((cause) => error.message.includes(cause));
+      await assert.rejects(scorer.reload(file(to)), namesCauses);
+      assert.equal((await scorer.score(records[0])).modelId, before);
+      await scorer.forceReload(file(to));
+    }
+    assert.equal(scorer.modelId, modelId);
+    await scorer.close();
+  }
 });
 
 test("answers each call from one version while reloading", async () => {

@@ -16,7 +16,7 @@ public record Column(String name, String kind, String input, String missing) {
   private static final BigDecimal END_OF_IDS = BigDecimal.valueOf(2).pow(64);
 
   double asNumber(Object value) {
-    if (value == null) {
+    if (value == null || isEmptyText(value)) {
       return Double.NaN;
     } else if (value instanceof Number number) {
       return number.doubleValue();
@@ -27,7 +27,7 @@ public record Column(String name, String kind, String input, String missing) {
   }
 
   long asId(Object value) {
-    if (isMissing(value)) {
+    if (isMissing(value) || isEmptyText(value)) {
       return Long.parseLong(missing);
     } else if (value instanceof Long || value instanceof Integer) {
       return ((Number) value).longValue();
@@ -70,6 +70,10 @@ public record Column(String name, String kind, String input, String missing) {
 
   private static boolean isMissing(Object value) {
     return value == null || value instanceof Number number && Double.isNaN(number.doubleValue());
+  }
+
+  private static boolean isEmptyText(Object value) {
+    return value instanceof CharSequence text && text.isEmpty();
   }
 
   private IllegalArgumentException mismatch(Object value, String expected) {

@@ -11,9 +11,10 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
 /**
  * Scores raw records with an ONNX file that gbdtlr-export wrote. It is safe for concurrent use.
  *
- * <p>A record maps field names to numbers, booleans or strings. Null and NaN are missing, and
- * fields that the model does not have are ignored. A value of the wrong type, or an absent field
- * that is not optional, is an {@link IllegalArgumentException}.
+ * <p>A record maps field names to numbers, booleans or strings. Null and NaN are missing, and so
+ * is "" unless it is one of the field's categories. Fields that the model does not have are
+ * ignored. A value of the wrong type, or an absent field that is not optional, is an {@link
+ * IllegalArgumentException}.
  */
 public final class Scorer implements AutoCloseable {
   private final Set<String> optional;
@@ -90,10 +91,27 @@ public final class Scorer implements AutoCloseable {
     }
   }
 
-  /** Switches to another file. If that is refused, the old model stays in service. */
+  /**
+   * Switches to another file. It refuses one that is unsound, or that would break the callers of
+   * the model in service, which then stays.
+   */
   public synchronized void reload(Path path) throws ModelException {
     Version previous = current();
-    replace(previous, Version.load(path, optional, threads));
+    Version next = Version.load(path, optional, threads);
+    List<String> changes = Changes.breaking(previous.description, next.description, optional);
+    if (!changes.isEmpty()) {
+      next.close();
+      throw new ModelException(
+          "Cannot switch to %s: it would break callers: %s. Once they are ready, use forceReload."
+              .formatted(path, String.join("; ", changes)),
+          null);
+    }
+    replace(previous, next);
+  }
+
+  /** Reloads for callers that are ready for new fields or outputs. Refuses only an unsound file. */
+  public synchronized void forceReload(Path path) throws ModelException {
+    replace(current(), Version.load(path, optional, threads));
   }
 
   /** Frees the model once the calls in progress have ended. */

@@ -31,6 +31,8 @@ final class Version implements AutoCloseable {
       int format,
       String modelId,
       String dtype,
+      String link,
+      int outputs,
       List<Object> classes,
       List<Column> columns,
       SelfTest selfTest) {}

@@ -3,6 +3,7 @@ package gbdtlr;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
 import java.math.BigDecimal;
@@ -12,6 +13,7 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.AfterEach;
@@ -76,10 +78,31 @@ class ScorerTest {
   void keepsTheOldModelWhenANewOneIsRefused() {
     for (String name : List.of("failing", "foreign", "truncated", "future", "absent")) {
       assertThrows(ModelException.class, () -> scorer.reload(file(name + ".onnx")));
+      assertThrows(ModelException.class, () -> scorer.forceReload(file(name + ".onnx")));
     }
     assertScores(old, scorer.scoreBatch(records));
     scorer.close();
     assertThrows(IllegalStateException.class, () -> scorer.score(records.get(0)));
+  }
+
+  @Test
+  void refusesAVersionThatWouldBreakCallersUnlessForced() throws IOException, ModelException {
+    for (var test : lines("reloads.jsonl")) {
+      try (var serving = Scorer.open(file("old.onnx"), Set.copyOf(texts(test, "optional")), 1)) {
+        serving.reload(file((String) test.get("from")));
+        String before = serving.modelId();
+        Path next = file((String) test.get("to"));
+        if (texts(test, "causes").isEmpty()) {
+          serving.reload(next);
+        } else {
+          var message = assertThrows(ModelException.class, () -> serving.reload(next)).getMessage();
+          texts(test, "causes").forEach(cause -> assertTrue(message.contains(cause), message));
+          assertEquals(before, serving.score(records.get(0)).modelId());
+          serving.forceReload(next);
+        }
+        assertEquals(test.get("model_id"), serving.modelId());
+      }
+    }
   }
 
   @Test
@@ -124,6 +147,10 @@ class ScorerTest {
     changed.put("site", site);
     changed.put("user", user);
     return changed;
+  }
+
+  private static List<String> texts(Map<String, Object> record, String name) {
+    return ((List<?>) record.get(name)).stream().map(String.class::cast).toList();
   }
 
   private static Path file(String name) {
