@@ -1,12 +1,18 @@
 """The flavor, against a real registry in SQLite."""
 
 import json
+import os
+import shutil
+import sys
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import gbdtlr_export as gx
@@ -87,12 +93,12 @@ def test_a_logged_model_can_be_found_by_its_ids(mlflow, flavor, classifier):
     assert flavor.load_model(info.model_uri).metadata == model.metadata
 
 
-def test_the_signature_lists_the_columns(mlflow, saved, frame):
-    signature = mlflow.models.get_model_info(saved).signature
-    types = {spec.name: spec.type.name for spec in signature.inputs}
-    assert list(types) == list(frame.columns)
-    assert (types["hour"], types["site"], types["ad_id"]) == ("double", "string", "long")
-    assert signature.outputs.inputs[0].shape == (-1,)
+def test_the_description_lists_the_columns_and_the_scores(mlflow, saved, frame):
+    description = mlflow.models.Model.load(saved)
+    kinds = {c["name"]: c["kind"] for c in description.flavors["gbdtlr_export"]["columns"]}
+    assert list(kinds) == list(frame.columns)
+    assert (kinds["hour"], kinds["site"], kinds["ad_id"]) == ("numeric", "string", "integer")
+    assert description.signature.outputs.inputs[0].shape == (-1,)
 
 
 def test_the_onnx_file_is_the_same_model(mlflow, saved, classifier, frame):
@@ -110,13 +116,96 @@ def test_the_pyfunc_checks_its_input(mlflow, saved, frame):
         pyfunc.predict(frame.assign(bid="high"))
 
 
-def test_mlflows_server_takes_json_with_whole_ids_and_nulls(mlflow, saved, classifier, frame):
+def serve(mlflow, folder):
     from fastapi.testclient import TestClient
 
-    server = import_module("mlflow.pyfunc.scoring_server").init(mlflow.pyfunc.load_model(saved))
-    records = json.loads(frame.to_json(orient="records", double_precision=15))
-    answer = TestClient(server).post("/invocations", json={"inputs": records})
-    assert_exact(answer.json()["predictions"], classifier.predict_proba(frame)[:, 1])
+    server = import_module("mlflow.pyfunc.scoring_server")
+    client = TestClient(server.init(mlflow.pyfunc.load_model(str(folder))))
+    return partial(client.post, "/invocations")
+
+
+def plain(frame, layout):
+    return frame.astype(object).where(frame.notna(), None).to_dict(layout)
+
+
+@pytest.fixture(scope="module")
+def awkward(flavor, tmp_path_factory):
+    """A saved model, its training frame and its scores. Every value that pandas alters matters."""
+    rng = np.random.default_rng(0)
+    regions, ids = ["NA", "EU", "007", None], [2**62, 2**62 + 1, 2**62 + 2, None]
+    region, user, count = rng.integers(4, size=(3, 600))
+    frame = pd.DataFrame(
+        {
+            "region": pd.Categorical([regions[at] for at in region]),
+            "user": pd.array([ids[at] for at in user], "Int64"),
+            "count": count,
+        }
+    )
+    y = rng.random(600) < (region + user + count) / 9
+    classifier = gx.GBDTLRClassifier(categorical=["user"], random_state=0).fit(frame, y)
+    scores = classifier.predict_proba(frame)[:, 1]
+    assert len(set(scores)) > 32
+    folder = tmp_path_factory.mktemp("awkward") / "model"
+    flavor.save_model(gx.convert(classifier), folder)
+    return str(folder), frame, scores
+
+
+@pytest.mark.parametrize(
+    ("key", "layout"),
+    [
+        ("dataframe_split", "split"),
+        ("dataframe_records", "records"),
+        ("inputs", "records"),
+        ("inputs", "list"),
+        ("instances", "records"),
+    ],
+)
+def test_the_server_scores_each_json_layout_as_it_was_sent(mlflow, awkward, key, layout):
+    folder, frame, scores = awkward
+    answer = serve(mlflow, folder)(json={key: plain(frame, layout)})
+    assert_exact(answer.json()["predictions"], scores)
+
+
+def test_the_server_takes_parquet_and_refuses_csv(mlflow, awkward):
+    folder, frame, scores = awkward
+    post = serve(mlflow, folder)
+    parquet = {"content-type": "application/vnd.apache.parquet"}
+    assert_exact(post(content=frame.to_parquet(), headers=parquet).json()["predictions"], scores)
+    answer = post(content=frame.to_csv(index=False), headers={"content-type": "text/csv"})
+    assert answer.status_code == 400
+
+
+def test_only_the_frame_that_came_from_csv_is_refused(mlflow, awkward):
+    folder, frame, scores = awkward
+    pyfunc = mlflow.pyfunc.load_model(folder)
+    parsed = mlflow.pyfunc.scoring_server.parse_csv_input(StringIO(frame.to_csv(index=False)))
+    assert parsed.equals(pd.read_csv(StringIO(frame.to_csv(index=False))))  # as other models expect
+    with pytest.raises(gx.GbdtlrError, match="Send JSON or Parquet"):
+        pyfunc.predict(parsed)
+    assert_exact(pyfunc.predict(frame), scores)
+    assert_exact(pyfunc.predict(pa.table(frame)), scores)
+
+
+def test_mlflows_own_predict_scores_the_training_frame(mlflow, awkward, tmp_path, monkeypatch):
+    folder, frame, scores = awkward
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    out = tmp_path / "scores.json"
+    mlflow.models.predict(folder, frame, env_manager="local", output_path=str(out))
+    assert_exact(json.loads(out.read_text())["predictions"], scores)
+
+
+def test_a_model_logged_with_an_unenforced_signature_still_serves(mlflow, awkward, tmp_path):
+    """Earlier releases listed typed inputs, and marked them as coming from type hints."""
+    folder, frame, scores = awkward
+    old = shutil.copytree(folder, tmp_path / "old")
+    description = mlflow.models.Model.load(old)
+    description.signature = mlflow.models.infer_signature({"region": "", "user": 1, "count": 1.0})
+    (old / "MLmodel").write_text(
+        description.to_yaml().replace("from_type_hint: false", "from_type_hint: true")
+    )
+    assert_exact(mlflow.pyfunc.load_model(str(old)).predict(frame), scores)
+    answer = serve(mlflow, old)(json={"inputs": plain(frame, "records")})
+    assert_exact(answer.json()["predictions"], scores)
 
 
 def test_a_multiclass_model_with_an_example(mlflow, flavor, frame):

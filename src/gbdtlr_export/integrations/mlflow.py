@@ -12,12 +12,13 @@ from typing import Any
 import mlflow
 import numpy as np
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema, TensorSpec
+from mlflow.types import Schema, TensorSpec
 
 from gbdtlr_export.artifact import FORMAT_VERSION, load, save
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath
-from gbdtlr_export.inputs.binding import decode, encode
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.integrations.mlflow_requests import as_sent
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer
@@ -29,7 +30,6 @@ FLAVOR_NAME = "gbdtlr_export"
 _FOLDER = "gbdtlr"  # MLflow copies it into data/
 _MODEL_FILE = "model.gbdtlr"
 _ONNX_FILE = "model.onnx"
-_COLUMN_TYPES = {"numeric": "double", "string": "string", "integer": "long"}
 
 
 def log_model(model: Model, name: str | None = None, **options: Any) -> Any:
@@ -69,8 +69,8 @@ def save_model(
     Parameters
     ----------
     signature
-        One for MLflow to enforce. The default describes the model's columns and leaves their
-        checking to `Scorer`.
+        One for MLflow to enforce. The default describes only the scores, and leaves the checking
+        of input to `Scorer`.
     input_example
         A few rows, in any form that `Scorer` takes.
     options
@@ -84,7 +84,11 @@ def save_model(
     description = mlflow_model or mlflow.models.Model()
     description.signature = _signature(model) if signature is None else signature or None
     description.add_flavor(
-        FLAVOR_NAME, data=f"data/{_FOLDER}/{_MODEL_FILE}", id=model.id, format=FORMAT_VERSION
+        FLAVOR_NAME,
+        data=f"data/{_FOLDER}/{_MODEL_FILE}",
+        id=model.id,
+        format=FORMAT_VERSION,
+        columns=[{"name": column.name, "kind": column.kind} for column in model.schema.columns],
     )
     description.add_flavor(
         "onnx", data=f"data/{_FOLDER}/{_ONNX_FILE}", onnx_version=onnx.__version__
@@ -123,17 +127,18 @@ def load_model(model_uri: StrPath) -> Model:
 
 
 def _signature(model: Model) -> ModelSignature:
-    columns = [ColSpec(_COLUMN_TYPES[c.kind], c.name) for c in model.schema.columns]
+    """It has no inputs, since MLflow would enforce them.
+
+    Typed columns would refuse the training frame itself (int64 counts, category columns, ids with
+    nulls). Columns of any type would refuse Arrow tables and round 64-bit ids.
+    """
     shape = (-1,) if model.outputs == 1 else (-1, model.outputs)
-    signature = ModelSignature(Schema(columns), Schema([TensorSpec(np.dtype(np.float64), shape)]))
-    # MLflow's own checks would refuse the very frame that was trained on (int64 counts, category
-    # columns, ids with nulls). This mark is how it tells a model that checks its input itself.
-    signature._is_signature_from_type_hint = True
-    return signature
+    return ModelSignature(outputs=Schema([TensorSpec(np.dtype(np.float64), shape)]))
 
 
 def _as_json_columns(model: Model, example: Any) -> dict[str, list[Any]]:
-    columns = decode(model.schema, encode(model.schema, example))
+    encoder = Encoder(model.schema)
+    columns = encoder.decode(encoder.encode(example))
     return {
         name: [value if value == value else None for value in values.tolist()]
         for name, values in columns.items()
@@ -148,7 +153,7 @@ class _PyFunc:
         return self._model
 
     def predict(self, data: Any, params: dict[str, Any] | None = None) -> Array:
-        return self._scorer.predict(data)
+        return self._scorer.predict(as_sent(data))
 
 
 def _load_pyfunc(folder: str) -> _PyFunc:
