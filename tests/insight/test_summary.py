@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import xgboost
 
 from gbdtlr_export.insight import summarize
 from gbdtlr_export.model import Column, Feature, NumericTerm, Regression
@@ -97,3 +98,21 @@ def test_a_model_without_splits_has_nothing_to_rank():
     assert summary.crosses == []
     assert "6 columns unused" in str(summary)
     assert summary.to_dict()["importance"][0]["effect"] is None
+
+
+def test_only_counts_of_rows_are_reported_as_shares_of_rows():
+    frame, y = click_frame(1000)
+    numbers = frame[["hour", "bid"]]
+    hessians = converted(xgboost.XGBClassifier(n_estimators=3, n_jobs=1).fit(numbers, y), numbers)
+    counted = click_model()[1]
+    uncounted = replace(counted.forest, leaf_counts=0 * counted.forest.leaf_counts)
+    for model in (
+        hessians,
+        replace(hessians, metadata={}),
+        replace(counted, metadata={"leaf_counts": "hessians"}),
+        replace(counted, metadata={"libraries": {"xgboost": "3.0.0"}}),
+        replace(counted, forest=uncounted),
+    ):
+        summary = summarize(model, top=3)
+        assert [each["share"] for each in summary.to_dict()["crosses"]] == [None] * 3
+        assert [line.split()[1] for line in str(summary).splitlines()[-3:]] == ["-"] * 3

@@ -15,12 +15,13 @@ from gbdtlr_export.insight.quality import (
     Outcomes,
     Quality,
     checked_weights,
-    full_log_weights,
     quality_table,
+    sampling_note,
     score_rows,
 )
 from gbdtlr_export.insight.text import Report, counted, json_ready, number, sections, table
 from gbdtlr_export.measures import metrics
+from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 
@@ -83,6 +84,7 @@ class Diff(Report):
     shift: ScoreShift | None = None
     quality: QualityChange | None = None
     checks: tuple[Check, ...] = ()
+    upstream_negative_rate: float = 1.0
 
     @property
     def ok(self) -> bool:
@@ -105,6 +107,7 @@ class Diff(Report):
         return sections(
             self._identity(),
             table((), changes, "<<"),
+            sampling_note(self.upstream_negative_rate),
             _shift_text(self.shift) if self.shift else "",
             _quality_text(self.quality) if self.quality else "",
             table(("Check", "value", "limit", ""), checks, "<>><") if checks else "",
@@ -152,6 +155,8 @@ def diff(
     ----------
     X, y, sample_weight
         Rows that neither model was trained on, their labels and their weights.
+    upstream_negative_rate
+        As in `evaluate`. With rows, it is required if either model has learned from a sampled log.
     max_entropy_increase
         The most by which the normalized entropy of `b` may exceed that of `a`. Needs labels.
     max_calibration_error
@@ -167,17 +172,20 @@ def diff(
         raise InputError("Labels, weights and a limit on score shift need rows. Give the data too.")
     if y is None and not (max_entropy_increase is None and max_calibration_error is None):
         raise InputError("A limit on entropy or calibration needs labelled rows. Give labels too.")
+    if y is None and upstream_negative_rate not in (None, 1):
+        raise InputError("Undoing the sampling of negatives needs labelled rows. Give labels too.")
     changed = trees_differ(a, b), weights_differ(a, b), interface_changes(a, b)
     found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
 
     if X is not None:
         from gbdtlr_export.inputs.tables import open_table
 
-        rows = open_table(X).rows
-        weights = checked_weights(sample_weight, rows)
-        labels = None if y is None else label_indices(a.classes, y, rows)
+        rate, X = negative_rate(upstream_negative_rate, a, b), open_table(X)
+        found = replace(found, upstream_negative_rate=rate)
+        weights = checked_weights(sample_weight, X.rows)
+        labels = None if y is None else label_indices(a.classes, y, X.rows)
         if labels is not None:
-            weights = full_log_weights(weights, labels, upstream_negative_rate)
+            weights = full_log_weights(labels, rate, weights)
         before, after = score_rows(a, X, optional, threads)[0], None
         if (a.classes, a.outputs) == (b.classes, b.outputs):
             try:

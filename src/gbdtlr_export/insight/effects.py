@@ -1,4 +1,4 @@
-"""What leaves and splits add to a score, measured from the mean over the training rows."""
+"""What leaves and splits add to a score, measured from their tree's mean."""
 
 import numpy as np
 
@@ -14,7 +14,10 @@ class TreeEffects:
     Attributes
     ----------
     shares : (leaves,)
-        Each leaf's share of the training rows; equal in a tree whose source kept no counts.
+        Each leaf's share of its tree's cover: the training rows, or for XGBoost their hessians.
+        Equal in a tree whose source kept no counts.
+    counts_rows : (trees,)
+        Whether a tree's `shares` are shares of rows.
     means : (trees, outputs)
     of_leaves : (leaves, outputs)
         The weights less their tree's mean.
@@ -25,6 +28,7 @@ class TreeEffects:
         self._forest = forest = model.forest
         starts, trees = forest.leaf_offsets[:-1], owners_of(forest.leaf_offsets)
         has_counts = np.add.reduceat(forest.leaf_counts, starts) > 0
+        self.counts_rows = has_counts & _counts_are_rows(model)
         counts = np.where(has_counts[trees], forest.leaf_counts, 1)
         self.shares = counts / np.add.reduceat(counts, starts)[trees]
         self.means = np.add.reduceat(self.shares[:, None] * model.regression.leaf_weights, starts)
@@ -62,9 +66,16 @@ class TreeEffects:
         return credits
 
     def _over(self, starts: Array, stops: Array) -> tuple[Array, Array]:
-        """The share of the rows in each run of leaves, and their mean effect."""
+        """The share of the cover in each run of leaves, and their mean effect."""
         totals = self._running[stops] - self._running[starts]
         return totals[:, 0], _divide(totals[:, 1:], totals[:, :1])
+
+
+def _counts_are_rows(model: Model) -> bool:
+    # Older files do not say. They name XGBoost, unless its trees were adopted from a model file.
+    implied = "hessians" if "xgboost" in model.metadata.get("libraries", {}) else "rows"
+    are_whole = not (model.forest.leaf_counts % 1).any()
+    return are_whole and model.metadata.get("leaf_counts", implied) == "rows"
 
 
 def _divide(parts: Array, wholes: Array) -> Array:

@@ -14,12 +14,13 @@ from gbdtlr_export.insight.quality import (
     Outcomes,
     Quality,
     checked_weights,
-    full_log_weights,
     quality_table,
+    sampling_note,
     score_rows,
 )
 from gbdtlr_export.insight.shares import ColumnShares
 from gbdtlr_export.insight.text import Report, json_ready, sections
+from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
 from gbdtlr_export.model import Label, Model, require_model
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ class Evaluation(Report):
     groups: dict[Any, Quality]
     classes: dict[Label, Quality]
     shares: ColumnShares
+    upstream_negative_rate: float
     _model: Model
     _outcomes: Outcomes
 
@@ -59,6 +61,7 @@ class Evaluation(Report):
     def to_dict(self) -> dict[str, Any]:
         found = asdict(self.overall) | {
             "model_id": self._model.id,
+            "upstream_negative_rate": self.upstream_negative_rate,
             "seen": self.seen,
             "unseen": self.unseen,
             "by": self.by,
@@ -75,7 +78,11 @@ class Evaluation(Report):
         rows += [(f"class {label}", each) for label, each in self.classes.items()]
         for value, each in self.groups.items():
             rows.append((f"{self.by} {'is missing' if value is None else f'= {value}'}", each))
-        return sections(quality_table(f"Model {self._model.id[:12]}", rows), str(self.shares))
+        return sections(
+            quality_table(f"Model {self._model.id[:12]}", rows),
+            sampling_note(self.upstream_negative_rate),
+            str(self.shares),
+        )
 
 
 def evaluate(
@@ -97,6 +104,9 @@ def evaluate(
         Rows that the model was not trained on, in any accepted container, and their labels.
     sample_weight
         A weight per row, for every measure. Row counts and column shares are not weighted.
+    upstream_negative_rate
+        The share of negatives that these rows kept; the measures are then those of the full log.
+        It is required if the model has ever learned from a sampled log, and otherwise 1.
     by
         Also measure each group of rows: the name of any column of `X`, or a value per row.
     optional, threads
@@ -105,12 +115,15 @@ def evaluate(
     from gbdtlr_export.inputs.tables import open_table
 
     require_model(model)
+    rate = negative_rate(upstream_negative_rate, model)
     table, classes = open_table(X), model.classes
     weights = checked_weights(sample_weight, table.rows)
     labels = label_indices(classes, y, table.rows)
-    weights = full_log_weights(weights, labels, upstream_negative_rate)
+    weights = full_log_weights(labels, rate, weights)
     groups = {} if by is None else group_rows(model.schema, table, by)
-    predictions, shares, has_unseen = score_rows(model, X, optional, threads)
+    predictions, shares, has_unseen = score_rows(
+        model, table, optional, threads, full_log_weights(labels, rate)
+    )
     outcomes = Outcomes.checked(labels, predictions, weights)
     overall = outcomes.quality()
 
@@ -126,6 +139,7 @@ def evaluate(
         groups={value: measure(rows) for value, rows in groups.items()},
         classes={classes[at]: each.quality() for at, each in each_class.items() if classes},
         shares=shares,
+        upstream_negative_rate=rate,
         _model=model,
         _outcomes=outcomes,
     )

@@ -35,7 +35,7 @@ class Term:
         What holds for the row, exactly and in full.
     value
         What it adds: a float, or one per output. A leaf or bin adds what its weight differs by
-        from its tree's mean over the training rows; those means are part of the bias.
+        from its tree's mean weight; those means are part of the bias.
     tree, leaf
         For a "leaf", the tree's position and the source library's leaf id.
     """
@@ -242,7 +242,8 @@ def _output_of(model: Model, label: Any) -> int:
 
 
 def _as_table(row: Any) -> Any:
-    if isinstance(row, Mapping) or len(getattr(row, "shape", ())) == 2:
+    is_stream = hasattr(row, "__arrow_c_stream__") and not hasattr(row, "__len__")
+    if is_stream or isinstance(row, Mapping) or len(getattr(row, "shape", ())) == 2:
         return row
     if type(row) in (list, tuple) and len(row) == 1 and isinstance(row[0], Mapping | list):
         return row

@@ -105,15 +105,18 @@ def checked_weights(sample_weight: Any, rows: int) -> Array | None:
     return weights
 
 
-def full_log_weights(weights: Array | None, labels: Array, rate: float | None) -> Array | None:
-    """Weights by which each negative also stands for those that sampling dropped."""
-    if rate is None:
-        return weights
-    return np.where(labels == 0, 1 / rate, 1) * (1 if weights is None else weights)
+def sampling_note(rate: float) -> str:
+    if rate == 1:
+        return ""
+    return f"These rows kept a share of {rate:g} of the negatives. Measures are of the full log."
 
 
 def score_rows(
-    model: Model, X: Any, optional: Collection[str], threads: int | None
+    model: Model,
+    X: Any,
+    optional: Collection[str],
+    threads: int | None,
+    repeats: Array | None = None,
 ) -> tuple[Array, ColumnShares, Array]:
     """The (n, outputs) predictions, the columns' shares, and which rows have an unseen category."""
     from gbdtlr_export.inputs.binding import bind
@@ -126,5 +129,7 @@ def score_rows(
     for start, stop in batch_bounds(bound.rows, batch):
         rows = bound.encode(start, stop)
         predictions[start:stop] = scorer.predict_encoded(rows)
-        has_unseen[start:stop] = shares.update(rows)
+        has_unseen[start:stop] = shares.update(
+            rows, None if repeats is None else repeats[start:stop]
+        )
     return predictions, shares, has_unseen

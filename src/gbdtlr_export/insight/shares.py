@@ -22,10 +22,10 @@ class ColumnShares(Report):
 
     def __init__(self, model: Model) -> None:
         columns = model.schema.columns
-        self.rows = 0
+        self.rows, self._total = 0, 0.0
         self._names = model.feature_names
-        self._missing = np.zeros(len(columns), np.int64)
-        self._unseen = np.zeros(len(columns), np.int64)
+        self._missing = np.zeros(len(columns))
+        self._unseen = np.zeros(len(columns))
         self._unseen_tests: dict[int, Callable[[Array], Array]] = {
             at: partial(np.equal, UNSEEN) for at, c in enumerate(columns) if c.kind != "numeric"
         }
@@ -33,15 +33,20 @@ class ColumnShares(Report):
             if feature.rule == "intervals" and feature.column not in self._unseen_tests:
                 self._unseen_tests[feature.column] = _Codes(feature).are_unseen
 
-    def update(self, rows: Array) -> Array:
-        """Count these encoded rows, and return which of them have an unseen category."""
+    def update(self, rows: Array, repeats: Array | None = None) -> Array:
+        """Count these encoded rows, and return which of them have an unseen category.
+
+        `repeats` is how many rows of a full log each row of a sampled one stands for.
+        """
+        count: Any = np.count_nonzero if repeats is None else repeats.dot
+        self._total += len(rows) if repeats is None else float(repeats.sum())
         self.rows += len(rows)
         # Counting a contiguous run of flags is several times faster than summing along an axis.
-        self._missing += list(map(np.count_nonzero, np.ascontiguousarray(np.isnan(rows).T)))
+        self._missing += list(map(count, np.ascontiguousarray(np.isnan(rows).T)))
         has_unseen = np.zeros(len(rows), bool)
         for at, are_unseen in self._unseen_tests.items():
             unseen = are_unseen(rows[:, at])
-            self._unseen[at] += np.count_nonzero(unseen)
+            self._unseen[at] += count(unseen)
             has_unseen |= unseen
         return has_unseen
 
@@ -57,7 +62,7 @@ class ColumnShares(Report):
 
     def _shares(self) -> list[tuple[str, float, float]]:
         counts = zip(self._names, self._missing.tolist(), self._unseen.tolist(), strict=True)
-        return [(name, ratio(m, self.rows), ratio(u, self.rows)) for name, m, u in counts]
+        return [(name, ratio(m, self._total), ratio(u, self._total)) for name, m, u in counts]
 
 
 class _Codes:

@@ -36,12 +36,12 @@ class StrongCross:
     effect
         How much more it adds to `output` of the raw score than its tree does on average.
     share
-        The share of the training rows that reached it.
+        The share of the training rows that reached it. None if the source did not count rows.
     """
 
     cross: Cross
     effect: float
-    share: float
+    share: float | None
     tree: int
     leaf: int
     output: int
@@ -112,7 +112,10 @@ class Summary(Report):
             output = f"{output_name(self.model, each.output)}: " if self.model.outputs > 1 else ""
             return output + each.cross.brief()
 
-        rows = [(f"{c.effect:+.4f}", percent(c.share), c.tree, written(c)) for c in self.crosses]
+        rows = [
+            (f"{c.effect:+.4f}", "-" if c.share is None else percent(c.share), c.tree, written(c))
+            for c in self.crosses
+        ]
         return table(("effect", "rows", "tree", "Strongest crosses"), rows, ">>><") if rows else ""
 
 
@@ -133,11 +136,12 @@ def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
         if len(found) == top or strengths[leaf] == 0:
             break
         cross, output = leaf_cross(model, leaf), int(np.abs(effects[leaf]).argmax())
+        tree = tree_of(forest, leaf)
         strong = StrongCross(
             cross,
             effects.item(leaf, output),
-            shares.item(leaf),
-            tree_of(forest, leaf),
+            shares.item(leaf) if trees.counts_rows[tree] else None,
+            tree,
             forest.leaf_ids.item(leaf),
             output,
         )
