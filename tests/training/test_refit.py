@@ -7,6 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import log_loss
 
 import gbdtlr_export as gx
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.synthetic import click_log
 from tests.support.training import normalized_entropy, quick, small_trees
 
@@ -114,3 +115,13 @@ def test_bad_input(model, clicks):
     for arguments, options, message in cases:
         with pytest.raises(gx.GbdtlrError, match=message):
             gx.refit(*arguments, **options)
+
+
+def test_a_stream_is_read_and_encoded_once(model):
+    table, y = click_log(300, seed=4)
+    seen = []
+    assert (
+        gx.refit(model, table.to_reader(), y, on_encoded=seen.append).id
+        == gx.refit(model, table, y).id
+    )
+    np.testing.assert_array_equal(np.vstack(seen), Encoder(model.schema).encode(table))

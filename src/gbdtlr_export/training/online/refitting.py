@@ -1,0 +1,190 @@
+"""`refit`: from a model and a stream of labelled rows to the model's next version."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from math import inf, isfinite, log
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.errors import InputError, UnsupportedError
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.inputs.labels import label_indices, row_weights
+from gbdtlr_export.measures.metrics import calibration, class_totals, entropy, ratio, row_losses
+from gbdtlr_export.measures.sampling import (
+    LAST_SAMPLED_RATE,
+    full_log_weights,
+    negative_rate,
+    recorded_rate,
+)
+from gbdtlr_export.model import Model, reference, require_model
+from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.scoring import Router
+from gbdtlr_export.training.online.adagrad import AdaGrad
+from gbdtlr_export.training.online.weight_order import WeightOrder
+
+DEFAULT_STEP = 0.03
+_TERMS_IN_A_RUN = 2_000_000
+_ROWS_THAT_SETTLE_THE_START = 1000
+_CLEAR_LEAD = log(100)  # in summed log loss: odds of 100 to 1
+
+
+def refit(
+    model: Model,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    step: float | None = None,
+    upstream_negative_rate: float | None = None,
+    report: Callable[[dict[str, Any]], object] | None = None,
+    on_encoded: Callable[[Array], object] | None = None,
+) -> Model:
+    """Keep the trees, and move the regression's weights toward new rows by AdaGrad, in row order.
+
+    The monotone constraints in `model.metadata["monotone"]` hold in the result.
+
+    Parameters
+    ----------
+    X, y, sample_weight
+        The rows. Without `y`, `X` is an iterable of `(X, y)` or `(X, y, sample_weight)` batches,
+        which is read once. The result does not depend on how the rows are batched.
+    step
+        Each weight moves by `step / (1 + sqrt(its summed squared gradients))` times its gradient.
+    upstream_negative_rate
+        The share of negatives that these rows kept; the result is calibrated for the full log.
+        It is required if the model has ever learned from a sampled log, and otherwise 1.
+    report
+        Called after each batch with its "rows", "log_loss", "normalized_entropy" and
+        "calibration", each row scored before the update that it caused.
+    on_encoded
+        Called with each run of encoded rows, so that nothing need encode them again. To count
+        missing and unseen values, pass the `update` method of a `ColumnShares(model)`.
+
+    Returns
+    -------
+    A model whose `parent_id` names `model`, and whose `metadata["metrics"]` covers all the rows.
+    """
+    step = DEFAULT_STEP if step is None else step
+    _check(model, step)
+    rate, order = negative_rate(upstream_negative_rate, model), WeightOrder(model)
+    learners = [AdaGrad(model, order, step, rate, shift) for shift in _bias_shifts(model, rate)]
+    totals, best = [_Tally(model) for _ in learners], 0
+    reader = _Reader(model, on_encoded)
+    for batch in _stream(X, sample_weight) if y is None else [(X, y, sample_weight)]:
+        tallies = [_Tally(model) for _ in learners]
+        for places, factors, labels, weights in reader.runs(*batch):
+            unsampled = full_log_weights(labels, rate, weights)
+            for learner, tally, total in zip(learners, tallies, totals, strict=True):
+                raw = learner.learn(places, factors, labels, weights)
+                probabilities = reference.apply_link(model, raw)
+                tally.add(labels, probabilities, unsampled)
+                total.add(labels, probabilities, unsampled)
+        best = int(np.argmin([total.loss for total in totals]))
+        if report is not None and tallies[best].rows:
+            report(tallies[best].report())
+    _check_enough_rows(totals)
+
+    settings = {"refit_step": float(step), "refit_negative_rate": rate}
+    if (sampled := rate if rate < 1 else recorded_rate(model)) < 1:
+        settings[LAST_SAMPLED_RATE] = sampled
+    metadata = model.metadata | {
+        "parameters": model.metadata.get("parameters", {}) | settings,
+        "metrics": {"measured_on": "refit rows, each before its update", **totals[best].report()},
+    }
+    if order.directions:
+        metadata["monotone"] = order.directions
+    regression = learners[best].regression()
+    return replace(model, regression=regression, metadata=metadata, parent_id=model.id)
+
+
+def _check(model: Model, step: Any) -> None:
+    require_model(model)
+    if model.classes is None or model.link != ("sigmoid" if model.outputs == 1 else "softmax"):
+        raise UnsupportedError(
+            f"Cannot refit a model whose link is {model.link!r}: it is no logistic regression. "
+            "Train its trees into one with GBDTLRClassifier(FrozenEstimator(trees))."
+        )
+    if not (isinstance(step, Real) and 0 < float(step) < inf):
+        raise InputError(f"step is {step!r}. Give a positive number, such as {DEFAULT_STEP}.")
+
+
+def _bias_shifts(model: Model, rate: float) -> list[float]:
+    """What to add to the log-odds at the start. Of several, the one that predicts best is kept.
+
+    A model that was trained elsewhere does not say whether it predicts the full log or the sample.
+    """
+    is_from_elsewhere = model.regression.gradient_squares is None and recorded_rate(model) == 1
+    return [0.0, log(rate)] if is_from_elsewhere and rate < 1 else [0.0]
+
+
+def _check_enough_rows(totals: list["_Tally"]) -> None:
+    rows, weight = totals[0].rows, totals[0].observed.sum()
+    if weight == 0:
+        raise InputError("There are no rows to refit on, or none with weight. Pass some.")
+    lead = abs(totals[0].loss - totals[-1].loss) * rows / weight
+    if len(totals) > 1 and rows < _ROWS_THAT_SETTLE_THE_START and lead < _CLEAR_LEAD:
+        raise InputError(
+            "The model does not record whether it was trained on a sampled log, and these rows "
+            f"are too few to tell. Pass at least {_ROWS_THAT_SETTLE_THE_START:,}."
+        )
+
+
+def _stream(given: Any, sample_weight: Any) -> Iterator[Any]:
+    advice = "Pass X and y, or only an iterable of (X, y) or (X, y, sample_weight) batches."
+    if sample_weight is not None or not isinstance(given, Iterable):
+        raise InputError(f"The labels are missing. {advice}")
+    for batch in given:
+        if not (isinstance(batch, tuple | list) and len(batch) in (2, 3)):
+            raise InputError(f"The labels are missing. {advice}")
+        yield batch
+
+
+class _Reader:
+    """Turns the caller's batches into the regression's sparse design matrix."""
+
+    def __init__(self, model: Model, on_encoded: Callable[[Array], object] | None) -> None:
+        self._model, self._on_encoded = model, on_encoded
+        self._encoder = Encoder(model.schema)
+        self._router = Router(model.forest, len(model.feature_names))
+
+    def runs(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[tuple[Array, ...]]:
+        """For each run of rows: the two arrays of `Regression.design`, labels and weights."""
+        model, table = self._model, self._encoder.bind(X)
+        labels = label_indices(model.classes, y, table.rows)
+        given = row_weights(sample_weight, table.rows)
+        weights = np.ones(table.rows) if given is None else np.ascontiguousarray(given)
+        terms = model.forest.tree_count + len(model.regression.term_rows)
+        for start, stop in batch_bounds(table.rows, _TERMS_IN_A_RUN // terms + 1):
+            rows = table.encode(start, stop)
+            if self._on_encoded is not None:
+                self._on_encoded(rows)
+            places, factors = model.regression.design(self._router.positions(rows), rows)
+            yield places, factors, labels[start:stop], weights[start:stop]
+
+
+class _Tally:
+    """Running sums, from which the measures of any number of rows follow."""
+
+    def __init__(self, model: Model) -> None:
+        self.rows, self.loss = 0, 0.0
+        self.observed, self._predicted = np.zeros((2, max(model.outputs, 2)))
+
+    def add(self, labels: Array, probabilities: Array, weights: Any) -> None:
+        self.rows += len(labels)
+        self.loss += float(weights @ row_losses(labels, probabilities))
+        self.observed += class_totals(labels, weights, len(self.observed))
+        self._predicted[-probabilities.shape[1] :] += weights @ probabilities
+
+    def report(self) -> dict[str, Any]:
+        # One row for each class, weighed by its total, has the entropy and calibration of them all.
+        classes, total = np.arange(len(self.observed)), self.observed.sum()
+        loss = ratio(self.loss, total)
+        means = np.tile(self._predicted / (total or 1), (len(classes), 1))
+        found = {
+            "log_loss": loss,
+            "normalized_entropy": ratio(loss, entropy(classes, self.observed)),
+            "calibration": calibration(classes, means, self.observed),
+        }
+        return {"rows": self.rows} | {k: v if isfinite(v) else None for k, v in found.items()}
