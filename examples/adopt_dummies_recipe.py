@@ -17,6 +17,7 @@ features = frame.join(pd.get_dummies(leaves, columns=leaves.columns))
 linear = LogisticRegression(max_iter=1000).fit(features, y)
 before = linear.predict_proba(features)[:, 1]
 
-# The regression's feature names say which column is which.
-model = gx.convert(gx.GBDTLRClassifier.from_fitted(trees, linear))
+# The regression's feature names say which column is which, and a few scores confirm it.
+adopted = gx.GBDTLRClassifier.from_fitted(trees, linear, example=frame[:20], scores=before[:20])
+model = gx.convert(adopted)
 print(f"Largest difference: {abs(gx.Scorer(model).predict(frame) - before).max():.1e}")

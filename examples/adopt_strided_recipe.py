@@ -18,6 +18,7 @@ features = np.hstack((one_hot, X))
 linear = LogisticRegression(max_iter=1000).fit(features, y)
 before = linear.predict_proba(features)[:, 1]
 
-# Nothing records where the original columns stand, so say it. Without them, leave `numeric` out.
-model = gx.convert(gx.GBDTLRClassifier.from_fitted(booster, linear, numeric="after"))
+# Nothing records which column is which, so a few rows and their scores show it.
+adopted = gx.GBDTLRClassifier.from_fitted(booster, linear, example=X[:20], scores=before[:20])
+model = gx.convert(adopted)
 print(f"Largest difference: {abs(gx.Scorer(model).predict(X) - before).max():.1e}")

@@ -1,13 +1,26 @@
-"""The work of `GBDTLRClassifier.from_fitted`."""
+"""The work of `GBDTLRClassifier.from_fitted`: settling which column of the regression is which."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from numbers import Integral
 from typing import Any, Literal
 
-from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.training.adoption.layouts import read_layout
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.training.adoption import layouts
+from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
+from gbdtlr_export.training.adoption.evidence import Evidence
+from gbdtlr_export.training.adoption.layouts import Layout
 from gbdtlr_export.training.design import check_logistic
 from gbdtlr_export.training.fitting import Fitted
 from gbdtlr_export.training.trees import frozen_trees
+
+_Declared = Callable[[Numbers], Layout]
+
+_GIVE_SCORES = "Pass some rows as `example`, and your own probabilities for them as `scores`."
+_DECLARE = (
+    "If leaves lie at tree * num_leaves + leaf + shift, you can say so with `num_leaves` and "
+    "`shift`. For any other order, pass `encoder`."
+)
 
 
 def from_fitted(
@@ -24,25 +37,120 @@ def from_fitted(
 ) -> Fitted:
     """Adopt trees and a regression that were trained elsewhere.
 
+    The layout of the leaves must be declared (by `encoder`, by `num_leaves` and `shift`, or by
+    feature names that end in tree and leaf, like `gbdt_leaf_3_17`), or be shown by `scores`.
+
     Parameters
     ----------
     trees
         A fitted ensemble, or the path of a LightGBM or XGBoost model file.
     encoder
-        The fitted `OneHotEncoder`, or each tree's leaf ids in column order. Without one, the
-        regression's feature names must end in tree and leaf, like `gbdt_leaf_3_17`, or
-        LightGBM's leaves must lie at `tree * num_leaves + leaf`.
+        The fitted `OneHotEncoder`, or each tree's leaf ids in column order.
     numeric, numeric_columns
         Where the regression has original numeric columns beside the leaves, and which (by
         default all). Not needed if it has feature names.
-    num_leaves
-        The columns given to each tree, if that is not the trees' own `num_leaves`.
+    num_leaves, shift
+        Either one declares that leaves lie at `tree * num_leaves + leaf + shift`. A place before
+        the first column wraps around to the last.
     example
         Rows in the form used in training, as for `convert`.
+    scores
+        Your own pipeline's probabilities for `example`. They confirm a declared layout, or find
+        one among those in common use.
     """
-    if scores is not None or shift:
-        raise UnsupportedError("`scores` and `shift` are not supported yet. Pass `encoder`.")
+    if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
+        example = example.read_all()
     adopted = frozen_trees(trees, example)
     check_logistic(linear)
-    design = read_layout(adopted, linear, encoder, numeric, numeric_columns, num_leaves)
-    return Fitted(adopted, design, linear, {})
+    parts = Parts(adopted, linear)
+    declared = _declared(parts, encoder, num_leaves, shift)
+    if scores is None:
+        found = _without_scores(parts, declared, parts.numbers(numeric, numeric_columns))
+    else:
+        evidence = Evidence(adopted, linear, example, scores)
+        found = _by_scores(parts, declared, _placings(parts, numeric, numeric_columns), evidence)
+    return Fitted(adopted, found.design, linear, {})
+
+
+def _declared(parts: Parts, encoder: Any, stride: int | None, shift: int) -> _Declared | None:
+    if not (isinstance(shift, Integral) and isinstance(stride, Integral | None)):
+        raise InputError(f"num_leaves is {stride!r} and shift is {shift!r}. Give whole numbers.")
+    if encoder is not None:
+        if shift:
+            raise InputError("`encoder` and `shift` declare different layouts. Pass only one.")
+        return lambda _: layouts.of_encoder(encoder, parts.leaves)
+    if stride or shift:
+        return lambda numbers: layouts.strided(parts.leaves, stride or parts.stride(numbers), shift)
+    return None
+
+
+def _without_scores(parts: Parts, declared: _Declared | None, numbers: Numbers) -> Candidate:
+    if declared:
+        found = [parts.fit(declared(numbers), numbers)]
+        with suppress(InputError):  # names that say nothing about leaves
+            found.append(parts.fit(layouts.of_names(parts.numbers_in_names(numbers)), numbers))
+    elif pairs := parts.numbers_in_names(numbers):
+        found = [parts.fit(layouts.of_names(pairs), numbers)]
+        found += parts.fitting(layouts.rival_readings(pairs), numbers)
+    elif parts.own_encoder is not None:
+        found = [parts.fit(layouts.of_encoder(parts.own_encoder, parts.leaves), numbers)]
+    else:
+        fitting = parts.fitting(parts.common_layouts(numbers), numbers)
+        found = list(filter(parts.is_shown_by_gaps, fitting))
+    if not found:
+        raise InputError(
+            f"Cannot tell which column of the regression is which leaf. {_GIVE_SCORES} {_DECLARE} "
+            f"{PLACE_NUMBERS}"
+        )
+    return _only(parts.distinct(found), _GIVE_SCORES)
+
+
+def _placings(parts: Parts, side: str | None, listed: Sequence[str | int] | None) -> list[Numbers]:
+    """Everywhere that the original columns may stand."""
+    if side is not None or parts.numbers(None, None):
+        return [parts.numbers(side, listed)]
+    either = [parts.numbers(each, listed) for each in ("before", "after")]
+    return either if listed is not None else [{}, *either]
+
+
+def _by_scores(
+    parts: Parts, declared: _Declared | None, placings: list[Numbers], evidence: Evidence
+) -> Candidate:
+    common = [c for each in placings for c in parts.fitting(parts.common_layouts(each), each)]
+    tried = _declared_candidates(parts, declared, placings) if declared else common
+    if agreeing := [each for each in tried if evidence.agrees_with(each.design)]:
+        advice = "Pass more rows, which differ, as `example`, with their `scores`."
+        if not (declared or evidence.is_varied):
+            raise InputError(f"These scores are too few to show the regression's layout. {advice}")
+        return _only(parts.distinct(agreeing), advice)
+
+    hint = next(
+        (f"They agree with {c.description}." for c in common if evidence.agrees_with(c.design)),
+        "Check that they are this regression's uncorrected probabilities for these rows, and that "
+        f"it was given any original columns unscaled, with 0 for missing. {PLACE_NUMBERS}",
+    )
+    if not declared:
+        raise InputError(f"No common layout gives these `scores`. {_DECLARE} {hint}")
+    gap = min(evidence.error(each.design) for each in tried)
+    raise InputError(f"`scores` contradict {tried[0].description}, by up to {gap:.2g}. {hint}")
+
+
+def _declared_candidates(
+    parts: Parts, declared: _Declared, placings: list[Numbers]
+) -> list[Candidate]:
+    """The declared layout with each placing that fits. If none does, the first one's error."""
+    found = []
+    for numbers in placings:
+        with suppress(InputError):
+            found.append(parts.fit(declared(numbers), numbers))
+    return found or [parts.fit(declared(placings[0]), placings[0])]
+
+
+def _only(candidates: list[Candidate], advice: str) -> Candidate:
+    if len(candidates) > 1:
+        first, second = (each.description for each in candidates[:2])
+        raise InputError(
+            f"The regression's columns may follow {first}, or {second}, and those give different "
+            f"scores. {advice}"
+        )
+    return candidates[0]
