@@ -1,15 +1,27 @@
 """Features: a column, and the rule by which splits and weights read it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, freeze
 from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.codes import FLOAT32_CODES, Rounding, code_intervals
 from gbdtlr_export.model.schema import Schema
 
 Rule = Literal["number", "vocabulary", "intervals"]
+
+
+class CodeSlots(NamedTuple):
+    """A direct look-up: `slots[code]` for the whole numbers from 0 up.
+
+    If `is_complete`, every value from `len(slots)` up is unseen. Otherwise those need a search.
+    """
+
+    slots: Array
+    is_complete: bool
 
 
 def _no_intervals() -> Array:
@@ -91,6 +103,28 @@ class Feature:
             lows = np.append(self.intervals[:, 0], np.nan)
             found = np.where(values >= lows[found], found, self.size)
         return np.where(self.is_missing(values), self.size + 1, found)
+
+    def code_slots(self, highest_code: int) -> CodeSlots:
+        """The slots of the codes that this feature knows, up to `highest_code` at most."""
+        highest: float = self.size - 1
+        if self.rule != "vocabulary":
+            highest = max(self.intervals.max(initial=0), self.missing.max(initial=0))
+        count = int(min(highest, highest_code)) + 1
+        return CodeSlots(self.slots(np.arange(count, dtype=np.float64)), bool(count > highest))
+
+    @lazy
+    def rounding(self) -> Rounding | None:
+        """The rounding that alone turns any value into its category's code, if there is one.
+
+        A back end can then round and index `code_slots`, and never search the intervals.
+        """
+        if self.rule != "intervals" or not self.size or len(self.missing):
+            return None
+        codes = np.floor(self.typical_values()).clip(0, FLOAT32_CODES - 1)
+        for rounding in get_args(Rounding):
+            if np.array_equal(self.intervals, code_intervals(codes, rounding)):
+                return cast(Rounding, rounding)
+        return None
 
     def typical_values(self) -> Array:
         """An encoded value for each category: the whole number in its interval, if there is one."""

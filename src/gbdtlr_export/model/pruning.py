@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
+from gbdtlr_export.model.arrays import Array, grouped, offsets_of, owners_of
+from gbdtlr_export.model.bins import UNSEEN_BIN, LeftSlots, category_bins
 from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.regression import Regression
@@ -38,23 +39,18 @@ def pruned(model: Model) -> Model:
 
 
 def noticed_categories(model: Model) -> list[Array]:
-    """For each column, positions in its vocabulary. The other categories act as unseen ones do."""
+    """For each column, the places in its vocabulary that some split or weight tells from unseen."""
     forest, regression = model.forest, model.regression
-    starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
-    noticed = np.zeros(starts[-1], bool)
-    # Where each feature's categories start among those of all columns; -1 without a vocabulary.
-    firsts = np.array(
-        [starts[f.column] if f.rule == "vocabulary" else -1 for f in forest.features], int
-    )
-    first = np.repeat(firsts[forest.feature], np.diff(forest.member_offsets))
-    noticed[(first + forest.members)[first >= 0]] = True
-    for index in np.unique(forest.feature[forest.unseen_left]):
-        column = forest.features[index].column
-        noticed[starts[column] : starts[column + 1]] = True
+    noticed = [np.zeros(len(column.vocabulary), bool) for column in model.schema.columns]
+    by_feature = grouped(forest.feature, len(forest.features))
+    for feature, splits in zip(forest.features, by_feature, strict=True):
+        if feature.rule == "vocabulary":
+            bins = category_bins(feature, LeftSlots.of(forest, feature, splits))
+            noticed[feature.column] |= bins[:-2] != UNSEEN_BIN
     for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
         if term.rule == "vocabulary":
-            noticed[starts[term.column] :][: term.size] |= (weights[:-2] != weights[-2]).any(axis=1)
-    return [np.flatnonzero(part) for part in np.split(noticed, starts[1:-1])]
+            noticed[term.column] |= (weights[:-2] != weights[-2]).any(axis=1)
+    return [flags.nonzero()[0] for flags in noticed]
 
 
 def part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from gbdtlr_export.errors import InputError, ModelError
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.landmarks import self_test_rows
 
@@ -19,12 +19,12 @@ METADATA_KEY = "gbdtlr"
 FORMAT = 1
 
 
-def describe(model: Model, carriers: list[str], graph: str, dtype: str) -> str:
+def describe(model: Model, tensor_names: list[str], graph: str, dtype: str) -> str:
     """The entry's JSON. Ids are written as text, since JavaScript would round them."""
     columns = [
-        {"name": column.name, "kind": column.kind, "input": carrier}
+        {"name": column.name, "kind": column.kind, "input": tensor}
         | ({} if column.kind == "numeric" else {"missing": str(column.stand_in)})
-        for column, carrier in zip(model.schema.columns, carriers, strict=True)
+        for column, tensor in zip(model.schema.columns, tensor_names, strict=True)
     ]
     description = {
         "format": FORMAT,
@@ -89,6 +89,7 @@ def _read_proto(path: object) -> ModelProto:
 
 
 def _plain_label(label: Any) -> Any:
+    """A number that JavaScript would round becomes text."""
     is_rounded = not isinstance(label, str) and not abs(label) <= 2**53
     return str(label) if is_rounded else label
 
@@ -103,7 +104,7 @@ def _self_test(model: Model, dtype: str) -> dict[str, Any]:
     columns = [
         [None if value is None or value != value else write(value) for value in values]
         for values, write in zip(
-            decode(model.schema, rows[fits_json]).values(),
+            Encoder(model.schema).decode(rows[fits_json]).values(),
             (float if column.kind == "numeric" else str for column in model.schema.columns),
             strict=True,
         )

@@ -1,9 +1,9 @@
 """Writing `TreeEnsembleRegressor` with `BRANCH_LEQ` nodes only.
 
 Every other kind of node gives wrong answers in some ONNX Runtime release. A test with several
-cuts becomes several nodes that share their children. ONNX Runtime accepts that as long as each
-node is the false child of one node at most, and a walk that takes false edges first meets that
-edge before any other.
+cuts becomes several nodes with children in common. ONNX Runtime accepts that on two conditions: a
+node is the false child of at most one parent, and a depth-first walk that takes false edges first
+reaches it from that parent before any other.
 """
 
 from collections.abc import Sequence
@@ -51,7 +51,7 @@ class Ensemble:
             half = len(cuts) // 2
             low, high = self.add_node(), self.add_node()
             self._nodes[node] = (column, cuts[half], low, high, False)
-            # No value gets to the spare leaf, which is there because false edges cannot be shared.
+            # No value reaches the spare leaf. Without it a child would get two false edges.
             spare = self.add_node()
             self.split(low, column, cuts[: half + 1], [*children[: half + 1], spare], spare)
             node, cuts, children = high, cuts[half + 1 :], children[half + 1 :]
@@ -62,7 +62,7 @@ class Ensemble:
         self._nodes[node] = (column, cuts[-1], children[-2], children[-1], missing == children[-2])
 
     def write(
-        self, graph: Graph, source: str, width: int, leaves: Array, targets: Array, weights: Array
+        self, graph: Graph, matrix: str, width: int, leaves: Array, targets: Array, weights: Array
     ) -> str:
         """Add the operator. Reaching `leaves[i]` adds `weights[i]` to output `targets[i]`.
 
@@ -73,13 +73,15 @@ class Ensemble:
         tree = np.repeat(np.arange(len(roots)), np.diff(roots, append=len(column)))
         first, is_leaf = roots[tree], column == _LEAF
 
-        idle = np.setdiff1d(np.flatnonzero(is_leaf), leaves)  # every leaf must have a weight
-        order = np.argsort(np.append(leaves, idle), kind="stable")
-        leaves = np.append(leaves, idle)[order]
-        targets, weights = (np.pad(array, (0, len(idle)))[order] for array in (targets, weights))
+        unweighed = np.setdiff1d(np.flatnonzero(is_leaf), leaves)  # every leaf must have a weight
+        order = np.argsort(np.append(leaves, unweighed), kind="stable")
+        leaves = np.append(leaves, unweighed)[order]
+        targets, weights = (
+            np.pad(array, (0, len(unweighed)))[order] for array in (targets, weights)
+        )
         return graph.apply(
             "TreeEnsembleRegressor",
-            source,
+            matrix,
             n_targets=width,
             nodes_treeids=tree,
             nodes_nodeids=np.arange(len(tree)) - first,
@@ -96,7 +98,7 @@ class Ensemble:
         )
 
 
-def steps(cuts: Array, outcomes: Array) -> tuple[list[float], list[int]]:
+def drop_idle_cuts(cuts: Array, outcomes: Array) -> tuple[list[float], list[int]]:
     """Drop each cut that has the same outcome on both sides."""
     changes = outcomes[:-1] != outcomes[1:]
     return cuts[changes].tolist(), outcomes[np.append(changes, True)].tolist()

@@ -44,8 +44,8 @@ class Graph:
         self.proto.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
-    def table(self, numbers: Array, dtype: DTypeLike) -> str:
-        """A constant of natural numbers. The file holds them narrow; a runtime widens them once."""
+    def compact_constant(self, numbers: Array, dtype: DTypeLike) -> str:
+        """Whole numbers from 0 up, stored in the smallest type and cast to `dtype` on loading."""
         return self.cast(numbers.astype(np.min_scalar_type(numbers.max())), dtype)
 
     def cast(self, tensor: Any, dtype: DTypeLike) -> str:
@@ -63,7 +63,7 @@ class Graph:
         return name
 
     def add_output(self, name: str, tensor: str, dtype: DTypeLike, width: int) -> str:
-        """Publish a tensor. Renaming it saves the copy that an Identity would make."""
+        """Make a tensor an output. Renaming it saves the copy that an Identity would make."""
         if tensor.startswith(NAMESPACE):
             for node in self.proto.node:
                 for names in (node.input, node.output):

@@ -19,7 +19,7 @@ class Inputs:
 
     Attributes
     ----------
-    carriers
+    tensor_names
         For each column, the name of its input.
     """
 
@@ -34,11 +34,13 @@ class Inputs:
         kinds = [column.kind for column in schema.columns]
         self.number_count = kinds.count("numeric")
         if grouped:
-            self.carriers = [GROUP_NAMES[kind] for kind in kinds]
+            self.tensor_names = [GROUP_NAMES[kind] for kind in kinds]
             declared = [(name, kind, kinds.count(kind)) for kind, name in GROUP_NAMES.items()]
         else:
-            self.carriers = _input_names(schema.names)
-            declared = [(name, kind, 1) for name, kind in zip(self.carriers, kinds, strict=True)]
+            self.tensor_names = _input_names(schema.names)
+            declared = [
+                (name, kind, 1) for name, kind in zip(self.tensor_names, kinds, strict=True)
+            ]
         for name, kind, width in declared:
             if width:
                 graph.add_input(name, element_type(kind, dtype), width)
@@ -50,7 +52,7 @@ class Inputs:
     def matrix(self, kind: Kind) -> str:
         """All columns of a kind. Numbers are float64, which holds any float32 exactly."""
         if kind not in self._matrices:
-            names = dict.fromkeys(self.carriers[at] for at in self._schema.positions(kind))
+            names = dict.fromkeys(self.tensor_names[at] for at in self._schema.positions(kind))
             matrix = self._graph.join(list(names))
             if kind == "numeric" and self._dtype != "float64":
                 matrix = self._graph.cast(matrix, np.float64)
@@ -63,8 +65,8 @@ class Inputs:
         return self._graph.apply("Neg", self.matrix("numeric"))
 
     def any_matrix(self) -> str:
-        """Some float64 matrix with a row for each row, for trees that test nothing."""
-        shape = self._graph.apply("Shape", self.carriers[0])
+        """A matrix of zeros as tall as the batch: even trees without a split need an input."""
+        shape = self._graph.apply("Shape", self.tensor_names[0])
         return self._graph.cast(self._graph.apply("ConstantOfShape", shape), np.float64)
 
     def numbers(self, positions: list[int]) -> str:

@@ -1,25 +1,26 @@
-"""Turning category sets into a few thresholds.
+"""Turning splits on category sets into splits on a few thresholds.
 
-The tree operator can only compare numbers. So a feature's categories are put in several orders,
-each chosen so that a few of its sets become a few runs of neighbours, and a table gives each
-category its rank in each order. A split then compares one rank with the ends of its set's runs.
+The tree operator can only compare numbers. So a feature's bins are put in several orders, each
+chosen so that a few of its sets become a few runs of neighbours, and the graph looks up each
+value's rank in each order. A split then compares one rank with the ends of its set's runs.
 
 An order for every set would leave one comparison a split, but a batch needs 16 bytes a row for each
-order, and filling them takes time. Their number is therefore capped, and shared out by traffic. A
-*lane* is a part of one feature's sets, whose orders are fetched together as one row of the table.
+order, and filling them takes time. Their number is therefore capped, and the features whose splits
+most rows reach get the most. A *bundle* is some of one feature's sets: all its ranks for a value
+are fetched at once, as one row of a matrix.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.onnx_export.categories import Reading
+from gbdtlr_export.onnx_export.bin_lookup import Bins
+from gbdtlr_export.onnx_export.binned_features import BinnedFeature
 from gbdtlr_export.onnx_export.graph import Graph
-from gbdtlr_export.onnx_export.lookup import Groups
 
 MOST_ORDERS = 128
-_LANE_ORDERS = 8
+_BUNDLE_ORDERS = 8
 _SORTED_SETS = 62  # sets that an order can take into account: the bits of a sort key
 
 
@@ -39,60 +40,63 @@ class Ranks:
     runs: dict[int, tuple[int, list[float]]]
 
 
-def plan_lanes(readings: list[Reading], splits: range, traffic: Array) -> dict[Reading, Reading]:
-    """Divide these splits' sets into lanes, the busiest first. Maps each lane to its reading.
+def plan_bundles(
+    features: list[BinnedFeature], splits: range, traffic: Array
+) -> dict[BinnedFeature, BinnedFeature]:
+    """Divide these splits' sets into bundles, busiest set first. Maps each bundle to its feature.
 
     `traffic` says how often each of the forest's splits is reached, in any unit.
     """
     busiest = {
-        reading: sorted(own, key=lambda split: -traffic[split])
-        for reading in readings
-        if (own := [split for split in reading.sets if split in splits])
+        binned: sorted(own, key=lambda split: -traffic[split])
+        for binned in features
+        if (own := [split for split in binned.sets if split in splits])
     }
     sizes = np.array([len(own) for own in busiest.values()])
     loads = np.array([np.sqrt(traffic[own]).sum() for own in busiest.values()])
     counts = np.ones(len(busiest), np.int64)
-    # Wide lanes are quicker to fetch, but busy features must be able to have several. All stages
-    # get the same width, since ONNX Runtime keeps a buffer of each shape that comes up again.
-    features = sum(bool(reading.sets) for reading in readings)
-    width = max(1, min(_LANE_ORDERS, MOST_ORDERS // (1 + features * 6 // 5)))
+    # Wide bundles are quicker to fetch, but a fifth is left over so that busy features can have
+    # several. All stages get the same width, so that ONNX Runtime can reuse its buffers.
+    with_sets = sum(bool(binned.sets) for binned in features)
+    width = max(1, min(_BUNDLE_ORDERS, MOST_ORDERS // (1 + with_sets * 6 // 5)))
     for _ in range(MOST_ORDERS // width - len(busiest)):
         is_crowded = sizes > counts * width
         if is_crowded.any():
             counts[np.where(is_crowded, loads / counts, -1).argmax()] += 1
     return {
-        Reading(reading.feature, {split: reading.sets[split] for split in own[at::count]}): reading
-        for (reading, own), count in zip(busiest.items(), counts, strict=True)
+        replace(binned, sets={s: binned.sets[s] for s in own[at::count]}, weights=None): binned
+        for (binned, own), count in zip(busiest.items(), counts, strict=True)
         for at in range(count)
     }
 
 
-def rank_categories(graph: Graph, lanes: Groups) -> Ranks:
-    """Give each lane its orders, and add the operators that fetch a row's ranks."""
-    most_sets = max(len(lane.sets) for lane in lanes.readings)
-    orders = max(1, min(_LANE_ORDERS, most_sets, MOST_ORDERS // len(lanes.readings)))
-    runs, tables = {}, []
-    for at, lane in enumerate(lanes.readings):
-        splits, groups = list(lane.sets), lane.groups.max() + 1
-        ranks = np.zeros((groups, orders), np.int64)
+def rank_bins(graph: Graph, bundles: Bins) -> Ranks:
+    """Give each bundle its orders, and add the operators that fetch a row's ranks."""
+    most_sets = max(len(bundle.sets) for bundle in bundles.features)
+    orders = max(1, min(_BUNDLE_ORDERS, most_sets, MOST_ORDERS // len(bundles.features)))
+    runs, matrices = {}, []
+    for at, bundle in enumerate(bundles.features):
+        splits, bin_count = list(bundle.sets), bundle.bins.max() + 1
+        ranks = np.zeros((bin_count, orders), np.int64)
         for order in range(min(orders, len(splits))):
-            # Dealt out like cards, each of the busiest splits is the first set of an order.
-            sets = {s: np.unique(lane.groups[lane.sets[s]]) for s in splits[order::orders]}
-            ranks[:, order] = _rank(list(sets.values()), groups)
+            # Sets go round-robin, so that each of the busiest is an order's first, and one run.
+            sets = {s: np.unique(bundle.bins[bundle.sets[s]]) for s in splits[order::orders]}
+            ranks[:, order] = _rank(list(sets.values()), bin_count)
             for split, members in sets.items():
                 runs[split] = at * orders + order, _ends_of_runs(ranks[members, order])
-        tables.append(ranks[lane.groups[lane.examples]])
-    rows = graph.apply("Gather", graph.table(np.vstack(tables), np.float64), lanes.tensor)
-    return Ranks(graph.apply("Flatten", rows), len(tables) * orders, runs)
+        matrices.append(ranks[bundle.bins[bundle.examples]])
+    lookup = graph.compact_constant(np.vstack(matrices), np.float64)
+    rows = graph.apply("Gather", lookup, bundles.tensor)
+    return Ranks(graph.apply("Flatten", rows), len(matrices) * orders, runs)
 
 
-def _rank(sets: list[Array], groups: int) -> Array:
-    """Order by membership as a Gray code: the first two sets are one run each, then two, four.
+def _rank(sets: list[Array], bin_count: int) -> Array:
+    """Order bins by membership as a Gray code: the first two sets are one run each, then two, four.
 
-    Groups in no set come last. Most rows are such, and ONNX Runtime follows a false edge faster
+    Bins in no set come last. Most rows fall in those, and ONNX Runtime follows a false edge faster
     than a true one.
     """
-    keys = np.zeros(groups, np.int64)
+    keys = np.zeros(bin_count, np.int64)
     for place, members in enumerate(sets[:_SORTED_SETS]):
         keys[members] ^= (1 << (_SORTED_SETS - place)) - 1
     return np.argsort(keys, kind="stable")[::-1].argsort()

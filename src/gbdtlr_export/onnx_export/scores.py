@@ -6,11 +6,11 @@ from onnx import numpy_helper
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, owners_of
 from gbdtlr_export.model.pruning import pruned
+from gbdtlr_export.onnx_export.bin_lookup import Bins
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
-from gbdtlr_export.onnx_export.lookup import Groups
-from gbdtlr_export.onnx_export.routing import route
 from gbdtlr_export.onnx_export.stage import Stage
+from gbdtlr_export.onnx_export.stage_plan import plan_stages
 
 _FLOAT32_ROUNDING = 2.0**-24
 _SPARE_ERROR = 1e-9  # what rounding may add to a score, of the 1e-7 that is promised
@@ -20,10 +20,11 @@ _MOST_PARTS = 3
 def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
     """Add everything between the inputs and the outputs of this kind of graph."""
     model = pruned(model) if kind == "folded" else model
-    stages, groups = route(graph, model, inputs)
-    terms = _category_terms(graph, groups) + _numeric_terms(graph, model, inputs)
+    stages, bins = plan_stages(graph, model, inputs)
+    terms = _category_terms(graph, model, bins) + _numeric_terms(graph, model, inputs)
     weights = model.regression.leaf_weights.copy()
-    weights[: model.forest.leaf_offsets[1]] += model.regression.bias  # one of them always applies
+    # Every row reaches one leaf of the first tree, so those leaves can carry the bias.
+    weights[: model.forest.leaf_offsets[1]] += model.regression.bias
 
     is_whole_score = len(stages) == 1 and not terms
     parts = _float32_parts(model, weights, is_whole_score) if kind == "folded" else None
@@ -52,8 +53,9 @@ def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
 def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[Array] | None:
     """Cut the weights into parts whose sums are still exact enough once rounded to float32.
 
-    The tree operator rounds each sum. Multiples of a power of two, so coarse that no sum needs more
-    than 24 bits, come through unharmed, and leave remainders that are millions of times smaller.
+    The tree operator rounds each sum to float32. If the weights are truncated to multiples of a
+    power of two so large that no sum needs over 24 bits, that rounding loses nothing. What was cut
+    off is millions of times smaller, and becomes the next part.
     Returns None for weights so large that a few parts do not suffice.
     """
 
@@ -61,7 +63,7 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
         by_tree = np.maximum.reduceat(np.abs(part), model.forest.leaf_offsets[:-1])
         return float(by_tree.sum(axis=0).max())
 
-    # Rounding a whole score costs it 6e-8 of its size, and a sigmoid of it less than that.
+    # Rounding the final sum is a relative error of 6e-8, and the sigmoid only shrinks that.
     if is_whole_score and model.link == "sigmoid" and largest_sum(weights) < 1e6:
         return [weights]
     parts: list[Array] = []
@@ -82,7 +84,7 @@ def _sum_folded(graph: Graph, stages: list[Stage], parts: list[Array]) -> str:
         own = weights[stage.leaves]
         rows, targets = np.nonzero(own)
         entries = stage.nodes[rows], targets, own[rows, targets]
-        sums.append(stage.ensemble.write(graph, stage.source, weights.shape[1], *entries))
+        sums.append(stage.ensemble.write(graph, stage.matrix, weights.shape[1], *entries))
     widened = graph.cast(graph.join(sums), np.float64)
     addends, outputs = len(stages) * len(parts), parts[0].shape[1]
     if addends == 1:
@@ -94,12 +96,15 @@ def _sum_folded(graph: Graph, stages: list[Stage], parts: list[Array]) -> str:
 
 
 def _reached_leaves(graph: Graph, model: Model, stages: list[Stage]) -> str:
-    """(rows, trees): the forest's leaf numbers, which fit float32 when counted by tree."""
+    """(rows, trees): the forest's leaf numbers.
+
+    The operator gives each leaf's place within its tree, which is small enough for float32.
+    """
     offsets, found = model.forest.leaf_offsets, []
     for stage in stages:
         trees = owners_of(offsets)[stage.leaves]
         entries = stage.nodes, trees - stage.trees.start, stage.leaves - offsets[trees]
-        found.append(stage.ensemble.write(graph, stage.source, len(stage.trees), *entries))
+        found.append(stage.ensemble.write(graph, stage.matrix, len(stage.trees), *entries))
     return graph.apply("Add", graph.cast(graph.join(found), np.int64), offsets[:-1])
 
 
@@ -127,17 +132,16 @@ def _sum_one_hot(graph: Graph, model: Model, reached: str, weights: Array) -> tu
     return hot, sums
 
 
-def _category_terms(graph: Graph, groups: Groups | None) -> list[str]:
-    weighed = [r.weights for r in groups.readings if r.weights is not None] if groups else []
-    if groups is None or not weighed:
+def _category_terms(graph: Graph, model: Model, bins: Bins | None) -> list[str]:
+    if bins is None or not model.regression.category_terms:
         return []
-    tables = [
-        np.zeros((len(r.examples), weighed[0].shape[1]))
-        if r.weights is None
-        else r.weights[r.examples]
-        for r in groups.readings
+    by_bin = [
+        np.zeros((len(binned.examples), model.outputs))
+        if binned.weights is None
+        else binned.weights[binned.examples]
+        for binned in bins.features
     ]
-    return [_sum_rows(graph, np.vstack(tables), groups.tensor)]
+    return [_sum_rows(graph, np.vstack(by_bin), bins.tensor)]
 
 
 def _numeric_terms(graph: Graph, model: Model, inputs: Inputs) -> list[str]:

@@ -1,30 +1,37 @@
 """Consecutive trees as one tree operator, and the matrix that it reads."""
 
 from math import inf, isfinite, nextafter
+from typing import NamedTuple
 
 import numpy as np
 
 from gbdtlr_export.model import Forest
-from gbdtlr_export.onnx_export.categories import parting_categories
-from gbdtlr_export.onnx_export.ensemble import Ensemble, cuts_around, steps
+from gbdtlr_export.onnx_export.binned_features import opposite_to_unseen
+from gbdtlr_export.onnx_export.ensemble import Ensemble, cuts_around, drop_idle_cuts
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
 from gbdtlr_export.onnx_export.orderings import Ranks
 
-# A column, its cuts, the side for each stretch between them and the side for NaN; 1 is left.
-_Test = tuple[int, list[float], list[int], int]
+
+class _Test(NamedTuple):
+    """A split as cuts on one column of the stage's matrix. A side is 1 for left and 0 for right."""
+
+    column: int
+    cuts: list[float]
+    sides: list[int]  # up to each cut, and past the last
+    missing_side: int
 
 
 class Stage:
-    """Trees that lack only their weights.
+    """The nodes of some trees. The caller gives their leaves weights, with `ensemble.write`.
 
-    One node that takes NaN as true slows all nodes down. With `may_negate`, such a node asks the
-    opposite question of the negated number instead.
+    ONNX Runtime runs every node more slowly if even one sends NaN down its true edge. With
+    `may_negate`, such a test `x <= t` is written as `-x < -t` with its children swapped.
 
     Attributes
     ----------
-    source
-        The matrix that they read: ranks, then numbers, then numbers negated, each if needed.
+    matrix
+        The tensor that the trees read: ranks, then numbers, then numbers negated, each if needed.
     leaves, nodes
         The forest's leaves that a row can reach, and the ensemble's node for each.
     """
@@ -50,7 +57,7 @@ class Stage:
             parts.append(inputs.matrix("numeric"))
         if self._reads_negated:
             parts.append(inputs.negated)
-        self.source = graph.join(parts or [inputs.any_matrix()])
+        self.matrix = graph.join(parts or [inputs.any_matrix()])
 
     def _add_tree(self, root: int) -> list[tuple[int, int]]:
         reached, pending = [], [(root, self.ensemble.add_tree())]
@@ -73,25 +80,26 @@ class Stage:
         forest, ranks = self._forest, self._ranks
         if ranks and split in ranks.runs:
             (column, cuts), outside = ranks.runs[split], int(forest.unseen_left[split])
-            return column, cuts, [(outside + run) % 2 for run in range(len(cuts), -1, -1)], outside
+            sides = [(outside + run) % 2 for run in range(len(cuts), -1, -1)]
+            return _Test(column, cuts, sides, outside)
 
         self._reads_numbers = True
         column = self._inputs.place(forest.feature_of(split).column)
         column += ranks.width if ranks else 0
-        (cuts, sides), missing = _steps_on_numbers(forest, split), int(forest.missing_left[split])
+        (cuts, sides), missing = _cuts_on_numbers(forest, split), int(forest.missing_left[split])
         if self._may_negate and sides[0] == missing != sides[-1] and all(map(isfinite, cuts)):
             self._reads_negated = True
             mirrored = [nextafter(-cut, -inf) for cut in reversed(cuts)]
-            return column + self._inputs.number_count, mirrored, sides[::-1], missing
-        return column, cuts, sides, missing
+            return _Test(column + self._inputs.number_count, mirrored, sides[::-1], missing)
+        return _Test(column, cuts, sides, missing)
 
 
-def _steps_on_numbers(forest: Forest, split: int) -> tuple[list[float], list[int]]:
+def _cuts_on_numbers(forest: Forest, split: int) -> tuple[list[float], list[int]]:
     feature, threshold = forest.feature_of(split), float(forest.threshold[split])
     if feature.is_categorical:
-        cuts = cuts_around(feature.missing, feature.intervals[parting_categories(forest, split)])
+        cuts = cuts_around(feature.missing, feature.intervals[opposite_to_unseen(forest, split)])
     elif len(feature.missing):
         cuts = np.union1d(cuts_around(feature.missing), threshold)
     else:
         return [threshold], [1, 0]
-    return steps(cuts, forest.goes_left(split, np.append(cuts, np.inf)))
+    return drop_idle_cuts(cuts, forest.goes_left(split, np.append(cuts, np.inf)))

@@ -1,4 +1,4 @@
-"""`to_onnx`."""
+"""`to_onnx`: checks the options, and assembles a graph's inputs, operators and metadata."""
 
 from importlib.metadata import version
 from typing import Literal, get_args
@@ -61,10 +61,10 @@ def to_onnx(
     )
     proto.graph.name = graph
     builder = Graph(proto.graph)
-    sources = Inputs(builder, model.schema, dtype, grouped=inputs == "grouped")
-    add_scores(builder, model, sources, graph)
+    declared = Inputs(builder, model.schema, dtype, grouped=inputs == "grouped")
+    add_scores(builder, model, declared, graph)
     proto.metadata_props.add(
-        key=METADATA_KEY, value=describe(model, sources.carriers, graph, dtype)
+        key=METADATA_KEY, value=describe(model, declared.tensor_names, graph, dtype)
     )
     if path is not None:
         with replacing(path) as draft:

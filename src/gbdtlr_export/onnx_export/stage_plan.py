@@ -6,14 +6,14 @@ import numpy as np
 
 from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
-from gbdtlr_export.onnx_export.categories import Reading, gather_readings
+from gbdtlr_export.onnx_export.bin_lookup import Bins, look_up
+from gbdtlr_export.onnx_export.binned_features import BinnedFeature, bin_features
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
-from gbdtlr_export.onnx_export.lookup import Groups, look_up
-from gbdtlr_export.onnx_export.orderings import MOST_ORDERS, plan_lanes, rank_categories
+from gbdtlr_export.onnx_export.orderings import MOST_ORDERS, plan_bundles, rank_bins
 from gbdtlr_export.onnx_export.stage import Stage
 
-# Trees with more category sets than this are run in stages, each with orders of its own. A stage
+# A forest with more category sets than this runs in stages, each with orders of its own. A stage
 # is over before the next begins, so that a batch needs memory for one only.
 _SETS_PER_STAGE = 6 * MOST_ORDERS
 _MOST_STAGES = 8
@@ -22,56 +22,56 @@ _MEMBERS_WORTH_A_LOOKUP = 16  # in all the sets of one feature that a typical ro
 _LARGEST_SMALL_SET = 64
 
 _SPLITS_WORTH_NEGATING = 300  # that a typical row meets
-_MOST_NEGATED = 64  # columns, each of which a batch then holds three more times
+_MOST_NEGATED = 64  # numeric columns; negating costs a batch three more copies of each
 
 
-def route(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Groups | None]:
-    """Lay out the trees and prepare their input. Also returns the categories that it looked up."""
+def plan_stages(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage], Bins | None]:
+    """Divide the trees into stages and add their input. Also returns the bins that it looked up."""
     forest, traffic = model.forest, _traffic(model.forest)
-    readings = [each for each in gather_readings(model) if _is_worth_a_lookup(each, traffic)]
-    # Beside ranks, the numbers are copied anyway.
-    negating_pays = bool(readings) or traffic.sum() > _SPLITS_WORTH_NEGATING
+    features = [binned for binned in bin_features(model) if _is_worth_a_lookup(binned, traffic)]
+    # With ranks, the numbers are copied into a wider matrix anyway, so negating adds little.
+    negating_pays = bool(features) or traffic.sum() > _SPLITS_WORTH_NEGATING
     may_negate = negating_pays and inputs.number_count <= _MOST_NEGATED
-    if not readings:
+    if not features:
         return [Stage(graph, forest, range(forest.tree_count), inputs, None, may_negate)], None
     plans = {
-        trees: plan_lanes(
-            readings, range(*forest.split_offsets[[trees.start, trees.stop]]), traffic
+        trees: plan_bundles(
+            features, range(*forest.split_offsets[[trees.start, trees.stop]]), traffic
         )
-        for trees in _divide(forest, readings)
+        for trees in _divide(forest, features)
     }
-    # A lone stage of numeric codes can look its lanes up directly, which saves three operators.
+    # A lone stage of numeric codes can look its bundles up directly, which saves three operators.
     is_direct = len(plans) == 1 and model.schema.is_numeric and not model.regression.category_terms
-    wanted = [lane for plan in plans.values() for lane in plan] if is_direct else readings
-    groups, stages = look_up(graph, model.schema, inputs, wanted), []
+    wanted = [bundle for plan in plans.values() for bundle in plan] if is_direct else features
+    bins, stages = look_up(graph, model.schema, inputs, wanted), []
     for trees, plan in plans.items():
         ranks = None
         if plan:
-            ranks = rank_categories(graph, groups if is_direct else groups.narrow(graph, plan))
+            ranks = rank_bins(graph, bins if is_direct else bins.coarsen(graph, plan))
         stages.append(Stage(graph, forest, trees, inputs, ranks, may_negate))
-    return stages, groups
+    return stages, bins
 
 
 def _traffic(forest: Forest) -> Array:
-    """The share of training rows that reached each split or, if that is not known, of leaves."""
-    below = np.append(0, np.cumsum(np.nan_to_num(forest.leaf_counts).clip(0, 1e9) + 1e-3))
+    """For each split, the share of its tree's leaf counts below it; of leaves, if all are 0."""
+    below = np.append(0, np.cumsum(forest.leaf_counts.clip(0, 1e9) + 1e-3))
     by_tree = np.diff(below[forest.leaf_offsets])[owners_of(forest.split_offsets)]
     traffic: Array = (below[forest.spans.end] - below[forest.spans.first]) / by_tree.clip(1e-3)
     return traffic
 
 
-def _is_worth_a_lookup(reading: Reading, traffic: Array) -> bool:
+def _is_worth_a_lookup(binned: BinnedFeature, traffic: Array) -> bool:
     """A few small sets of numbers are quicker to test on the numbers themselves."""
-    if reading.feature.rule == "vocabulary" or reading.weights is not None:
+    if binned.feature.rule == "vocabulary" or binned.weights is not None:
         return True
-    members = np.array([len(slots) for slots in reading.sets.values()])
-    met = members @ traffic[list(reading.sets)]
+    members = np.array([len(slots) for slots in binned.sets.values()])
+    met = members @ traffic[list(binned.sets)]
     return bool(met > _MEMBERS_WORTH_A_LOOKUP or members.max() > _LARGEST_SMALL_SET)
 
 
-def _divide(forest: Forest, readings: list[Reading]) -> list[range]:
+def _divide(forest: Forest, features: list[BinnedFeature]) -> list[range]:
     """Each stage's trees, with about as many category sets in one as in another."""
-    splits = [split for reading in readings for split in reading.sets]
+    splits = [split for binned in features for split in binned.sets]
     count = min(_MOST_STAGES, -(-len(splits) // _SETS_PER_STAGE))
     sets_before = offsets_of(np.isin(np.arange(forest.split_count), splits))[forest.split_offsets]
     starts = np.searchsorted(sets_before, np.linspace(0, len(splits), count, endpoint=False))
