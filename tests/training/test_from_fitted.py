@@ -235,7 +235,7 @@ def test_names_that_can_be_read_otherwise_need_scores(name, trees_used, full):
     pairs = [(tree, leaf) for tree in range(trees_used) for leaf in range(4)]
     matrix = pd.DataFrame({name(*pair): leaves[:, pair[0]] == pair[1] for pair in pairs})
     linear = regress(matrix)
-    with pytest.raises(gx.InputError, match="may follow|these trees lack"):
+    with pytest.raises(gx.InputError, match=r"may follow|these trees lack"):
         from_fitted(trees, linear)
     assert_adopted(from_fitted(trees, linear, **evidence(linear, matrix)), X, linear, matrix)
 
