@@ -4,7 +4,7 @@ import pytest
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import diff, evaluate, explain, summarize
-from gbdtlr_export.insight.text import table
+from gbdtlr_export.insight.text import aligned
 from gbdtlr_export.model import Column
 from tests.insight.small_models import ladder
 
@@ -12,7 +12,7 @@ UNRULY = "\x1b]0;title\x07\r\n\x9b\u202e[red]"
 
 
 def test_chinese_lines_up():
-    assert table(("名称", "n"), [("ab", 10), ("广告位", 2)]).splitlines() == [
+    assert aligned(("名称", "n"), [("ab", 10), ("广告位", 2)]).splitlines() == [
         "名称     n",
         "ab      10",
         "广告位   2",

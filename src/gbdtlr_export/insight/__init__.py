@@ -3,11 +3,12 @@
 `inputs` and `scoring` load Numba, so they are imported only by the functions that read rows.
 """
 
-from gbdtlr_export.insight.comparison import Diff, diff
-from gbdtlr_export.insight.evaluation import Evaluation, evaluate
-from gbdtlr_export.insight.explanation import Explanation, explain, explain_rows
-from gbdtlr_export.insight.shares import ColumnShares
+from gbdtlr_export.insight.column_shares import ColumnShares
+from gbdtlr_export.insight.diff.gate import Diff, diff
+from gbdtlr_export.insight.evaluate.evaluation import Evaluation, evaluate
+from gbdtlr_export.insight.explain.explanation import Explanation, explain, explain_rows
 from gbdtlr_export.insight.summary import Summary, summarize
+from gbdtlr_export.insight.text import aligned, counted, number, percent, printable, sections
 
 __all__ = [
     "ColumnShares",
@@ -15,9 +16,15 @@ __all__ = [
     "Evaluation",
     "Explanation",
     "Summary",
+    "aligned",
+    "counted",
     "diff",
     "evaluate",
     "explain",
     "explain_rows",
+    "number",
+    "percent",
+    "printable",
+    "sections",
     "summarize",
 ]

@@ -7,20 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.insight.crosses import Cross, leaf_cross, tree_of
-from gbdtlr_export.insight.effects import TreeEffects
-from gbdtlr_export.insight.explanation import output_name
-from gbdtlr_export.insight.importance import Importance, feature_importance
+from gbdtlr_export.insight.explain.crosses import Cross, leaf_cross, tree_of
+from gbdtlr_export.insight.explain.effects import TreeEffects
+from gbdtlr_export.insight.explain.explanation import output_name
+from gbdtlr_export.insight.explain.importance import Importance, feature_importance
 from gbdtlr_export.insight.text import (
     Report,
+    aligned,
     check_top,
     counted,
-    json_ready,
     percent,
     sections,
     shortened,
-    table,
 )
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, require_model
 
 _PROVENANCE_WIDTH = 160
@@ -87,25 +87,23 @@ class Summary(Report):
             *((name.replace("_", " "), f"{size:,}") for name, size in sizes.items()),
             *_flattened(model.metadata),
         ]
-        return table((), [(name, shortened(text, _PROVENANCE_WIDTH)) for name, text in facts], "<<")
+        return aligned(
+            (), [(name, shortened(text, _PROVENANCE_WIDTH)) for name, text in facts], "<<"
+        )
 
     def _columns(self) -> str:
         rows = [
-            (
-                column.name,
-                column.kind,
-                "" if column.kind == "numeric" else f"{len(column.vocabulary):,}",
-            )
-            for column in self.model.schema.columns
+            (c.name, c.kind, "" if c.kind == "numeric" else f"{len(c.vocabulary):,}")
+            for c in self.model.schema.columns
         ]
-        return table(("Columns, in order", "kind", "categories"), rows, "<<")
+        return aligned(("Columns, in order", "kind", "categories"), rows, "<<")
 
     def _importance(self) -> str:
         used = [each for each in self.importance if each.effect > 0 or each.splits]
         rows = [(c.column, percent(c.effect), percent(c.gain), f"{c.splits:,}") for c in used]
         unused = len(self.importance) - len(used)
         note = f"\n{counted(unused, 'column')} unused" if unused else ""
-        return table(("Feature importance", "effect", "gain", "splits"), rows) + note
+        return aligned(("Feature importance", "effect", "gain", "splits"), rows) + note
 
     def _crosses(self) -> str:
         def written(each: StrongCross) -> str:
@@ -116,7 +114,9 @@ class Summary(Report):
             (f"{c.effect:+.4f}", "-" if c.share is None else percent(c.share), c.tree, written(c))
             for c in self.crosses
         ]
-        return table(("effect", "rows", "tree", "Strongest crosses"), rows, ">>><") if rows else ""
+        return (
+            aligned(("effect", "rows", "tree", "Strongest crosses"), rows, ">>><") if rows else ""
+        )
 
 
 def summarize(model: Model, *, top: int = 10) -> Summary:
@@ -129,8 +129,8 @@ def summarize(model: Model, *, top: int = 10) -> Summary:
 def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
     """The source trees' leaves that add most to the variance of the scores, each cross once."""
     forest, trees = model.forest, TreeEffects(model)
-    shares, effects = trees.shares, trees.of_leaves
-    strengths = (shares * (effects**2).sum(axis=1))[: model.source_leaves]
+    cover, effects = trees.cover, trees.of_leaves
+    strengths = (cover * (effects**2).sum(axis=1))[: model.source_leaves]
     found: dict[frozenset[str], StrongCross] = {}
     for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_CROSS].tolist():
         if len(found) == top or strengths[leaf] == 0:
@@ -140,7 +140,7 @@ def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
         strong = StrongCross(
             cross,
             effects.item(leaf, output),
-            shares.item(leaf) if trees.counts_rows[tree] else None,
+            cover.item(leaf) if trees.counts_rows[tree] else None,
             tree,
             forest.leaf_ids.item(leaf),
             output,
@@ -165,7 +165,5 @@ def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str
         elif isinstance(value, float):
             yield prefix + key, f"{value:.6g}"
         else:
-            yield (
-                prefix + key,
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False),
-            )
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield prefix + key, text

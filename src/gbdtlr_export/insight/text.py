@@ -1,4 +1,4 @@
-"""Plain text and JSON for reports, in which users' names and values stay text."""
+"""Plain text for reports. A user's names and values never act as terminal commands."""
 
 from collections.abc import Iterable, Sequence
 from math import isnan
@@ -10,7 +10,7 @@ from gbdtlr_export.measures.json_data import json_ready as json_ready
 
 
 def printable(value: object) -> str:
-    """`value` as one line, with whatever a terminal would obey or hide written as an escape."""
+    """`value` as one line, with control and invisible characters written as escapes."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
 
 
@@ -18,7 +18,7 @@ def shortened(text: str, width: int) -> str:
     return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "<") -> str:
+def aligned(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = "<") -> str:
     """Columns that line up in a terminal, where a Chinese character is two cells wide.
 
     `align` has "<" or ">" for the first columns; the others are aligned right. `header` may be
@@ -28,6 +28,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], align: str = 
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     sides = align.ljust(len(widths), ">")
     return "\n".join("  ".join(map(_pad, line, widths, sides)).rstrip() for line in lines)
+
+
+table = aligned
 
 
 def sections(*parts: str) -> str:
@@ -41,7 +44,7 @@ def number(value: float, form: str = ".4f") -> str:
 
 
 def percent(share: float) -> str:
-    """A share, which is never rounded to none or all."""
+    """A share as a percentage, never rounded to 0% or 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     return ">99.9%" if 0.999 < share < 1 else number(share, ".1%")
@@ -58,7 +61,7 @@ def check_top(top: int | None) -> None:
 
 
 class Report:
-    """A result that shows as its text at a prompt too."""
+    """A result whose `repr` is its printed text, for prompts and notebooks."""
 
     def __repr__(self) -> str:
         return str(self)

@@ -15,12 +15,12 @@ _SMALLEST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 def row_losses(labels: Array, probabilities: Array) -> Array:
     """(n,): each row's log loss, which stays finite when a model is certain and wrong."""
-    table = _as_table(probabilities)
-    if table.shape[1] == 1:
-        losses: Array = table[:, 0] - np.equal(labels, 0)
+    matrix = _as_matrix(probabilities)
+    if matrix.shape[1] == 1:
+        losses: Array = matrix[:, 0] - np.equal(labels, 0)
         np.abs(losses, out=losses)
     else:
-        losses = table[np.arange(len(table)), np.asarray(labels, np.intp)]
+        losses = matrix[np.arange(len(matrix)), np.asarray(labels, np.intp)]
     # These are the probabilities given to the true classes. In place is several times faster.
     np.log(np.maximum(losses, _SMALLEST_PROBABILITY, out=losses), out=losses)
     losses *= -1
@@ -49,9 +49,9 @@ def normalized_entropy(labels: Array, probabilities: Array, weights: Array | Non
 
 def calibration(labels: Array, probabilities: Array, weights: Array | None = None) -> float:
     """Predicted over observed positives; with more classes, the ratio that is furthest from 1."""
-    table = _as_table(probabilities)
-    predicted = table.sum(axis=0) if weights is None else np.asarray(weights) @ table
-    observed = class_totals(labels, weights, max(table.shape[1], 2))
+    matrix = _as_matrix(probabilities)
+    predicted = matrix.sum(axis=0) if weights is None else np.asarray(weights) @ matrix
+    observed = class_totals(labels, weights, max(matrix.shape[1], 2))
     if len(observed) == 2:
         return ratio(predicted[-1], observed[1])
     ratios = predicted[observed > 0] / observed[observed > 0]
@@ -68,6 +68,6 @@ def ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole > 0 else nan
 
 
-def _as_table(probabilities: Array) -> Array:
-    table = np.asarray(probabilities, np.float64)
-    return table[:, None] if table.ndim == 1 else table
+def _as_matrix(probabilities: Array) -> Array:
+    matrix = np.asarray(probabilities, np.float64)
+    return matrix[:, None] if matrix.ndim == 1 else matrix

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from math import inf, isfinite, log
+from math import inf, log
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.labels import label_indices, row_weights
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.measures.metrics import calibration, class_totals, entropy, ratio, row_losses
 from gbdtlr_export.measures.sampling import (
     LAST_SAMPLED_RATE,
@@ -183,8 +184,9 @@ class _Tally:
         loss = ratio(self.loss, total)
         means = np.tile(self._predicted / (total or 1), (len(classes), 1))
         found = {
+            "rows": self.rows,
             "log_loss": loss,
             "normalized_entropy": ratio(loss, entropy(classes, self.observed)),
             "calibration": calibration(classes, means, self.observed),
         }
-        return {"rows": self.rows} | {k: v if isfinite(v) else None for k, v in found.items()}
+        return dict(json_ready(found))

@@ -6,8 +6,8 @@ import xgboost
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 
 from gbdtlr_export.importers import adopt
-from gbdtlr_export.inputs.binding import decode
-from gbdtlr_export.insight.crosses import leaf_cross, tree_of
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.insight.explain.crosses import leaf_cross, tree_of
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.model.landmarks import landmarks
 from tests.insight.cross_reader import holds
@@ -74,7 +74,7 @@ def test_a_cross_is_true_of_just_the_rows_that_the_library_sends_to_its_leaf(nam
         rows[rng.random(400) < 0.1, at] = 0 if column.kind == "numeric" else -1
     rows[np.abs(rows) > 1e30] = 0  # beyond what some of the libraries take
 
-    columns = decode(model.schema, rows)
+    columns = Encoder(model.schema).decode(rows)
     assert_crosses_select(model, columns, source.leaves(columns))
 
 
@@ -101,7 +101,7 @@ def test_crosses_of_random_trees_hold_on_every_edge(seed):
     rows = edge_rows(model, 300, seed)
     rows[:, 4] = np.nan  # two features read this column, each with its own idea of unseen
     leaves = reference.reached_leaves(model.forest, rows)
-    columns = decode(model.schema, rows)
+    columns = Encoder(model.schema).decode(rows)
     assert_crosses_select(model, columns, model.forest.leaf_ids[leaves])
 
     known = known_categories(model)

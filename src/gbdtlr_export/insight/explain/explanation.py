@@ -3,21 +3,19 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.labels import label_indices
-from gbdtlr_export.insight.conditions import written_name, written_number
-from gbdtlr_export.insight.crosses import Cross, leaf_cross, slot_cross
-from gbdtlr_export.insight.effects import TreeEffects
-from gbdtlr_export.insight.text import Report, check_top, counted, json_ready, table
+from gbdtlr_export.insight.explain.conditions import written_name, written_number
+from gbdtlr_export.insight.explain.crosses import Cross, leaf_cross, slot_cross
+from gbdtlr_export.insight.explain.effects import TreeEffects
+from gbdtlr_export.insight.text import Report, aligned, check_top, counted
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
-
-if TYPE_CHECKING:
-    from gbdtlr_export.inputs.binding import BoundTable
 
 _BATCH = 1024
 _CACHED_CROSSES = 1 << 14
@@ -32,10 +30,10 @@ class Term:
     kind
         A "leaf" is of a source tree. A "bin", "category" or "number" is of the row's own column.
     text
-        What holds for the row, exactly and in full.
+        The condition that the row meets, exactly and in full.
     value
-        What it adds: a float, or one per output. A leaf or bin adds what its weight differs by
-        from its tree's mean weight; those means are part of the bias.
+        What it adds: a float, or one per output. A leaf or bin adds its weight less its
+        tree's mean weight; those means are part of the bias.
     tree, leaf
         For a "leaf", the tree's position and the source library's leaf id.
     """
@@ -71,7 +69,7 @@ class Explanation(Report):
 
     @property
     def columns(self) -> dict[str, float | list[float]]:
-        """Every term but the bias, shared out among the columns that it reads."""
+        """Every term but the bias, divided among the columns that it reads."""
         return dict(zip(self._model.feature_names, map(_scores, self._by_column()), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
@@ -93,9 +91,9 @@ class Explanation(Report):
         title = f"Prediction {self._prediction[output]:.6g}"
         if model.classes or model.outputs > 1:
             title += f" for {output_name(model, output)}"
-        return "\n".join(filter(None, (title, self._term_table(output), self._column_line(output))))
+        return "\n".join(filter(None, (title, self._term_lines(output), self._column_line(output))))
 
-    def _term_table(self, output: int) -> str:
+    def _term_lines(self, output: int) -> str:
         values, top = self._values[:, output], self._explainer.top
         order = 1 + np.argsort(-np.abs(values[1:]), kind="stable")
         is_shown = np.full(len(order), top is None)
@@ -111,7 +109,7 @@ class Explanation(Report):
         if len(rest := order[~is_shown]):
             rows.append((values[rest].sum(), "", counted(len(rest), "other term")))
         rows += [(values[0], "", "bias"), (self._raw[output], "", "raw score")]
-        return table((), [(f"{value:+.4f}", *texts) for value, *texts in rows], "><<")
+        return aligned((), [(f"{value:+.4f}", *texts) for value, *texts in rows], "><<")
 
     def _column_line(self, output: int) -> str:
         values, columns = self._by_column()[:, output], self._model.schema.columns
@@ -179,22 +177,17 @@ def explain(
     optional
         As in `Scorer`.
     """
-    from gbdtlr_export.inputs.binding import bind
-
-    explainer = _Explainer(model, top, label)
-    bound = bind(model.schema, _as_table(row), optional)
-    if bound.rows != 1:
-        raise InputError(f"explain takes one row, not {bound.rows:,}. Call it for each.")
-    return next(explainer.explain(bound))
+    explainer = _Explainer(model, top, label, optional, _as_table(row))
+    if (rows := explainer.table.rows) != 1:
+        raise InputError(f"explain takes one row, not {rows:,}. Call it for each.")
+    return next(iter(explainer))
 
 
 def explain_rows(
     model: Model, X: Any, *, top: int | None = 10, label: Any = None, optional: Collection[str] = ()
 ) -> Iterator[Explanation]:
     """Like `explain`, for each row of `X` in turn, and much faster than one call per row."""
-    from gbdtlr_export.inputs.binding import bind
-
-    return _Explainer(model, top, label).explain(bind(model.schema, X, optional))
+    return iter(_Explainer(model, top, label, optional, X))
 
 
 def output_name(model: Model, output: int) -> str:
@@ -204,19 +197,24 @@ def output_name(model: Model, output: int) -> str:
 
 
 class _Explainer:
-    """What the explanations of one call share."""
+    """Explains each row of a table, with one cache of crosses for them all."""
 
-    def __init__(self, model: Model, top: int | None, label: Any) -> None:
+    def __init__(
+        self, model: Model, top: int | None, label: Any, optional: Collection[str], X: Any
+    ) -> None:
+        from gbdtlr_export.inputs.encoder import Encoder
+
         require_model(model)
         check_top(top)
         self.model, self.top = model, top
+        self.table = Encoder(model.schema, optional).bind(X)
         self.trees = TreeEffects(model)
         self.output = None if label is None else _output_of(model, label)
         self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
 
-    def explain(self, bound: "BoundTable") -> Iterator[Explanation]:
-        for start, stop in batch_bounds(bound.rows, _BATCH):
-            rows = bound.encode(start, stop).astype(np.float64)
+    def __iter__(self) -> Iterator[Explanation]:
+        for start, stop in batch_bounds(self.table.rows, _BATCH):
+            rows = self.table.encode(start, stop).astype(np.float64)
             # The reference evaluator answers at once, where a kernel might first have to compile.
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)
@@ -224,7 +222,7 @@ class _Explainer:
 
 
 def _cross_at(model: Model, place: int) -> Cross:
-    """When this row of the regression's weights applies, if it is a leaf's or a category's."""
+    """The cross under which a leaf's or a category's weight applies, from its row in the matrix."""
     starts = model.regression.term_rows
     if place < starts[0]:
         return leaf_cross(model, place - 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.insight.effects import TreeEffects
+from gbdtlr_export.insight.explain.effects import TreeEffects
 from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
@@ -17,7 +17,8 @@ class Importance:
     Attributes
     ----------
     effect
-        Its share of the spread of the weights. Unlike the others, this counts the regression.
+        Its share of the summed standard deviations of the score's terms.
+        Unlike the others, this counts the regression.
     gain, splits
         Its share of the split gain, and its number of splits, in the source library's trees.
     """
@@ -36,14 +37,9 @@ def feature_importance(model: Model) -> list[Importance]:
     splits = np.bincount(columns[source], minlength=width)
     gains = np.bincount(columns[source], forest.gains[source], width)
     effects = np.bincount(columns, trees.split_spreads(), width) + _term_spreads(model)
-    effect, gain = effects.sum(), gains.sum()
+    effect, gain, names = effects.sum(), gains.sum(), model.feature_names
     return [
-        Importance(
-            model.feature_names[at],
-            ratio(effects[at], effect),
-            ratio(gains[at], gain),
-            splits.item(at),
-        )
+        Importance(names[at], ratio(effects[at], effect), ratio(gains[at], gain), splits.item(at))
         for at in np.argsort(-effects, kind="stable")
     ]
 
@@ -51,8 +47,8 @@ def feature_importance(model: Model) -> list[Importance]:
 def _term_spreads(model: Model) -> Array:
     """For each column, the standard deviation of its own terms in the regression.
 
-    A model keeps no counts of categories, but the squared gradients grow with them. Without
-    those, categories are taken as equally common and numbers as standardized.
+    A model keeps no counts of categories, but AdaGrad's sums of squared gradients grow with them.
+    Without those, categories are taken as equally common and numbers as standardized.
     """
     regression = model.regression
     squares = regression.gradient_squares

@@ -1,11 +1,11 @@
-"""A leaf as the feature cross that it is: the tests on its path, merged into one per column."""
+"""A leaf as a feature cross: the tests on its path, merged into one condition per column."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.insight.conditions import Condition, Members, Ranges
+from gbdtlr_export.insight.explain.conditions import Condition, Members, Ranges
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, Model
 from gbdtlr_export.model.arrays import Array
@@ -39,20 +39,20 @@ class Cross:
 
 
 def leaf_cross(model: Model, leaf: int) -> Cross:
-    """What holds for just the rows that reach this leaf of the forest."""
+    """The cross that is true of exactly the rows that reach this leaf of the forest."""
     forest = model.forest
-    readings: dict[tuple[int, Feature | None], list[_Turn]] = defaultdict(list)
+    by_column: dict[tuple[int, Feature | None], list[_Turn]] = defaultdict(list)
     for split, left in _path(forest, leaf):
         feature = forest.feature_of(split)
-        # Features of one column merge, unless each has its own way of making categories.
+        # Tests of one column merge, unless their features turn numbers into different categories.
         own = feature if feature.rule == "intervals" else None
-        readings[feature.column, own].append((split, left))
-    conditions = [_merge(model, turns) for turns in readings.values()]
+        by_column[feature.column, own].append((split, left))
+    conditions = [_merge(model, turns) for turns in by_column.values()]
     return Cross(tuple(each for each in conditions if not each.is_certain))
 
 
 def slot_cross(model: Model, feature: Feature, slot: int) -> Cross:
-    """What holds for just the rows in this slot of a categorical feature."""
+    """The cross that is true of exactly the rows in this slot of a categorical feature."""
     passes = np.arange(feature.size + 2) == slot
     return Cross((Members(model.schema.columns[feature.column], feature, passes),))
 
@@ -78,7 +78,7 @@ def _merge(model: Model, turns: list[_Turn]) -> Condition:
         taken = [forest.left_slots(split) == left for split, left in turns]
         return Members(column, feature, np.all(taken, axis=0))
 
-    # These numbers cut the line into stretches that go one way, so each start speaks for its own.
+    # Between these starts every number takes the same path, so testing each start is enough.
     missing = np.vstack([each.missing for each in features])
     lasts = np.append(forest.threshold[[split for split, _ in turns]], missing[:, 1])
     with np.errstate(over="ignore"):

@@ -28,8 +28,8 @@ def interface_changes(a: Model, b: Model) -> list[Change]:
 
 
 def trees_differ(a: Model, b: Model) -> bool:
-    """Whether the trees are other ones, whatever their leaves weigh."""
-    return _readings(a) != _readings(b) or not all(
+    """Whether the trees route rows differently. Leaf weights do not count."""
+    return _features(a) != _features(b) or not all(
         np.array_equal(getattr(a.forest, name), getattr(b.forest, name)) for name in ROUTING_ARRAYS
     )
 
@@ -42,16 +42,11 @@ def weights_differ(a: Model, b: Model) -> bool:
     )
 
 
-def _readings(model: Model) -> list[Any]:
+def _features(model: Model) -> list[Any]:
     columns = model.schema.columns
     return [
-        (
-            each.column,
-            columns[each.column].vocabulary,
-            each.intervals.tolist(),
-            each.missing.tolist(),
-        )
-        for each in model.forest.features
+        (f.column, columns[f.column].vocabulary, f.intervals.tolist(), f.missing.tolist())
+        for f in model.forest.features
     ]
 
 

@@ -13,11 +13,11 @@ class TreeEffects:
 
     Attributes
     ----------
-    shares : (leaves,)
-        Each leaf's share of its tree's cover: the training rows, or for XGBoost their hessians.
+    cover : (leaves,)
+        Each leaf's share of the training rows or, for XGBoost, of their summed hessians.
         Equal in a tree whose source kept no counts.
     counts_rows : (trees,)
-        Whether a tree's `shares` are shares of rows.
+        Whether a tree's `cover` is a share of rows.
     means : (trees, outputs)
     of_leaves : (leaves, outputs)
         The weights less their tree's mean.
@@ -30,15 +30,15 @@ class TreeEffects:
         has_counts = np.add.reduceat(forest.leaf_counts, starts) > 0
         self.counts_rows = has_counts & _counts_are_rows(model)
         counts = np.where(has_counts[trees], forest.leaf_counts, 1)
-        self.shares = counts / np.add.reduceat(counts, starts)[trees]
-        self.means = np.add.reduceat(self.shares[:, None] * model.regression.leaf_weights, starts)
+        self.cover = counts / np.add.reduceat(counts, starts)[trees]
+        self.means = np.add.reduceat(self.cover[:, None] * model.regression.leaf_weights, starts)
         self.of_leaves = model.regression.leaf_weights - self.means[trees]
         self.split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
-        totals = np.column_stack((self.shares, self.shares[:, None] * self.of_leaves))
+        totals = np.column_stack((self.cover, self.cover[:, None] * self.of_leaves))
         self._running = np.cumsum(np.vstack((0 * totals[0], totals)), axis=0)
 
     def split_spreads(self) -> Array:
-        """Each tree's standard deviation, dealt to its splits by the variance each explains."""
+        """Each tree's standard deviation, divided among its splits by explained variance."""
         first, middle, end = self._forest.spans
         (left, left_mean), (right, right_mean) = self._over(first, middle), self._over(middle, end)
         gaps = np.square(left_mean - right_mean).sum(axis=1)
@@ -47,7 +47,7 @@ class TreeEffects:
         return _divide(variances, np.sqrt(np.bincount(trees, variances))[trees])
 
     def by_column(self, leaves: Array, width: int) -> Array:
-        """(width, outputs): the effects of one leaf per tree, credited to the columns on the way.
+        """(width, outputs): Saabas's path attribution of one leaf per tree to the columns.
 
         A split's column gets the change from the mean of the leaves below it to that of the side
         taken, so that the changes along a path add up to the leaf's effect.
@@ -66,7 +66,7 @@ class TreeEffects:
         return credits
 
     def _over(self, starts: Array, stops: Array) -> tuple[Array, Array]:
-        """The share of the cover in each run of leaves, and their mean effect."""
+        """The cover of each run of leaves, and their mean effect."""
         totals = self._running[stops] - self._running[starts]
         return totals[:, 0], _divide(totals[:, 1:], totals[:, :1])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gbdtlr_export.importers import adopt
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.insight import ColumnShares
 from tests.insight.small_models import click_frame, click_model
 
@@ -15,7 +15,7 @@ from tests.insight.small_models import click_frame, click_model
 def test_shares_over_batches_are_those_of_the_whole_table(order, dtype):
     _, model = click_model()
     trained, later = click_frame(8000)[0], click_frame(1000, day=3)[0]
-    rows = encode(model.schema, later).astype(dtype, order=order)
+    rows = Encoder(model.schema).encode(later).astype(dtype, order=order)
     shares = ColumnShares(model)
     flags = np.concatenate([shares.update(rows[part]) for part in np.s_[:1, 1:1, 1:700, 700:]])
 

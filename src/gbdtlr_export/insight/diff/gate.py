@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.labels import label_indices
-from gbdtlr_export.insight.changes import Change, interface_changes, trees_differ, weights_differ
-from gbdtlr_export.insight.quality import (
+from gbdtlr_export.insight.diff.changes import (
+    Change,
+    interface_changes,
+    trees_differ,
+    weights_differ,
+)
+from gbdtlr_export.insight.evaluate.quality import (
     Outcomes,
     Quality,
-    checked_weights,
-    quality_table,
+    quality_text,
+    read_rows,
     sampling_note,
-    score_rows,
 )
-from gbdtlr_export.insight.text import Report, counted, json_ready, number, sections, table
+from gbdtlr_export.insight.text import Report, aligned, counted, number, sections
 from gbdtlr_export.measures import metrics
-from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
+from gbdtlr_export.measures.json_data import json_ready
+from gbdtlr_export.measures.sampling import negative_rate
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 
@@ -106,11 +110,11 @@ class Diff(Report):
         ]
         return sections(
             self._identity(),
-            table((), changes, "<<"),
+            aligned((), changes, "<<"),
             sampling_note(self.upstream_negative_rate),
             _shift_text(self.shift) if self.shift else "",
-            _quality_text(self.quality) if self.quality else "",
-            table(("Check", "value", "limit", ""), checks, "<>><") if checks else "",
+            _change_text(self.quality) if self.quality else "",
+            aligned(("Check", "value", "limit", ""), checks, "<>><") if checks else "",
             self._verdict(),
         )
 
@@ -178,37 +182,35 @@ def diff(
     found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
 
     if X is not None:
-        from gbdtlr_export.inputs.tables import open_table
+        from gbdtlr_export.scoring import Scorer
 
-        rate, X = negative_rate(upstream_negative_rate, a, b), open_table(X)
+        rate = negative_rate(upstream_negative_rate, a, b)
+        table, labels, weights = read_rows(X, y, sample_weight, a.classes, rate)
         found = replace(found, upstream_negative_rate=rate)
-        weights = checked_weights(sample_weight, X.rows)
-        labels = None if y is None else label_indices(a.classes, y, X.rows)
-        if labels is not None:
-            weights = full_log_weights(labels, rate, weights)
-        before, after = score_rows(a, X, optional, threads)[0], None
-        if (a.classes, a.outputs) == (b.classes, b.outputs):
-            try:
-                after = score_rows(b, X, optional, threads)[0]
-            except InputError:
-                # After a breaking change the rows need not suit `b`, and the change is the news.
-                if not found.is_breaking:
-                    raise
+
+        def predict(model: Model) -> Array:
+            scorer = Scorer(model, threads=threads, optional=optional)
+            return scorer.predict(table).reshape(table.rows, -1)
+
+        before, after = predict(a), None
+        try:
+            after = predict(b) if (a.classes, a.outputs) == (b.classes, b.outputs) else None
+        except InputError:
+            # After a breaking change the rows may not suit `b`. The report then shows that change.
+            if not found.is_breaking:
+                raise
         if after is not None:
-            found = replace(found, shift=_score_shift(before, after, weights))
+            found = replace(found, shift=_score_shift(after - before, weights))
             if labels is not None:
                 pair = (Outcomes.checked(labels, each, weights) for each in (before, after))
                 found = replace(found, quality=_quality_change(*pair))
 
-    quality, shift = found.quality, found.shift
+    entropy_change = found.quality.entropy_change if found.quality else nan
+    calibration = found.quality.b.calibration if found.quality else nan
     limits = (
-        ("entropy increase", quality.entropy_change if quality else nan, max_entropy_increase),
-        (
-            "calibration error",
-            abs(quality.b.calibration - 1) if quality else nan,
-            max_calibration_error,
-        ),
-        ("score shift", shift.mean if shift else nan, max_score_shift),
+        ("entropy increase", entropy_change, max_entropy_increase),
+        ("calibration error", abs(calibration - 1), max_calibration_error),
+        ("score shift", found.shift.mean if found.shift else nan, max_score_shift),
     )
     checks = [
         Check(name, value, float(most), bool(value <= most))
@@ -218,8 +220,8 @@ def diff(
     return replace(found, checks=tuple(checks))
 
 
-def _score_shift(before: Array, after: Array, weights: Array | None) -> ScoreShift:
-    moves = np.abs(after - before).max(axis=1)
+def _score_shift(differences: Array, weights: Array | None) -> ScoreShift:
+    moves = np.abs(differences).max(axis=1)
     quantiles = np.quantile(moves, [0.5, 0.99, 1], method="inverted_cdf", weights=weights)
     return ScoreShift(len(moves), float(np.average(moves, weights=weights)), *quantiles.tolist())
 
@@ -229,15 +231,13 @@ def _quality_change(a: Outcomes, b: Outcomes) -> QualityChange:
     change = after.normalized_entropy - before.normalized_entropy
     labels = a.labels
     weights = np.ones(len(labels)) if a.weights is None else a.weights
-    # The change is a ratio of two means over the same rows. Its error is that of the mean of each
-    # row's pull on the ratio, in which whatever the models share cancels.
+    # The change is a ratio of two means over the same rows, so its standard error comes from the
+    # delta method. Taking each row's difference in loss cancels the noise common to both models.
     rates = metrics.class_totals(labels, weights) / weights.sum()
     base_losses = -np.log(np.where(rates > 0, rates, 1))[labels]
-    extra_losses = metrics.row_losses(labels, b.probabilities) - metrics.row_losses(
-        labels, a.probabilities
-    )
-    pulls = weights * (extra_losses - change * base_losses)
-    error = metrics.ratio(np.sqrt(np.square(pulls).sum()), (weights * base_losses).sum())
+    losses_a, losses_b = (metrics.row_losses(labels, each.probabilities) for each in (a, b))
+    influences = weights * (losses_b - losses_a - change * base_losses)
+    error = metrics.ratio(np.sqrt(np.square(influences).sum()), (weights * base_losses).sum())
     margin = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2) * error
     return QualityChange(before, after, change, (change - margin, change + margin))
 
@@ -249,11 +249,11 @@ def _shift_text(shift: ScoreShift) -> str:
     )
 
 
-def _quality_text(quality: QualityChange) -> str:
+def _change_text(quality: QualityChange) -> str:
     low, high = quality.interval
     verdict = "B is worse" if low > 0 else "B is better" if high < 0 else "no clear difference"
     return (
-        f"{quality_table('Model', [('A', quality.a), ('B', quality.b)])}\n"
+        f"{quality_text('Model', [('A', quality.a), ('B', quality.b)])}\n"
         f"Normalized entropy changes by {number(quality.entropy_change, '+.4f')} "
         f"({_CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}): {verdict}."
     )

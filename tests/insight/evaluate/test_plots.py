@@ -9,9 +9,10 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import auc, roc_curve
 
 from gbdtlr_export.errors import GbdtlrError
-from gbdtlr_export.inputs.binding import decode
-from gbdtlr_export.insight import evaluate, plots, summarize
-from gbdtlr_export.insight.ranking import Ranking
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.insight import evaluate, summarize
+from gbdtlr_export.insight.evaluate import plots
+from gbdtlr_export.insight.evaluate.curves import Ranking
 from gbdtlr_export.model import Column
 from tests.insight.small_models import click_frame, click_model, ladder
 from tests.support.random_models import edge_rows, random_model
@@ -57,7 +58,7 @@ def test_a_weight_counts_as_repeated_rows_and_a_long_curve_is_thinned():
 def test_of_many_classes_the_most_common_are_drawn():
     model = random_model(0, outputs=12)
     y = np.arange(2, 12).repeat(10)
-    figure = evaluate(model, decode(model.schema, edge_rows(model, 100)), y).plot()
+    figure = evaluate(model, Encoder(model.schema).decode(edge_rows(model, 100)), y).plot()
     labels = [text.get_text().split()[-1] for text in figure.axes[0].get_legend().texts]
     assert labels == list(map(str, range(2, 12)))
     assert "10 most common of 12" in figure.get_suptitle()

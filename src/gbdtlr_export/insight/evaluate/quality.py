@@ -1,23 +1,22 @@
-"""A model's predictions for labelled rows, and the measures of them."""
+"""Labelled rows, and the measures of predictions for them. `diff` uses these too."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
 from math import isnan, nan
 from statistics import fmean
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.labels import row_weights
-from gbdtlr_export.insight.ranking import Ranking
-from gbdtlr_export.insight.shares import ColumnShares
-from gbdtlr_export.insight.text import number, table
+from gbdtlr_export.inputs.labels import label_indices, row_weights
+from gbdtlr_export.insight.evaluate.curves import Ranking
+from gbdtlr_export.insight.text import aligned, number
 from gbdtlr_export.measures import metrics
-from gbdtlr_export.model import Model
-from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.measures.sampling import full_log_weights
+from gbdtlr_export.model import Label
+from gbdtlr_export.model.arrays import Array
 
-_VALUES_PER_BATCH = 1 << 20
+if TYPE_CHECKING:
+    from gbdtlr_export.inputs.tables import Table
 
 
 @dataclass(frozen=True)
@@ -35,17 +34,10 @@ class Quality:
     auc: float
 
 
-def quality_table(title: str, qualities: list[tuple[object, Quality]]) -> str:
+def quality_text(title: str, qualities: list[tuple[object, Quality]]) -> str:
     header = (title, "rows", "norm. entropy", "calibration", "log loss", "AUC")
-    rows = [
-        (
-            name,
-            f"{q.rows:,}",
-            *map(number, (q.normalized_entropy, q.calibration, q.log_loss, q.auc)),
-        )
-        for name, q in qualities
-    ]
-    return table(header, rows)
+    rows = [(name, f"{q.rows:,}", *map(number, astuple(q)[1:])) for name, q in qualities]
+    return aligned(header, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +72,7 @@ class Outcomes:
         }
 
     def ranking(self) -> Ranking:
-        """For two classes."""
+        """The rows sorted by prediction. Only for two classes."""
         return Ranking(self.labels == 1, self.probabilities[:, -1], self.weights)
 
     def quality(self) -> Quality:
@@ -95,41 +87,27 @@ class Outcomes:
         )
 
 
-def checked_weights(sample_weight: Any, rows: int) -> Array | None:
-    """The rows' weights, once it is clear that there is something to measure."""
-    if rows == 0:
+def read_rows(
+    X: Any, y: Any, sample_weight: Any, classes: Sequence[Label] | None, rate: float
+) -> tuple["Table", Any, Array | None]:
+    """The opened table, each label's class position if there are labels, and the rows' weights.
+
+    The weights include the correction for keeping only a share `rate` of the negatives.
+    """
+    from gbdtlr_export.inputs.tables import open_table
+
+    table = open_table(X)
+    if table.rows == 0:
         raise InputError("The data has no rows, so there is nothing to measure. Pass some.")
-    weights = row_weights(sample_weight, rows)
+    weights = row_weights(sample_weight, table.rows)
     if weights is not None and not weights.any():
         raise InputError("Every weight is zero, so there is nothing to measure. Weigh some rows.")
-    return weights
+    if y is None:
+        return table, None, weights
+    labels = label_indices(classes, y, table.rows)
+    return table, labels, full_log_weights(labels, rate, weights)
 
 
 def sampling_note(rate: float) -> str:
-    if rate == 1:
-        return ""
-    return f"These rows kept a share of {rate:g} of the negatives. Measures are of the full log."
-
-
-def score_rows(
-    model: Model,
-    X: Any,
-    optional: Collection[str],
-    threads: int | None,
-    repeats: Array | None = None,
-) -> tuple[Array, ColumnShares, Array]:
-    """The (n, outputs) predictions, the columns' shares, and which rows have an unseen category."""
-    from gbdtlr_export.inputs.binding import bind
-    from gbdtlr_export.scoring import Scorer
-
-    bound = bind(model.schema, X, optional)
-    scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
-    predictions, has_unseen = np.empty((bound.rows, model.outputs)), np.empty(bound.rows, bool)
-    batch = max(_VALUES_PER_BATCH // len(model.feature_names), 256)
-    for start, stop in batch_bounds(bound.rows, batch):
-        rows = bound.encode(start, stop)
-        predictions[start:stop] = scorer.predict_encoded(rows)
-        has_unseen[start:stop] = shares.update(
-            rows, None if repeats is None else repeats[start:stop]
-        )
-    return predictions, shares, has_unseen
+    note = f"These rows kept a share of {rate:g} of the negatives. Measures are of the full log."
+    return note if rate < 1 else ""

@@ -10,9 +10,9 @@ import numpy as np
 
 from gbdtlr_export.errors import GbdtlrError, InputError
 from gbdtlr_export.files import StrPath, replacing
-from gbdtlr_export.insight.importance import feature_importance
-from gbdtlr_export.insight.quality import Outcomes
-from gbdtlr_export.insight.ranking import Ranking
+from gbdtlr_export.insight.evaluate.curves import Ranking
+from gbdtlr_export.insight.evaluate.quality import Outcomes
+from gbdtlr_export.insight.explain.importance import feature_importance
 from gbdtlr_export.insight.text import counted, number, printable, shortened
 from gbdtlr_export.measures.metrics import class_totals
 from gbdtlr_export.model import Model

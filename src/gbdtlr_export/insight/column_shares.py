@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.insight.text import Report, json_ready, percent, table
+from gbdtlr_export.insight.text import Report, aligned, percent
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import UNSEEN, Feature, Model
 from gbdtlr_export.model.arrays import Array
 
-_LARGEST_TABLED_CODE = 1 << 20
+_LARGEST_DIRECT_CODE = 1 << 20
 
 
 class ColumnShares(Report):
@@ -31,7 +32,8 @@ class ColumnShares(Report):
         }
         for feature in model.forest.features + model.regression.category_terms:
             if feature.rule == "intervals" and feature.column not in self._unseen_tests:
-                self._unseen_tests[feature.column] = _Codes(feature).are_unseen
+                by_code = feature.code_slots(_LARGEST_DIRECT_CODE).slots == feature.size
+                self._unseen_tests[feature.column] = partial(_are_unseen, feature, by_code)
 
     def update(self, rows: Array, repeats: Array | None = None) -> Array:
         """Count these encoded rows, and return which of them have an unseen category.
@@ -58,27 +60,17 @@ class ColumnShares(Report):
     def __str__(self) -> str:
         shares = sorted(self._shares(), key=lambda column: (-column[2], -column[1]))
         rows = [(name, percent(m), percent(u)) for name, m, u in shares if m > 0 or u > 0]
-        return table(("Column", "missing", "unseen"), rows) if rows else ""
+        return aligned(("Column", "missing", "unseen"), rows) if rows else ""
 
     def _shares(self) -> list[tuple[str, float, float]]:
         counts = zip(self._names, self._missing.tolist(), self._unseen.tolist(), strict=True)
         return [(name, ratio(m, self._total), ratio(u, self._total)) for name, m, u in counts]
 
 
-class _Codes:
-    """A numeric column used as categories. Whole codes are looked up, which beats a search."""
-
-    def __init__(self, feature: Feature) -> None:
-        self._feature = feature
-        end = min(feature.intervals.max(initial=0), _LARGEST_TABLED_CODE) + 1
-        self._table = self._search(np.arange(end))
-
-    def are_unseen(self, values: Array) -> Array:
-        codes = np.fmin(np.fmax(values, 0), len(self._table) - 1).astype(np.intp)
-        unseen: Array = self._table[codes]
-        others = np.flatnonzero(codes != values)
-        unseen[others] = self._search(values[others].astype(np.float64))
-        return unseen
-
-    def _search(self, values: Array) -> Array:
-        return np.equal(self._feature.slots(values), self._feature.size)
+def _are_unseen(feature: Feature, by_code: Array, values: Array) -> Array:
+    """For numbers used as categories. Whole codes index `by_code`, which beats a search."""
+    codes = np.fmin(np.fmax(values, 0), len(by_code) - 1).astype(np.intp)
+    unseen: Array = by_code[codes]
+    others = np.flatnonzero(codes != values)
+    unseen[others] = feature.slots(values[others].astype(np.float64)) == feature.size
+    return unseen

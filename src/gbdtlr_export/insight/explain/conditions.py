@@ -1,6 +1,6 @@
 """Conditions on one column, and how they are written.
 
-`exact()` holds for just the values that pass. `brief(value)` rounds bounds and cuts long sets
+`exact()` is true of exactly the values that pass. `brief(value)` rounds bounds and cuts long sets
 short, but never so that `value`, an encoded value that passes, would seem to fail.
 """
 
@@ -125,7 +125,7 @@ def _quoted(text: str, plain: str) -> str:
 
 
 def _comparison(name: str, span: tuple[float, float], shown: tuple[float, float]) -> str:
-    """A span between the numbers shown for its ends, each of which may lie in it or outside."""
+    """A span, written with the `shown` ends: `<=` if an end lies in the span, and `<` if not."""
     (low, high), (start, stop) = span, shown
     if span == (-inf, inf):
         return f"{name} is not missing"

@@ -1,4 +1,4 @@
-"""How good a model is on labelled rows."""
+"""`evaluate` and its report."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
@@ -6,25 +6,28 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath
-from gbdtlr_export.inputs.labels import label_indices
-from gbdtlr_export.insight.groups import group_rows
-from gbdtlr_export.insight.plots import draw_evaluation
-from gbdtlr_export.insight.quality import (
+from gbdtlr_export.insight.column_shares import ColumnShares
+from gbdtlr_export.insight.evaluate.plots import draw_evaluation
+from gbdtlr_export.insight.evaluate.quality import (
     Outcomes,
     Quality,
-    checked_weights,
-    quality_table,
+    quality_text,
+    read_rows,
     sampling_note,
-    score_rows,
 )
-from gbdtlr_export.insight.shares import ColumnShares
-from gbdtlr_export.insight.text import Report, json_ready, sections
+from gbdtlr_export.insight.evaluate.slices import group_rows
+from gbdtlr_export.insight.text import Report, sections
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
 from gbdtlr_export.model import Label, Model, require_model
+from gbdtlr_export.model.arrays import Array, batch_bounds
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_VALUES_PER_BATCH = 1 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +82,7 @@ class Evaluation(Report):
         for value, each in self.groups.items():
             rows.append((f"{self.by} {'is missing' if value is None else f'= {value}'}", each))
         return sections(
-            quality_table(f"Model {self._model.id[:12]}", rows),
+            quality_text(f"Model {self._model.id[:12]}", rows),
             sampling_note(self.upstream_negative_rate),
             str(self.shares),
         )
@@ -112,22 +115,29 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
-    from gbdtlr_export.inputs.tables import open_table
+    from gbdtlr_export.inputs.encoder import Encoder
+    from gbdtlr_export.scoring import Scorer
 
     require_model(model)
-    rate = negative_rate(upstream_negative_rate, model)
-    table, classes = open_table(X), model.classes
-    weights = checked_weights(sample_weight, table.rows)
-    labels = label_indices(classes, y, table.rows)
-    weights = full_log_weights(labels, rate, weights)
+    if y is None:
+        raise InputError("The labels are missing. Give `y` one for each row.")
+    rate, classes = negative_rate(upstream_negative_rate, model), model.classes
+    table, labels, weights = read_rows(X, y, sample_weight, classes, rate)
     groups = {} if by is None else group_rows(model.schema, table, by)
-    predictions, shares, has_unseen = score_rows(
-        model, table, optional, threads, full_log_weights(labels, rate)
-    )
+
+    bound = Encoder(model.schema, optional).bind(table)
+    scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
+    predictions, has_unseen = np.empty((table.rows, model.outputs)), np.empty(table.rows, bool)
+    for start, stop in batch_bounds(
+        table.rows, max(_VALUES_PER_BATCH // len(model.feature_names), 256)
+    ):
+        rows, repeats = bound.encode(start, stop), full_log_weights(labels[start:stop], rate)
+        predictions[start:stop] = scorer.predict_encoded(rows)
+        has_unseen[start:stop] = shares.update(rows, repeats)
     outcomes = Outcomes.checked(labels, predictions, weights)
     overall = outcomes.quality()
 
-    def measure(rows: Any) -> Quality:
+    def measure(rows: Array) -> Quality:
         return overall if len(rows) == table.rows else outcomes.take(rows).quality()
 
     each_class = outcomes.each_class() if model.outputs > 2 else {}

@@ -9,7 +9,7 @@ from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.insight import explain, explain_rows
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.training import GBDTLRClassifier
@@ -55,7 +55,7 @@ def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
     model = replace(random_model(0, outputs=outputs, link=link), extra_trees=2, link_scale=0.5)
     rows = edge_rows(model, 30)
     rows[:, 4] = np.nan
-    columns = decode(model.schema, rows)
+    columns = Encoder(model.schema).decode(rows)
     known = {c.name: c.vocabulary for c in model.schema.columns if c.vocabulary}
     raw, predictions = reference.predict_raw(model, rows), reference.predict(model, rows)
     for at, explanation in enumerate(explain_rows(model, columns)):

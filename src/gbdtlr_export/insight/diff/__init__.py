@@ -1,0 +1,1 @@
+"""How two models differ, and whether one can replace the other."""

@@ -1,0 +1,1 @@
+"""How good a model is on labelled rows: its measures, slices, curves and plots."""
