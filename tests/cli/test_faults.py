@@ -1,8 +1,10 @@
 """Bad input gets one line, and a failed command leaves every file as it was."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -51,7 +53,7 @@ def folder(trained, tmp_path, monkeypatch):
         ("score ctr.gbdtlr day0.csv --out link.csv", "it is the input"),
         ("score ctr.gbdtlr day0.csv --out twin.csv", "it is the input"),
         ("score ctr.gbdtlr day0.csv --out ctr.gbdtlr", "it is the input"),
-        ("score ctr.gbdtlr day0.csv one_class.csv", "one_class.csv has no column"),
+        ("score ctr.gbdtlr day0.csv one_class.csv", "one_class.csv: The data has no column"),
         ("score ctr.gbdtlr day0.csv --optional nope", "'nope'"),
         ("score day0.csv ctr.gbdtlr", "Cannot load day0.csv"),
         ("score absent.gbdtlr day0.csv", "absent.gbdtlr"),
@@ -88,6 +90,25 @@ def test_nothing_is_written_without_parity(gbdtlr, monkeypatch, check, command):
     outcome = gbdtlr(*command.split())
     assert outcome.status == 1
     assert "A threshold moved." in outcome.err
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_leaves_no_file_behind(clicks, tmp_path, number):
+    command = [sys.executable, "-m", "gbdtlr_export.cli", "score", clicks.path, "-"]
+    with subprocess.Popen(
+        [*command, "--out", tmp_path / "scores.csv"],
+        stdin=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        process.stdin.write(clicks.csv.encode() * 20)
+        process.stdin.flush()
+        while not any(path.stat().st_size for path in tmp_path.glob("*/*")):
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(number)
+    assert process.returncode == 128 + number
+    assert not list(tmp_path.iterdir())
 
 
 def test_help_imports_nothing_heavy():

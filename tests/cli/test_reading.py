@@ -38,6 +38,17 @@ SAME = {
     "trailing separators": lambda c: c.csv.replace("\n", ",\n"),
     "title": lambda c: "Clicks by hour, March\n\n" + c.csv,
     "padded title": lambda c: "Report,,,,,,,,,,\n,,,,,,,,,,\n" + c.csv,
+    "title of two lines": lambda c: '"Clicks\nMarch",\n' + c.csv,
+    "title with a stray quote": lambda c: '5" screens\r\n' + c.csv,
+    "header cell of two lines": lambda c: c.frame.assign(**{"cost\n(USD)": 1}).to_csv(
+        index=False, lineterminator="\r\n"
+    ),
+    "line feeds in a value, and crlf": lambda c: c.frame.assign(click="a\nb").to_csv(
+        index=False, lineterminator="\r\n"
+    ),
+    "mixed line ends": lambda c: c.csv.replace("\n", "\r\n", 5),
+    "carriage returns": lambda c: c.csv.replace("\n", "\r"),
+    "bom and quotes": lambda c: "\ufeff" + c.frame.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "header case": lambda c: with_line(c.csv, 0, lambda line: line.upper().replace("_", " ")),
     "column order": lambda c: c.frame.iloc[:, ::-1].to_csv(index=False),
     "saved index": lambda c: c.frame.to_csv(),
@@ -56,7 +67,6 @@ FLAGGED = {
     "--decimal ,": lambda c: c.frame.to_csv(index=False, sep=";", decimal=","),
     "--encoding utf-16": lambda c: c.csv.encode("utf-16"),
     "--encoding gb18030": lambda c: gzip.compress(c.csv.encode("gb18030")),
-    "--encoding utf-8": lambda c: c.csv.replace("\n", "\r\n", 5),
     "--null missing": lambda c: c.frame.to_csv(index=False, na_rep="missing"),
     "--skip 40": lambda c: "notes\n" * 40 + c.csv,
     "--drop -1": lambda c: c.frame.to_csv(index=False, header=False),
@@ -74,6 +84,23 @@ def test_what_cannot_be_told_takes_the_flag_that_the_error_names(gbdtlr, clicks,
     path = write(FLAGGED[flag](clicks))
     gbdtlr("score", clicks.path, path).refused(flag.split()[0])
     assert_exact(gbdtlr("score", clicks.path, path, *flag.split()).scores, clicks.expected)
+
+
+def test_line_ends_that_change_late_in_a_file(gbdtlr, clicks, write):
+    body = clicks.csv.split("\n", 1)[1]
+    path = write(clicks.csv + body * 20 + body.replace("\n", "\r\n"))
+    gbdtlr("score", clicks.path, path).refused("--encoding utf-8")
+    scores = gbdtlr("score", clicks.path, path, "--encoding", "utf-8").scores
+    assert_exact(scores, np.tile(clicks.expected, 22))
+
+
+@pytest.mark.parametrize("name", ["rows.csv.gz", "rows.jsonl.gz", "rows.parquet.gz"])
+def test_a_wrong_gzip_checksum_is_refused_before_any_score(gbdtlr, clicks, write, name):
+    frame = pd.concat([clicks.frame] * 20)
+    forms = {"csv": frame.to_csv().encode(), "jsonl": json_lines(frame).encode()}
+    content = bytearray(gzip.compress(forms.get(name[5:-3]) or frame.to_parquet()))
+    content[-8] ^= 1
+    gbdtlr("score", clicks.path, write(bytes(content), name)).refused(name, "CRC")
 
 
 def test_points_that_may_group_thousands_are_not_guessed(gbdtlr, clicks, write):
@@ -167,6 +194,8 @@ def test_a_model_without_names_takes_columns_by_position(gbdtlr, fit, write):
     for header in (False, True, ["a", "b", "c"]):
         path = write(frame.to_csv(index=False, header=header))
         assert_exact(gbdtlr("score", fitted.path, path).scores, fitted.expected)
+    for path in (write(frame.to_csv()), write(frame.set_axis(rows[:, 0]).to_parquet(), "a.pq")):
+        assert_exact(gbdtlr("score", fitted.path, path).scores, fitted.expected)
     gbdtlr("score", fitted.path, write(frame.to_csv(header=False))).refused("4 feature", "needs 3")
 
 
@@ -179,7 +208,7 @@ def test_a_row_with_nothing_in_it_keeps_its_place(gbdtlr, clicks, write):
 
 
 def test_rows_are_counted_across_batches(gbdtlr, clicks, write, monkeypatch):
-    monkeypatch.setattr("gbdtlr_export.cli.tables.sources._CELLS_IN_A_BATCH", 1)
+    monkeypatch.setattr("gbdtlr_export.tablefiles.table_file._CELLS_IN_A_BATCH", 1)
     header, body = clicks.csv.split("\n", 1)
     empty = ",,,,,,,,,,\n" * 5000
     text = f"{header}\n{body * 10}{empty}{body * 10}"
@@ -195,14 +224,14 @@ REFUSED = {
     "row 7, column 'hour': 'about 9' is not a number": lambda c: with_line(
         c.csv, 7, lambda line: "about 9" + line[line.index(",") :]
     ),
-    "Line: 301 Expected Number of Columns: 11 Found: 12": lambda c: c.csv[:-1] + ",9\n",
-    "Line: 4 Expected Number of Columns: 11 Found: 2": lambda c: with_line(
+    "Line: 301;": lambda c: c.csv[:-1] + ",9\n",
+    "Line: 4; Original Line: 1,2; Expected Number of Columns: 11 Found: 2": lambda c: with_line(
         c.csv, 3, lambda _: "1,2"
     ),
-    "nothing but spaces": lambda c: with_line(c.csv, 3, lambda _: "  "),
-    "quote": lambda c: with_line(c.csv, 3, lambda line: '"' + line),
+    "Line: 4; Original Line:; Expected": lambda c: with_line(c.csv, 3, lambda _: "  "),
+    "unterminated quote": lambda c: with_line(c.csv, 3, lambda line: '"' + line),
     "no column 'site'": lambda c: c.frame.drop(columns="site").to_csv(),
-    "2 columns named 'bid'": lambda c: c.csv.replace("click\n", "bid\n", 1),
+    "two columns named 'bid'": lambda c: c.csv.replace("click\n", "bid\n", 1),
     "no rows": lambda c: c.csv.split("\n")[0],
     "empty": lambda c: "",
     "whole": lambda c: gzip.compress(c.csv.encode() * 50)[:-20],

@@ -2,23 +2,32 @@
 
 import pytest
 
-from gbdtlr_export.cli.tables.labels import class_indices, find_classes
-from gbdtlr_export.cli.tables.options import ReadOptions
-from gbdtlr_export.cli.tables.request import Request
-from gbdtlr_export.cli.tables.whole import read_whole
+from gbdtlr_export.cli.parser import build_parser
+from gbdtlr_export.cli.training_data import read_whole
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.inputs.file_labels import checked_labels, find_classes
+from gbdtlr_export.inputs.labels import label_indices
 
 NUMBERS = [str(number) for number in range(12)]
 
 
+def read(*arguments, label=None):
+    args = build_parser().parse_args(["train", *map(str, arguments), "--label=", "--out=unused"])
+    args.label = label
+    return read_whole(args)
+
+
+def class_indices(column, classes):
+    return label_indices(classes, checked_labels(column, classes))
+
+
 @pytest.fixture
 def column(write):
-    def read(cells, categorical=(), **options):
+    def column(cells, *flags):
         path = write("y;x\n" + "".join(f"0;{cell}\n" for cell in cells))
-        flags = {"--label": ["y"], "--categorical": categorical}
-        return read_whole(Request([str(path)], ReadOptions(**options), flags)).features["x"]
+        return read(path, *flags, label="y").features["x"]
 
-    return read
+    return column
 
 
 @pytest.mark.parametrize(
@@ -28,10 +37,12 @@ def column(write):
         (["1"] * 30_000 + ["1.5"], [1.0] * 30_000 + [1.5]),
         (["1e3", "-inf", ".5"], [1000.0, float("-inf"), 0.5]),
         (["9223372036854775807", "-3"], [2**63 - 1, -3]),
-        (["18446744073709551615", "3"], ["18446744073709551615", "3"]),
+        ([f"{2**64 - 1}", "3"], [2**64 - 1, 3]),
+        ([f"{2**63}", "-2", ""], [2**63, 2**64 - 2, None]),
+        ([f"{2**64}", "3"], [f"{2**64}", "3"]),
         (["00123", "45"], ["00123", "45"]),
         (["12e45678", "12345678"], ["12e45678", "12345678"]),
-        (["True", "False"], [1.0, 0.0]),
+        (["True", "False"], [True, False]),
         (["10.2.1", "9.0.4"], ["10.2.1", "9.0.4"]),
         (["a ", "NA", "None", "?", "", "NULL"], ["a", "NA", "None", None, None, None]),
         (["", ""], [None, None]),
@@ -47,7 +58,7 @@ def test_types(column, cells, values):
     [(["7.0", "8.0", ""], [7, 8, None]), (["1.5", "2"], ["1.5", "2"]), (["1", "x"], ["1", "x"])],
 )
 def test_categorical_columns(column, cells, values):
-    assert repr(column(cells, ["x"]).to_pylist()) == repr(values)
+    assert repr(column(cells, "--categorical=x").to_pylist()) == repr(values)
 
 
 @pytest.mark.parametrize(
@@ -67,30 +78,30 @@ def test_numbers_never_turn_into_categories_silently(column, cells, cause):
 
 
 def test_a_decimal_comma_rules_out_a_point(column):
-    assert column(["0,5", "2"], decimal=",").to_pylist() == [0.5, 2]
+    assert column(["0,5", "2"], "--decimal=,").to_pylist() == [0.5, 2]
     with pytest.raises(InputError, match=r"'1\.234'"):
-        column(["0,5", "1.234"], decimal=",")
+        column(["0,5", "1.234"], "--decimal=,")
 
 
 def test_na_among_text_is_missing_if_it_is_among_numbers(write):
-    table = read_whole(Request([str(write("n,text\n1,NA\nNA,a\n2,None\n"))])).features
+    table = read(write("n,text\n1,NA\nNA,a\n2,None\n")).features
     assert table.to_pydict() == {"n": [1, None, 2], "text": [None, "a", "None"]}
 
 
 def test_files_are_typed_together(write):
     paths = [write("a,b\n1,2\n", "1.csv"), write("B;A\nx;1.5\ny;\n", "2.csv")]
     paths.append(write('{"a": 3, "b": null}\n', "3.jsonl"))
-    table = read_whole(Request(list(map(str, paths)), columns={"--drop": ["b"]})).features
+    table = read(*paths, "--drop=b").features
     assert table.to_pydict() == {"a": [1, 1.5, None, 3]}
     with pytest.raises(InputError, match=r"4\.csv has no column 'b'"):
-        read_whole(Request([str(paths[0]), str(write("a,c\n1,2\n", "4.csv"))]))
+        read(paths[0], write("a,c\n1,2\n", "4.csv"))
 
 
 def test_json_keeps_its_own_types(write):
     path = write(
         '{"id": "123", "day": "2024-01-02", "on": true}\n{"late": 1.5, "ON": false}\n', "rows.jsonl"
     )
-    assert read_whole(Request([str(path)])).features.to_pydict() == {
+    assert read(path).features.to_pydict() == {
         "id": ["123", None],
         "day": ["2024-01-02", None],
         "on": [True, False],
@@ -98,30 +109,21 @@ def test_json_keeps_its_own_types(write):
     }
 
 
-def test_fractions_in_quotes_need_a_decision(write):
-    paths = [str(write('{"x": "2"}\n{"x": "1.5"}\n', "rows.jsonl"))]
-    with pytest.raises(InputError, match=r"row 2.*--categorical"):
-        read_whole(Request(paths))
-    table = read_whole(Request(paths, columns={"--categorical": ["x"]})).features
-    assert table.to_pydict() == {"x": ["2", "1.5"]}
-
-
 @pytest.fixture
 def labels(write):
-    def read(*cells):
-        path = write("y,x\n" + "".join(f"{cell},0\n" for cell in cells))
-        return read_whole(Request([str(path)], columns={"--label": ["y"]})).label
+    def labels(*cells):
+        return read(write("y,x\n" + "".join(f"{cell},0\n" for cell in cells)), label="y").label
 
-    return read
+    return labels
 
 
 @pytest.mark.parametrize(
     ("cells", "positive", "classes"),
     [
         (["1", "0", "1"], None, [0, 1]),
-        (["1.0", "-1.0", "1"], None, [-1, 1]),
+        (["1.0", "-1.0", "1"], None, [-1.0, 1.0]),
         (["Yes", "no", " Yes", "yes"], None, ["no", "Yes"]),
-        (["TRUE", "FALSE", "TRUE"], None, ["FALSE", "TRUE"]),
+        (["TRUE", "FALSE", "TRUE"], None, [False, True]),
         (["click", "skip", "click"], "click", ["skip", "click"]),
         (["Some", "None", "Some"], None, ["None", "Some"]),
     ],

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -41,6 +43,32 @@ def test_category_types_are_categorical_unless_fractional():
 
 def test_an_empty_string_among_numbers_is_missing():
     assert infer_schema({"a": [0.5, ""]}).columns == (Column("a"),)
+
+
+def test_long_ids_from_a_database_keep_their_digits():
+    data = {"id": [Decimal(2**60 + 1)], "price": [Decimal("1.50")]}
+    assert infer_schema(data).columns == (Column("id", "integer", (2**60 + 1,)), Column("price"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2024-01-31", "2024/1/31 9:05", "2024-01-31T09:05:00.123+08:00", "20:15:01"),
+        *("1/31/24 9:05 PM", "31.01.2024", "31-Jan-24", "January 31, 2024", "2024年1月31日"),
+        *("Wed, 31 Jan 2024 09:05:00 GMT", "1.57"),
+    ],
+)
+def test_dates_and_fractions_are_categories_only_if_marked(text):
+    with pytest.raises(InputError, match=r"'a' holds (dates|numbers).*`categorical`"):
+        infer_schema({"a": [text, None]})
+    marked = (Column("a", "string", (text,)),)
+    assert infer_schema({"a": [text]}, ["a"]).columns == marked
+    assert infer_schema(pd.DataFrame({"a": [text]}, dtype="category")).columns == marked
+
+
+@pytest.mark.parametrize("text", ["10.2.1", "16:9", "18-24", "May", "20240131", "555-12-3456"])
+def test_text_that_is_a_little_like_a_date_is_a_category(text):
+    assert infer_schema({"a": [text]}).columns == (Column("a", "string", (text,)),)
 
 
 def test_arrays_get_made_up_names():

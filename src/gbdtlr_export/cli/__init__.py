@@ -14,7 +14,7 @@ from gbdtlr_export.errors import GbdtlrError, ParityError
 
 __all__ = ["main"]
 
-_CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED, _TERMINATED = 1, 2, 130, 141, 143
+_CHECK_FAILED, _BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,6 +25,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = build_parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if argv is None and args.command == "score":
+        # PyArrow loads pandas wherever it is installed, which is a quarter of a short run.
+        sys.meta_path.insert(0, _WithoutPandas)
     try:
         # Each command is a module, so that it imports only the libraries that it needs.
         passed = import_module(f"{__name__}.commands.{args.command}").run(args)
@@ -41,14 +44,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0 if passed else _CHECK_FAILED
 
 
+class _WithoutPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def _own_the_process() -> None:
-    # Unwind on a kill, so that no draft is left behind.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    """Settings for a process that runs nothing but this command."""
+    for name in ("SIGTERM", "SIGHUP"):  # Windows has no SIGHUP, and `nohup` has it ignored
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _unwind)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Searching Numba's modules for garbage, while importing and at exit, is a third of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+
+
+def _unwind(number: int, _: object) -> None:
+    """Exit by an exception, so that temporary files are removed on the way."""
+    signal.signal(number, signal.SIG_IGN)  # a closed terminal sends SIGHUP twice
+    sys.exit(128 + number)
 
 
 def _sentence(error: Exception) -> str:

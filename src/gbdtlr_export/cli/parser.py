@@ -4,7 +4,7 @@ from argparse import Action, ArgumentParser, BooleanOptionalAction
 from typing import Any, NoReturn, get_args
 
 from gbdtlr_export.cli import flag_types as types
-from gbdtlr_export.cli.tables.options import Format
+from gbdtlr_export.tablefiles.formats import Format
 
 
 class _Parser(ArgumentParser):

@@ -1,14 +1,17 @@
 """Working out a schema from training rows."""
 
+import logging
+import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
+from decimal import Decimal
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.binding import typed_values
 from gbdtlr_export.inputs.cells import as_list, machine_numbers
@@ -17,12 +20,29 @@ from gbdtlr_export.inputs.values import whole_floats_end
 from gbdtlr_export.model import Column, Kind, Schema
 from gbdtlr_export.model.schema import made_up_names
 
+NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
+FRACTION = r"^[-+]?\d*\.\d+$"
+
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2024-01-31
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",  # 31/01/2024, 1/31/24
+    rf"\d\d?[- /]{_MONTH}[- /,]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}",  # 31-Jan-24, Jan 31, 2024
+    r"\d{4}年\d\d?月\d\d?日",
+)
+_TIME = r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?( ?(z|utc|gmt|[-+]\d\d(:?\d\d)?))?"
+_DATE = rf"([a-z]{{3,9}}, )?({'|'.join(_DAYS)})([t ,:_]+{_TIME})?|{_TIME}"
+_CATEGORIES_EXAMINED = 1000
+
+_logger = logging.getLogger(__name__)
+
 
 def infer_schema(data: Any, categorical: Collection[str | int] | None = None) -> Schema:
     """The data's columns, each with every category that it holds, most frequent first.
 
     Text is categorical. So are whole numbers that are of a category type, too large for a float,
-    or in a column that `categorical` gives by name or position.
+    or in a column that `categorical` gives by name or position. Text that spells dates or fractions
+    is refused, unless it too is marked as categories in one of those ways.
     """
     table = open_table(data)
     if table.width == 0:
@@ -41,8 +61,13 @@ def infer_schema(data: Any, categorical: Collection[str | int] | None = None) ->
         column = Column(name, _kind_of(cells, at in chosen))
         if column.kind != "numeric":
             column = replace(column, vocabulary=_categories(column, cells))
+        if column.kind == "string" and at not in chosen and not arrow.is_dictionary(cells):
+            _refuse_unlikely_categories(column)
         columns.append(column)
-    return Schema(tuple(columns), named=table.names is not None)
+    schema = Schema(tuple(columns), named=table.names is not None)
+    # The command line prints the schema from this record, ahead of a fit that may be long.
+    _logger.debug("Inferred the kinds of %d columns.", len(columns), extra={"schema": schema})
+    return schema
 
 
 def _positions(names: list[str], chosen: Collection[str | int] | None) -> set[int]:
@@ -71,13 +96,35 @@ def _kind_of(cells: Any, categorical: bool) -> Kind:
             values = as_list(piece)
             if any(isinstance(value, str) and value for value in values):
                 return "string"
-            largest = max(
-                [largest, *(abs(int(v)) for v in values if isinstance(v, int | np.integer))]
-            )
+            largest = max([largest, *(abs(int(value)) for value in values if _is_integer(value))])
         elif stored.dtype.kind in "iu" and stored.itemsize == 8:
             present = piece.drop_null().to_numpy() if arrow.is_arrow(piece) else stored
             largest = max(largest, int(present.max(initial=0)), -int(present.min(initial=0)))
     return "integer" if categorical or largest > whole_floats_end(np.float64) else "numeric"
+
+
+def _is_integer(value: Any) -> bool:
+    if isinstance(value, Decimal):  # as databases give 64-bit ids
+        return value.as_tuple().exponent == 0
+    return isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64)
+
+
+def _refuse_unlikely_categories(column: Column) -> None:
+    """Tomorrow's dates would all be unseen, and "1.57" is more often an amount than a version."""
+    texts = column.vocabulary[:_CATEGORIES_EXAMINED]
+    advice = "or list it in `categorical` (--categorical) if its values really are categories."
+    dates = [text for text in texts if re.fullmatch(_DATE, text.strip(), re.IGNORECASE)]
+    if len(dates) > len(texts) / 2:
+        raise InputError(
+            f"Column {quoted(column.name)} holds dates or times, such as {quoted(dates[0])}. "
+            f"Derive the hour or the weekday from it, leave it out (--drop), {advice}"
+        )
+    if all(re.match(NUMBER, text, re.IGNORECASE) for text in column.vocabulary):
+        for fraction in filter(re.compile(FRACTION).match, column.vocabulary):
+            raise InputError(
+                f"Column {quoted(column.name)} holds numbers as text, such as {quoted(fraction)}. "
+                f"Store them as numbers, {advice}"
+            )
 
 
 def _categories(column: Column, cells: Any) -> tuple[Any, ...]:

@@ -20,10 +20,9 @@ def _example(args: Namespace) -> Any:
     # Most conversions read no table, and DuckDB and Arrow are slow to load.
     import pyarrow as pa
 
-    from gbdtlr_export.cli.arguments import request_of
-    from gbdtlr_export.cli.tables.whole import read_whole
+    from gbdtlr_export.cli.training_data import read_whole
 
-    data = read_whole(request_of(args))
+    data = read_whole(args)
     columns = dict(zip(data.features.column_names, data.features.columns, strict=True))
     return pa.table(
         columns | {name: columns[name].dictionary_encode() for name in data.categorical}

@@ -3,8 +3,7 @@
 from argparse import Namespace
 
 from gbdtlr_export.artifact import load
-from gbdtlr_export.cli.arguments import request_of
-from gbdtlr_export.cli.tables.streams import Sample, read_sample
+from gbdtlr_export.cli.model_data import Sample, read_sample
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import diff
@@ -22,6 +21,7 @@ def run(args: Namespace) -> bool:
         features,
         labels,
         sample_weight=weights,
+        upstream_negative_rate=args.upstream_negative_rate,
         max_entropy_increase=args.max_entropy_increase,
         max_calibration_error=args.max_calibration_error,
         max_score_shift=args.max_score_shift,
@@ -32,6 +32,6 @@ def run(args: Namespace) -> bool:
 
 def _read(args: Namespace, a: Model, b: Model) -> Sample:
     if not diff(a, b).is_breaking:
-        return read_sample(request_of(args), a, b)
-    # Today's rows need not suit a candidate that breaks callers, and the break is what to report.
-    return read_sample(request_of(args), a)
+        return read_sample(args, a, b)
+    # The rows may lack the candidate's new columns, and `diff` reports that better than a reader.
+    return read_sample(args, a)

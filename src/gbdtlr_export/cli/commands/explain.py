@@ -2,14 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from gbdtlr_export.artifact import load
-from gbdtlr_export.cli.arguments import request_of
-from gbdtlr_export.cli.tables.streams import read_batches
+from gbdtlr_export.cli.model_data import read_batches
 from gbdtlr_export.cli.terminal import show, tell
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import Explanation, explain_rows
@@ -30,13 +28,13 @@ def _explain(model: Model, args: Namespace) -> Iterator[tuple[int, Explanation]]
     """The chosen rows, numbered through all the files as `score` writes them."""
     ranges = args.rows or [range(1, _FIRST_ROWS + 1)]
     count, end = 0, max(span.stop for span in ranges)
-    with closing(read_batches(request_of(args), model)) as batches:
+    with read_batches(args, model) as batches:
         for batch in batches:
             numbers = np.arange(len(batch.rows)) + count + 1
             count += len(numbers)
             chosen = np.any([(numbers >= s.start) & (numbers < s.stop) for s in ranges], axis=0)
             if chosen.any():
-                features = replace(batch, rows=batch.rows[chosen]).features()
+                features = replace(batch, rows=batch.rows.take(np.flatnonzero(chosen))).features()
                 explanations = explain_rows(model, features, top=args.top, label=args.of_class)
                 yield from zip(numbers[chosen].tolist(), explanations, strict=True)
             if count >= end:

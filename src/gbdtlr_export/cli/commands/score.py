@@ -4,56 +4,50 @@ from argparse import Namespace
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from itertools import chain
 from threading import Lock
 from typing import Any
 
-import pyarrow as pa
-
 from gbdtlr_export.artifact import load
-from gbdtlr_export.cli.arguments import request_of
+from gbdtlr_export.cli.model_data import ModelRows, read_batches
 from gbdtlr_export.cli.outputs import drafts
-from gbdtlr_export.cli.tables.streams import Batch, read_batches
-from gbdtlr_export.cli.tables.writing import open_writer
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, quoted
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.insight.text import counted, sections
 from gbdtlr_export.model import Model
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.scoring.threads import usable_cores
+from gbdtlr_export.tablefiles.writing import Writer
 
-# Past this many, the one thread that writes is the limit, and more only hold more batches.
+# With more, the one thread that writes is the bottleneck, and the others only use memory.
 _MOST_THREADS = 8
 
 
 def run(args: Namespace) -> bool:
     model = load(args.model)
-    scorer, shares, counting = Scorer(model, threads=1), ColumnShares(model), Lock()
-    score_names = _score_names(model, args.scores)
-    kept_names: list[str] = []
+    encoder, scorer = Encoder(model.schema), Scorer(model, threads=1)
+    shares, counting = ColumnShares(model), Lock()
 
-    def score(batch: Batch) -> Any:
-        rows = encode(model.schema, batch.features())
+    def score(batch: ModelRows) -> Any:
+        rows = encoder.encode(batch.features())
         with counting:
             shares.update(rows)
         scores = scorer.predict_encoded(rows, args.scores)
-        kept = [cells.values for cells in batch.cells("--keep")]
-        return writer.prepare(pa.record_batch([*kept, *scores.T], [*kept_names, *score_names]))
+        return writer.prepare([*(kept.values for kept in batch.flagged("keep")), *scores.T])
 
     with (
         drafts(args.out, inputs=[args.model, *args.data]) as (draft,),
-        closing(read_batches(request_of(args), model)) as batches,
+        read_batches(args, model) as batches,
     ):
         first = next(batches)
-        kept_names += [cells.name for cells in first.cells("--keep")]
-        _check_distinct([*kept_names, *score_names])
-        with open_writer(draft, args.out or "", [*kept_names, *score_names]) as writer:
-            writer.write(score(first))
-            threads = args.threads or min(usable_cores(), _MOST_THREADS)
-            for prepared in _in_order(score, batches, threads):
-                writer.write(prepared)
+        names = [*(kept.name for kept in first.flagged("keep")), *_score_names(model, args.scores)]
+        _check_distinct(names)
+        writer = Writer(args.out or "", names)
+        threads = args.threads or min(usable_cores(), _MOST_THREADS)
+        # The first batch is scored alone, so that the look-up tables are built once.
+        writer.write(chain([score(first)], _in_order(score, batches, threads)), draft)
     tell(sections(f"Scored {counted(shares.rows, 'row')} with model {model.id[:12]}.", str(shares)))
     return True
 
@@ -75,7 +69,7 @@ def _check_distinct(names: list[str]) -> None:
 
 
 def _in_order(
-    work: Callable[[Batch], Any], batches: Iterable[Batch], threads: int
+    work: Callable[[ModelRows], Any], batches: Iterable[ModelRows], threads: int
 ) -> Iterator[Any]:
     """Like `Executor.map`, which would read every batch before it gave the first result."""
     pending: deque[Future[Any]] = deque()

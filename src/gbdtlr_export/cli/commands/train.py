@@ -6,19 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from gbdtlr_export.cli.arguments import request_of
+import pyarrow as pa
+
+from gbdtlr_export.cli.model_data import TABLE_KEY
 from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.publishing import announce, require_parity, write_model
-from gbdtlr_export.cli.tables.cells import Cells
-from gbdtlr_export.cli.tables.features import TABLE_KEY
-from gbdtlr_export.cli.tables.labels import class_indices, find_classes, weights_of
-from gbdtlr_export.cli.tables.whole import WholeTable, read_whole
 from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.cli.training_data import read_whole
 from gbdtlr_export.conversion import convert, verify
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs.inference import infer_schema
+from gbdtlr_export.inputs.file_columns import FileColumn
+from gbdtlr_export.inputs.file_labels import checked_labels, checked_weights, find_classes
+from gbdtlr_export.inputs.file_types import typed_alone
+from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.text import counted, percent, table
-from gbdtlr_export.model import Label
+from gbdtlr_export.model import Label, Schema
 from gbdtlr_export.training import GBDTLRClassifier
 
 # `verify` reaches every leaf with rows of its own; these add real ones.
@@ -27,14 +29,15 @@ _ROWS_VERIFIED = 2000
 
 def run(args: Namespace) -> bool:
     with drafts(args.out, args.onnx, inputs=[*args.data, *args.validation]) as paths:
-        data = read_whole(request_of(args), args.validation)
+        data = read_whole(args, args.validation)
         assert data.label is not None
-        if data.has_names and args.header is None:
+        if data.has_header and args.header is None:
             _check_header(data.label)
         classes = find_classes(data.label, args.positive)
-        columns = [data.features, class_indices(data.label, classes)]
-        columns += [weights_of(data.weight)] if data.weight else []
-        tell(_description(data, data.label.name, classes))
+        # The estimator sorts classes, so it is given their positions: --positive stays last.
+        columns = [data.features, label_indices(classes, checked_labels(data.label, classes))]
+        columns += [checked_weights(data.weight)] if data.weight else []
+        tell(_overview(len(data.features), data.label.name, classes))
 
         estimator = GBDTLRClassifier(
             categorical=data.categorical,
@@ -46,8 +49,11 @@ def run(args: Namespace) -> bool:
         )
         split = len(data.features) - data.validation_rows
         validation = tuple(column[split:] for column in columns) if args.validation else None
-        with _showing_progress():
-            estimator.fit(*(column[:split] for column in columns), validation=validation)
+        grouping = {"groups": typed_alone(data.group, True)[:split]} if data.group else {}
+        with _showing_progress(data.features[:split]):
+            estimator.fit(
+                *(column[:split] for column in columns), validation=validation, **grouping
+            )
 
         tell("Checking that Numba and ONNX agree with the trained model.")
         model = convert(estimator)
@@ -64,7 +70,7 @@ def run(args: Namespace) -> bool:
     return True
 
 
-def _check_header(label: Cells) -> None:
+def _check_header(label: FileColumn) -> None:
     """In a table of nothing but text, a first row of data looks just like a header."""
     if label.untyped and label.name in label.text().unique().to_pylist():
         raise InputError(
@@ -73,35 +79,46 @@ def _check_header(label: Cells) -> None:
         )
 
 
-def _description(data: WholeTable, label: str, classes: Sequence[Label]) -> str:
-    count = len(data.features)
+def _overview(rows: int, label: str, classes: Sequence[Label]) -> str:
+    predicted = f"; predicting {quoted(classes[1])}" if len(classes) == 2 else ""
+    return (
+        f"Read {counted(rows, 'row')}. The label {quoted(label)} has the classes "
+        f"{listed(classes)}{predicted}."
+    )
+
+
+def _column_table(schema: Schema, features: pa.Table) -> str:
     rows = [
         (
             column.name,
             column.kind,
             "" if column.kind == "numeric" else f"{len(column.vocabulary):,}",
-            percent(data.features[column.name].null_count / count),
+            percent(features[column.name].null_count / len(features)),
         )
-        for column in infer_schema(data.features, data.categorical).columns
+        for column in schema.columns
     ]
-    predicted = f"; predicting {quoted(classes[1])}" if len(classes) == 2 else ""
-    return (
-        f"Read {counted(count, 'row')}. The label {quoted(label)} has the classes "
-        f"{listed(classes)}{predicted}.\n"
-        + table(("Column", "kind", "categories", "missing"), rows, "<<")
-    )
+    return table(("Column", "kind", "categories", "missing"), rows, "<<")
 
 
 class _Progress(logging.Handler):
+    """Prints the estimator's progress, and the schema as soon as it has been inferred."""
+
+    def __init__(self, features: pa.Table) -> None:
+        super().__init__()
+        self._features = features
+
     def emit(self, record: logging.LogRecord) -> None:
-        tell(record.getMessage())
+        if schema := getattr(record, "schema", None):
+            tell(_column_table(schema, self._features))
+        elif record.levelno >= logging.INFO:
+            tell(record.getMessage())
 
 
 @contextmanager
-def _showing_progress() -> Iterator[None]:
-    logger, handler = logging.getLogger("gbdtlr_export"), _Progress()
+def _showing_progress(features: pa.Table) -> Iterator[None]:
+    logger, handler = logging.getLogger("gbdtlr_export"), _Progress(features)
     level = logger.level
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG)
     logger.addHandler(handler)
     try:
         yield

@@ -3,8 +3,7 @@
 from argparse import Namespace
 
 from gbdtlr_export import artifact, onnx_export
-from gbdtlr_export.cli.arguments import request_of
-from gbdtlr_export.cli.tables.streams import read_sample
+from gbdtlr_export.cli.model_data import read_sample
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.insight.text import sections
 from gbdtlr_export.parity import check_back_ends
@@ -15,7 +14,7 @@ def run(args: Namespace) -> bool:
     self_tests = {args.model: artifact.run_self_test(args.model)}
     if args.onnx:
         self_tests[args.onnx] = onnx_export.run_self_test(args.onnx)
-    rows = read_sample(request_of(args), model).features if args.data else None
+    rows = read_sample(args, model).features if args.data else None
     parity = check_back_ends(model, rows, args.onnx)
 
     ok = parity.ok and all(self_tests.values())

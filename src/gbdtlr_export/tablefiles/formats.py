@@ -1,4 +1,4 @@
-"""What a user can say about a table that the file itself does not."""
+"""The file formats, and what a user can say about a file that it does not say itself."""
 
 from dataclasses import dataclass
 from pathlib import PurePath
@@ -23,11 +23,7 @@ class ReadOptions:
     format: Format | None = None
     sep: str | None = None
     skip: int | None = None
-    header: bool | None = None
     encoding: str | None = None
-    decimal: str | None = None
-    null: list[str] | None = None
-    keep_empty_rows: bool = False
 
 
 def format_of(path: str) -> Format:

@@ -1,0 +1,167 @@
+"""The DATA of a command: open files, the columns that flags name, and numbered rows."""
+
+import tempfile
+from argparse import Namespace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, listed, quoted
+from gbdtlr_export.inputs.file_columns import FileColumn, Notation
+from gbdtlr_export.inputs.file_headers import find_start, is_placeholder, is_position
+from gbdtlr_export.inputs.names import locate
+from gbdtlr_export.model import Column, Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.schema import made_up_names
+from gbdtlr_export.tablefiles.formats import ReadOptions
+from gbdtlr_export.tablefiles.opening import open_file, shown_path
+from gbdtlr_export.tablefiles.table_file import TableFile
+
+_COLUMN_FLAGS = ("label", "weight", "group", "by", "keep", "drop", "categorical")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some of a file's columns, by position. `numbers` count rows from 1, below any header."""
+
+    file: "DataFile"
+    columns: Mapping[int, pa.Array]
+    numbers: Array
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, indices: Array) -> "Rows":
+        columns = {at: values.take(indices) for at, values in self.columns.items()}
+        return Rows(self.file, columns, self.numbers[indices])
+
+    def column(self, position: int) -> FileColumn:
+        file, numbers = self.file, self.numbers
+        return FileColumn(
+            file.names[position],
+            self.columns[position],
+            position in file.contents.untyped,
+            file.notation,
+            place=lambda index: f"{file.path}, row {numbers[index]:,}",
+        )
+
+
+class DataFile:
+    """An open file. `path` is for messages."""
+
+    def __init__(self, path: str, contents: TableFile, notation: Notation) -> None:
+        self.path, self.contents, self.notation = path, contents, notation
+        self.names = [name or f"Unnamed: {at}" for at, name in enumerate(contents.names)]
+        if not contents.has_header:
+            self.names = made_up_names(len(self.names))
+
+    def is_index(self, position: int) -> bool:
+        """Whether this is a saved row index, or what a trailing separator leaves."""
+        return position in self.contents.index or is_placeholder(self.names[position])
+
+    def find(self, names: Sequence[str]) -> list[int | None]:
+        """Where these columns are, by the rules for a model's columns."""
+        try:
+            return locate(Schema(tuple(map(Column, names))), self.names, optional=names)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def flagged(self, args: Namespace) -> dict[str, list[int]]:
+        """The positions of the columns that each flag gave, by name or by position."""
+        return {
+            flag: [self._resolve(reference, flag) for reference in references]
+            for flag, references in _references(args).items()
+        }
+
+    def describe(self) -> str:
+        """The names as they were read, and what to do if they look wrong."""
+        return (
+            f"Its columns were read as {listed(self.names)}; if that is wrong, "
+            "see --sep, --skip, --no-header and --format."
+        )
+
+    def all_rows(self, positions: Collection[int]) -> Iterator[Rows]:
+        return (rows for rows, _ in self._read(positions))
+
+    def filled_rows(self, positions: Collection[int], *, keep_places: bool) -> Iterator[Rows]:
+        """The rows, without those of bare separators that spreadsheets save.
+
+        With `keep_places` only those at the end are left out, so that no score leaves its row.
+        """
+        skipped, waiting = 0, list[Rows]()
+        for rows, is_empty in self._read(positions):
+            is_skipped = (
+                np.logical_and.accumulate(is_empty[::-1])[::-1] if keep_places else is_empty
+            )
+            if not is_skipped.all():
+                yield from waiting  # they were not at the end after all
+                skipped -= sum(map(len, waiting))
+                waiting = []
+                yield rows.take(np.flatnonzero(~is_skipped)) if is_skipped.any() else rows
+            skipped += int(np.count_nonzero(is_skipped))
+            if keep_places and is_skipped.any():
+                waiting.append(rows.take(np.flatnonzero(is_skipped)))
+        if skipped:
+            where = " at its end; --keep-empty-rows scores them" if keep_places else ""
+            tell(f"{self.path}: skipped {skipped:,} empty row(s){where}.")
+
+    def _read(self, positions: Collection[int]) -> Iterator[tuple[Rows, Array]]:
+        wanted, end = sorted(set(positions)), 1
+        for columns, is_empty in self.contents.read(wanted):
+            numbers = np.arange(end, end := end + len(is_empty))
+            if len(numbers):
+                yield Rows(self, dict(zip(wanted, columns, strict=True)), numbers), is_empty
+
+    def _resolve(self, reference: str, flag: str) -> int:
+        (found,), width = self.find([reference]), len(self.names)
+        if found is not None:
+            return found
+        if is_position(reference) and -width <= int(reference) < width:
+            return int(reference) % width
+        raise InputError(
+            f"{self.path} has no column {quoted(reference)} for --{flag}. Give a name or a "
+            f"position from 0 to {width - 1}. {self.describe()}"
+        )
+
+
+@contextmanager
+def open_data(
+    args: Namespace, paths: Sequence[str], needed: Collection[str] = ()
+) -> Iterator[list[DataFile]]:
+    """Open the files as the flags say. The `needed` names help to tell a header from a title."""
+    options = ReadOptions(args.format, args.sep, args.skip, args.encoding)
+    notation = Notation(args.decimal, args.null)
+    named = [name for given in _references(args).values() for name in given]
+    find = partial(
+        find_start,
+        wanted=[*needed, *(name for name in named if not is_position(name))],
+        notation=notation,
+        header=args.header,
+        may_have_title=args.skip is None,
+    )
+    with tempfile.TemporaryDirectory(prefix="gbdtlr-") as scratch:
+        files = []
+        for path in paths:
+            contents = open_file(path, options, find, scratch)
+            if contents.title_rows:
+                tell(f"{shown_path(path)}: skipped {contents.title_rows} title row(s).")
+            files.append(DataFile(shown_path(path), contents, replace(notation, sep=contents.sep)))
+        yield files
+
+
+def require_rows(count: int, files: Sequence[DataFile]) -> None:
+    if not count:
+        paths = ", ".join(file.path for file in files)
+        raise InputError(f"There are no rows in {paths}. Give a table with rows below its header.")
+
+
+def _references(args: Namespace) -> dict[str, list[str]]:
+    given = {flag: getattr(args, flag, None) for flag in _COLUMN_FLAGS}
+    return {
+        flag: [value] if isinstance(value, str) else value or [] for flag, value in given.items()
+    }

@@ -1,0 +1,170 @@
+"""DATA read for a model, whose schema says which columns to take and of what types."""
+
+from argparse import Namespace
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr_export.cli.data_files import DataFile, Rows, open_data, require_rows
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, listed
+from gbdtlr_export.inputs.file_columns import ColumnReader, FileColumn, concatenated
+from gbdtlr_export.inputs.file_labels import checked_labels, checked_weights
+from gbdtlr_export.inputs.names import check_optional, locate
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array
+
+TABLE_KEY = "training_table"
+"""In a model's metadata: the "columns" of the file that it was trained on, and its "label"."""
+
+
+class _Plan:
+    """Where one file has the columns of the models and of the flags."""
+
+    def __init__(self, file: DataFile, args: Namespace, models: Sequence[Model]) -> None:
+        self.flagged = file.flagged(args)
+        # A column that is kept or grouped by may be a feature too.
+        others = {*self.flagged["label"], *self.flagged["weight"], *self.flagged.pop("drop")}
+        self.features: dict[str, tuple[int | None, ColumnReader]] = {}
+        for model in models:
+            elsewhere = {n for other in models for n in other.feature_names} - {
+                *model.feature_names
+            }
+            optional = check_optional(model.schema, set(args.optional) - elsewhere)
+            positions = _positions(file, model, others, optional)
+            for column, at in zip(model.schema.columns, positions, strict=True):
+                self.features.setdefault(column.name, (at, ColumnReader(column, file.notation)))
+        self.positions = [at for at, _ in self.features.values() if at is not None]
+        self.positions += [at for flagged in self.flagged.values() for at in flagged]
+
+
+@dataclass(frozen=True)
+class ModelRows:
+    """Rows whose cells are converted only when asked for, on whichever thread asks."""
+
+    rows: Rows
+    plan: _Plan
+
+    def features(self) -> dict[str, pa.Array]:
+        """The columns of every model, with the first model's types."""
+        return {
+            name: reader.read(None if at is None else self.rows.column(at), len(self.rows))
+            for name, (at, reader) in self.plan.features.items()
+        }
+
+    def flagged(self, flag: str) -> list[FileColumn]:
+        return list(map(self.rows.column, self.plan.flagged[flag]))
+
+    def labels(self, model: Model) -> pa.Array | None:
+        return next((checked_labels(c, model.classes) for c in self.flagged("label")), None)
+
+    def weights(self) -> Array | None:
+        return next(map(checked_weights, self.flagged("weight")), None)
+
+
+@contextmanager
+def read_batches(args: Namespace, *models: Model) -> Iterator[Iterator[ModelRows]]:
+    """Every row, in order. All the files' columns are checked before the first row is given."""
+    needed = [name for name in models[0].feature_names if name not in args.optional]
+    with open_data(args, args.data, needed) as files:
+        plans = [_Plan(file, args, models) for file in files]
+
+        def batches() -> Iterator[ModelRows]:
+            count = 0
+            for file, plan in zip(files, plans, strict=True):
+                is_labelled = bool(plan.flagged["label"])
+                if args.keep_empty_rows and not is_labelled:
+                    parts = file.all_rows(plan.positions)
+                else:
+                    parts = file.filled_rows(plan.positions, keep_places=not is_labelled)
+                for rows in parts:
+                    count += len(rows)
+                    yield ModelRows(rows, plan)
+            require_rows(count, files)
+
+        yield batches()
+
+
+class Sample(NamedTuple):
+    """All the rows at once, and the column that --by names."""
+
+    features: dict[str, Any]
+    labels: pa.Array | None
+    weights: Array | None
+    by: FileColumn | None
+
+
+def read_sample(args: Namespace, *models: Model) -> Sample:
+    features, labels, weights, by = [], [], list[Array](), []
+    with read_batches(args, *models) as batches:
+        for batch in batches:
+            features.append(batch.features())
+            labels += batch.flagged("label")
+            weights += map(checked_weights, batch.flagged("weight"))
+            by += batch.flagged("by")
+    return Sample(
+        {name: _stacked([part[name] for part in features]) for name in features[0]},
+        checked_labels(concatenated(labels), models[0].classes) if labels else None,
+        np.concatenate(weights) if weights else None,
+        concatenated(by) if by else None,
+    )
+
+
+def _stacked(parts: Sequence[pa.Array]) -> Any:
+    """One column. If files hold it in different types it is a list, since a cast can round ids."""
+    types = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
+    if len(types) > 1:
+        return [value for part in parts for value in part.to_pylist()]
+    (common,) = types
+    return pa.chunked_array([p if p.type == common else pa.nulls(len(p), common) for p in parts])
+
+
+def _positions(
+    file: DataFile, model: Model, others: Collection[int], optional: Collection[str]
+) -> Sequence[int | None]:
+    """Where each of the model's columns is. `others` are positions that hold no feature."""
+    free = [at for at in range(len(file.names)) if at not in others]
+    if not file.contents.has_header:
+        return _without_a_header(file, model, free)
+    if not model.schema.named:
+        free = [at for at in free if not file.is_index(at)]
+        if file.contents.sep and not set(model.feature_names).intersection(file.names):
+            tell(
+                f"{file.path}: took its first line for a header; --no-header scores that line too."
+            )
+    try:
+        found = locate(model.schema, [file.names[at] for at in free], optional)
+    except InputError as error:
+        raise InputError(
+            f"{file.path}: {error} See --optional and --drop. {file.describe()}"
+        ) from None
+    return [None if at is None else free[at] for at in found]
+
+
+def _without_a_header(file: DataFile, model: Model, free: list[int]) -> list[int]:
+    """Lay the columns out as in the training file, with or without its label, or as the model's."""
+    names = model.feature_names
+    match model.metadata.get(TABLE_KEY):
+        case {"columns": list(trained), "label": label} if all(n in trained for n in names):
+            layouts = [trained, [name for name in trained if name != label]]
+        case _:
+            layouts = []
+    for layout in layouts:
+        if len(layout) == len(file.names):
+            positions = list(map(layout.index, names))
+            if set(positions) <= set(free):
+                tell(f"{file.path} has no header: its columns are taken to be the training file's.")
+                return positions
+    if len(free) != len(names):
+        raise InputError(
+            f"{file.path} has {len(free)} feature column(s) and no header that names them, but "
+            f"the model needs {len(names)}: {listed(names)}. Add a header, leave columns out "
+            "with --drop, or see --sep, --skip and --header."
+        )
+    if model.schema.named:
+        tell(f"{file.path} has no header: its columns are taken in the model's order.")
+    return free

@@ -1,1 +1,0 @@
-"""Tables in files: reading them for a model, and writing scores."""

@@ -1,0 +1,115 @@
+"""DATA read whole, with types found from its values: for training, and as a model's example."""
+
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from gbdtlr_export.cli.data_files import DataFile, open_data, require_rows
+from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.errors import InputError, listed, quoted
+from gbdtlr_export.inputs.file_columns import FileColumn, concatenated
+from gbdtlr_export.inputs.file_types import typed_columns
+
+
+@dataclass(frozen=True)
+class WholeTable:
+    """The rows of all the files, the last `validation_rows` of them from the validation files.
+
+    `names` has every column of the first file, feature or not.
+    """
+
+    features: pa.Table
+    categorical: list[str]
+    label: FileColumn | None
+    weight: FileColumn | None
+    group: FileColumn | None
+    validation_rows: int
+    names: Sequence[str]
+    has_header: bool
+
+
+def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
+    with open_data(args, [*args.data, *validation]) as files:
+        first = files[0]
+        flagged = first.flagged(args)
+        if flagged["label"] and flagged["label"] == flagged["weight"]:
+            raise InputError("--label and --weight name the same column. Give each its own.")
+        features = _feature_positions(first, flagged)
+        roles = [flagged[flag] for flag in ("label", "weight", "group")]
+        parts: dict[int, list[FileColumn]] = {at: [] for role in (features, *roles) for at in role}
+        counts = []
+        for file in files:
+            positions = _same_columns(first, list(parts), file)
+            counts.append(0)
+            for rows in file.filled_rows(positions, keep_places=False):
+                counts[-1] += len(rows)
+                for at, here in zip(parts, positions, strict=True):
+                    parts[at].append(rows.column(here))
+    split = len(args.data)
+    require_rows(sum(counts[:split]), files[:split])
+    if validation:
+        require_rows(sum(counts[split:]), files[split:])
+
+    columns = {at: replace(concatenated(parts.pop(at)), name=first.names[at]) for at in list(parts)}
+    categorical = [first.names[at] for at in features if at in flagged["categorical"]]
+    marked = [first.names[at] for at in features if at in first.contents.categorical]
+    table = typed_columns([columns[at] for at in features], categorical + marked)
+    for name in marked:
+        table = table.set_column(
+            table.column_names.index(name), name, table[name].dictionary_encode()
+        )
+    label, weight, group = (columns[role[0]] if role else None for role in roles)
+    return WholeTable(
+        table,
+        categorical,
+        label,
+        weight,
+        group,
+        validation_rows=sum(counts[split:]),
+        names=first.names,
+        has_header=first.contents.has_header,
+    )
+
+
+def _feature_positions(file: DataFile, flagged: Mapping[str, Sequence[int]]) -> list[int]:
+    others = {*flagged["label"], *flagged["weight"], *flagged["drop"]}
+    positions = []
+    for at, name in enumerate(file.names):
+        if at in others:
+            continue
+        if file.is_index(at) and at not in flagged["categorical"]:
+            tell(f"{file.path}: left out {quoted(name)}, which is a row index or has no name.")
+        else:
+            positions.append(at)
+    if not positions:
+        raise InputError(f"{file.path} has no feature columns. {file.describe()}")
+    file.find(list({file.names[at] for at in positions}))  # refuses a name that is used twice
+    return positions
+
+
+def _same_columns(first: DataFile, positions: list[int], file: DataFile) -> list[int]:
+    """Where the first file's columns are in another."""
+    if file.names == first.names:
+        return positions
+    if file.contents.has_header and not first.contents.has_header:
+        raise InputError(
+            f"{file.path} seems to have a header, and {first.path} none. "
+            "Name it first, or give --no-header."
+        )
+    if not file.contents.has_header:
+        if len(file.names) == len(first.names):
+            return positions
+        raise InputError(
+            f"{file.path} has no header and {len(file.names)} columns, but {first.path} has "
+            f"{len(first.names)}. Give files with the same columns."
+        )
+    names = [first.names[at] for at in positions]
+    found = file.find(names)
+    if absent := [name for name, at in zip(names, found, strict=True) if at is None]:
+        raise InputError(
+            f"{file.path} has no column {listed(absent)}, which {first.path} has. "
+            f"Add it, or leave it out with --drop {quoted(absent[0])}."
+        )
+    return [at for at in found if at is not None]

@@ -1,0 +1,82 @@
+"""Labels and row weights from a file: the rules of `labels.py`, with errors that name the row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdtlr_export.errors import InputError, listed, quoted
+from gbdtlr_export.inputs.file_columns import FileColumn
+from gbdtlr_export.inputs.file_types import typed_alone
+from gbdtlr_export.inputs.labels import are_weights, class_position, require_classes, truth_of
+from gbdtlr_export.model import Label
+from gbdtlr_export.model.arrays import Array
+
+
+def find_classes(cells: FileColumn, positive: str | None) -> list[Label]:
+    """The classes in a training table. Of two, the one whose probability is predicted is last."""
+    _require_plain(cells)
+    values = typed_alone(cells, advice="Correct that label, or remove its row.")
+    if pa.types.is_floating(values.type):
+        cells.refuse_any(
+            pc.or_(pc.greater(values, pc.floor(values)), pc.is_inf(values)),
+            "is not a class. Give --label a column of classes, such as 0 and 1.",
+        )
+    elif cells.untyped and pa.types.is_integer(values.type):
+        # "1.0" was a float before it was saved, and a model's id tells 1.0 from 1.
+        was_float = pc.match_substring_regex(cells.values.unique(), r"\d[.,]").true_count
+        values = values.cast(pa.float64()) if was_float else values
+    present = values.filter(pc.invert(values.is_null(nan_is_null=True)))
+    distinct, counts = pc.value_counts(present).flatten()
+    commonest_last = distinct.take(pc.array_sort_indices(counts, "descending")).to_pylist()[::-1]
+    # "Yes" and "yes" are one class, under its commonest spelling.
+    spellings = {str(label).casefold(): label for label in commonest_last if label != ""}
+    classes: list[Label] = sorted(spellings.values())
+
+    if len(classes) < 2:
+        raise InputError(
+            f"Column {quoted(cells.name)} holds {listed(classes) or 'no labels'} only, and "
+            "training needs two classes. Check --label, or add rows of another class."
+        )
+    if positive is None:
+        return classes[::-1] if list(map(truth_of, classes)) == [True, False] else classes
+    if len(classes) > 2 or (chosen := class_position(classes, positive)) < 0:
+        raise InputError(f"--positive must be one of two classes; they are {listed(classes)}.")
+    return [classes[1 - chosen], classes[chosen]]
+
+
+def checked_labels(cells: FileColumn, classes: Sequence[Label] | None) -> pa.DictionaryArray:
+    """The labels as the file spells them, once each spelling is known to mean one of `classes`."""
+    classes = require_classes(classes)
+    _require_plain(cells)
+    values = cells.values if cells.is_text else cells.numbers()
+    if cells.untyped:
+        values = cells.text(literal=list(map(str, classes)))
+    cells.refuse_any(values.is_null(nan_is_null=True), "is no label. Fill it in or remove its row.")
+    labels = values.dictionary_encode()
+    are_unknown = [class_position(classes, label) < 0 for label in labels.dictionary.to_pylist()]
+    cells.refuse_any(
+        pa.array(are_unknown).take(labels.indices),
+        f"is not among the classes {listed(classes)}. Correct it or --label.",
+    )
+    return labels
+
+
+def checked_weights(cells: FileColumn) -> Array:
+    values = cells.numbers()
+    problem = "is not a weight. Give each row a finite number of zero or more."
+    if not _is_number(values):
+        cells.refuse(0, problem)
+    weights: Array = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    cells.refuse_any(pa.array(np.invert(are_weights(weights))), problem)
+    return weights
+
+
+def _require_plain(cells: FileColumn) -> None:
+    if not (cells.is_text or _is_number(cells.numbers())):
+        cells.refuse(0, "cannot be a label. Give --label a column of numbers or text.")
+
+
+def _is_number(values: pa.Array) -> bool:
+    return bool(pa.types.is_primitive(values.type) and not pa.types.is_temporal(values.type))

@@ -1,0 +1,65 @@
+"""Regular files, which a library can read more than once. A pipe is copied to become one."""
+
+import gzip
+import io
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from typing import IO, Any
+
+from gbdtlr_export.errors import InputError
+
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    """`scratch` is the folder for copies, which the caller removes."""
+
+    path: str
+    is_gzip: bool
+    scratch: str
+
+    def open(self) -> Any:
+        return gzip.open(self.path) if self.is_gzip else open(self.path, "rb")
+
+    def unzipped(self) -> "LocalFile":
+        with self.open() as stream:
+            return _copy_of(stream, self.scratch) if self.is_gzip else self
+
+    def check_gzip(self) -> None:
+        """Read to the end, where gzip keeps its CRC. DuckDB would not check it."""
+        with self.open() as stream:
+            while self.is_gzip and stream.read(1 << 18):
+                pass
+
+    def as_utf8(self, encoding: str | None, blanked: int = 0) -> "LocalFile":
+        """A copy in UTF-8 with LF line ends, whose first `blanked` lines are blank."""
+        handle, path = tempfile.mkstemp(dir=self.scratch)
+        with (
+            open(handle, "w", encoding="utf-8", newline="\n") as copy,
+            io.TextIOWrapper(self.open(), encoding or "utf-8") as text,
+        ):
+            copy.writelines("\n" for _ in zip(range(blanked), text, strict=False))
+            shutil.copyfileobj(text, copy)
+        return LocalFile(path, False, self.scratch)
+
+
+def local_file(path: str, scratch: str) -> LocalFile:
+    """The file at `path`, or a copy of what comes from a pipe. "-" is standard input."""
+    if path == "-":
+        return _copy_of(sys.stdin.buffer, scratch)
+    with open(path, "rb") as stream:
+        if not os.path.isfile(path):
+            return _copy_of(stream, scratch)
+        if not (start := stream.read(2)):
+            raise InputError("it is empty. Give a table with rows.")
+    return LocalFile(path, start == _GZIP_MAGIC, scratch)
+
+
+def _copy_of(stream: IO[bytes], scratch: str) -> LocalFile:
+    with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
+        shutil.copyfileobj(stream, copy)
+    return local_file(copy.name, scratch)

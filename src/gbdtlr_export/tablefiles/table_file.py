@@ -1,0 +1,50 @@
+"""What the reader of every format gives."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+_CELLS_IN_A_BATCH = 1 << 19
+
+
+class Batch(NamedTuple):
+    """Some rows: the columns asked for, and a NumPy flag for each row of nothing but separators."""
+
+    columns: Sequence[pa.Array]
+    is_empty: Any
+
+
+@dataclass(frozen=True)
+class TableFile:
+    """An open file. Columns are known by position, since their names can be empty or repeat.
+
+    Attributes
+    ----------
+    read
+        Streams the columns at the given positions, in the file's order of rows.
+    untyped
+        The columns that come as text because the file gives them no type: in CSV, all of them.
+    categorical, index
+        The columns that the file's writer marked as categories, and as its row index.
+    sep
+        What separates the cells, if the file is delimited text.
+    has_header
+        False if the first row is data, so that `names` give only the number of columns.
+    title_rows
+        How many rows above the header were passed over, not counting blank lines.
+    """
+
+    names: Sequence[str]
+    read: Callable[[Sequence[int]], Iterator[Batch]]
+    untyped: Collection[int] = ()
+    categorical: Collection[int] = ()
+    index: Collection[int] = ()
+    sep: str | None = None
+    has_header: bool = True
+    title_rows: int = 0
+
+
+def batch_rows(width: int) -> int:
+    return max(2048, _CELLS_IN_A_BATCH // (width + 1))
