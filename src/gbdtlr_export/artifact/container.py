@@ -25,7 +25,7 @@ _CHECKSUM_BYTES = 32
 
 def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
     """The bytes of a file. Equal contents give equal bytes."""
-    # safetensors copies memory as it lies, whatever the strides.
+    # safetensors ignores strides, and would write a view's memory in the wrong order.
     tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     tensors["checksum"] = np.zeros(_CHECKSUM_BYTES, np.uint8)
     header = {"format_version": FORMAT_VERSION} | header
@@ -44,7 +44,10 @@ def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
 
 
 def unpack(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
-    """What `pack` was given. A foreign, newer or oversized file is refused before it is read."""
+    """The header and arrays of a file that `pack` wrote.
+
+    A file of another kind, of a newer format or past the size limit is refused by its index.
+    """
     size = os.fstat(file.fileno()).st_size
     index = _read_index(file, size)
     header = _header_in(index)

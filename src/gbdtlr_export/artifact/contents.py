@@ -12,7 +12,8 @@ from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.forest import ROUTING_ARRAYS, STATISTIC_ARRAYS
 from gbdtlr_export.model.identity import digest, essentials
 
-# In these patterns a tuple is a list of just those items, and a list is any number of its item.
+# The JSON types of the header's fields. `(A, B)` means a list of one A and one B, and `[A]` a list
+# of any number of A.
 _HEADER = {"id": str, "parent_id": str | None, "metadata": dict, "model": dict}
 _DESCRIPTION = {
     "columns": [(str, str, int)],
@@ -81,7 +82,7 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
 
 
 def take(arrays: dict[str, Array], name: str, dtype: str, *shape: int | None) -> Array:
-    """Remove an array, which must have this type and shape. None stands for any length."""
+    """Pop an array, which must have this type and shape. None in the shape means any length."""
     require(name in arrays, f"the array {name!r} is absent")
     array = arrays.pop(name)
     require(array.dtype == dtype, f"{name} holds {array.dtype}, not {np.dtype(dtype)}")
@@ -89,7 +90,7 @@ def take(arrays: dict[str, Array], name: str, dtype: str, *shape: int | None) ->
         wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
     )
     require(fits, f"the shape of {name} does not match the header")
-    # NumPy and compiled code would disagree on any other byte.
+    # NumPy and compiled code would disagree on whether a byte other than 0 or 1 is true.
     require(dtype != "bool" or array.view(np.uint8).max(initial=0) <= 1, f"{name} is not 0 or 1")
     return array
 
@@ -111,7 +112,7 @@ def _strings(joined: Array, offsets: Array) -> list[str]:
     # Splitting is faster than slicing, and UTF-8 never holds the byte 0xFF.
     pieces = np.insert(joined, offsets[1:], 0xFF).tobytes().split(b"\xff", len(offsets) - 1)
     try:
-        # A stray 0xFF leaves a separator in the last piece, which is otherwise empty.
+        # If the text itself held 0xFF, a separator is left in the last piece, and decoding fails.
         return list(map(bytes.decode, pieces))[:-1]
     except UnicodeDecodeError as error:
         raise ModelError("The model is not valid: a category is not UTF-8.") from error

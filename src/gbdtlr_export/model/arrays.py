@@ -1,4 +1,8 @@
-"""The array type, and arrays that are divided into consecutive runs."""
+"""The array type, and helpers for ragged data.
+
+Ragged data is one flat array with *offsets*, as in a CSR matrix: run `i` is the items
+`offsets[i]:offsets[i + 1]`.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -22,17 +26,17 @@ def freeze(owner: object, name: str, dtype: DTypeLike) -> None:
 
 
 def joined(parts: Sequence[Any]) -> Array:
-    """Flat arrays laid end to end, even if there are none."""
+    """`np.concatenate`, which also takes an empty list."""
     return np.concatenate(parts) if len(parts) else np.empty(0, np.int64)
 
 
 def offsets_of(sizes: Any) -> Array:
-    """Where each of these consecutive runs starts, and where the last one ends."""
+    """The offsets of runs of these sizes: where each starts, and where the last one ends."""
     return np.concatenate(([0], np.cumsum(sizes, dtype=np.int64)))
 
 
 def owners_of(offsets: Array) -> Array:
-    """For each item, the run that holds it."""
+    """For each item, the index of the run that holds it."""
     return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
@@ -42,7 +46,7 @@ def batch_bounds(count: int, size: int) -> Iterator[tuple[int, int]]:
 
 
 def grouped(keys: Array, count: int) -> list[Array]:
-    """For each key from 0 to `count - 1`, where it occurs."""
+    """For each key from 0 to `count - 1`, the ascending indices at which it occurs."""
     order, ends = np.argsort(keys, kind="stable"), np.cumsum(np.bincount(keys, minlength=count))
     return np.split(order, ends)[:-1]
 

@@ -19,7 +19,7 @@ class Tree:
     """One tree as a library holds it: arrays by node, leaves included, with the root first.
 
     A node whose `left` is negative is a leaf. Nodes that the root does not reach are dropped. A
-    scalar stands for every node. Fields mean what they do in `Forest`; `feature` is what
+    scalar applies to every node. Fields mean what they do in `Forest`; `feature` is what
     `ForestBuilder.add_feature` returned, and `members` maps a node to its categories in any order.
     """
 
@@ -36,7 +36,7 @@ class Tree:
 
 
 class ForestBuilder:
-    """Collects features and trees. Given a forest, it carries on after that forest's own."""
+    """Collects features and trees. Given a forest as `start`, it appends to a copy of that."""
 
     def __init__(self, start: Forest | None = None) -> None:
         self._features: list[Feature] = []
@@ -58,7 +58,7 @@ class ForestBuilder:
         return len(self._features) - 1
 
     def add_tree(self, tree: Tree) -> Array:
-        """Add a tree, and return its leaves' node numbers in the forest's order."""
+        """Add a tree, and return the node numbers that its leaves had, from left to right."""
         left, right = np.asarray(tree.left, np.int64), np.asarray(tree.right, np.int64)
         require(len(left) == len(right) > 0, "a tree's children are not one pair per node")
         order = np.array(_pre_order(left.tolist(), right.tolist()))

@@ -1,4 +1,4 @@
-"""Size limits, and the two ways in which a model is refused."""
+"""Size limits, and the checks that refuse a malformed or oversized model."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ LIMITS = {
     "weights": 250_000_000,
 }
 
-# Weights and their factors stay below this, so that no score can overflow into NaN.
+# Weights, and the values that they multiply, stay below this so that no score overflows into NaN.
 LARGEST_FACTOR = 1e100
 
 

@@ -30,17 +30,18 @@ def _no_intervals() -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A reading of one column. Make one with `number`, `of_vocabulary` or `of_intervals`.
+    """One way to read a column. Make one with `number`, `of_vocabulary` or `of_intervals`.
 
-    A categorical feature sorts values into `size` categories and two more slots: `size` for an
-    unseen value and `size + 1` for a missing one.
+    A categorical feature gives each value a *slot*: 0 to `size - 1` for its categories, `size` for
+    an unseen value and `size + 1` for a missing one.
 
     Attributes
     ----------
     rule
         "number" compares a numeric column with thresholds. "vocabulary" takes the categories of a
-        string or integer column. "intervals" finds categories in a numeric column, which expresses
-        truncation to a code, rounding to float32 and exact matching alike.
+        string or integer column. "intervals" treats a numeric column as categorical: each category
+        is a range of values. LightGBM's code 3 is [3, 4), since it truncates, and a category that
+        must match exactly is a single point.
     intervals : (size, 2)
         Each category's lowest and highest value, ascending and disjoint.
     missing : (any, 2)
@@ -114,9 +115,9 @@ class Feature:
 
     @lazy
     def rounding(self) -> Rounding | None:
-        """The rounding that alone turns any value into its category's code, if there is one.
+        """The library rounding of which these are the intervals, or None.
 
-        A back end can then round and index `code_slots`, and never search the intervals.
+        With one, a back end can round a value and index `code_slots`, with no search.
         """
         if self.rule != "intervals" or not self.size or len(self.missing):
             return None
@@ -127,7 +128,7 @@ class Feature:
         return None
 
     def typical_values(self) -> Array:
-        """An encoded value for each category: the whole number in its interval, if there is one."""
+        """An encoded value for each category: its interval's first whole number, or its low end."""
         if self.rule == "vocabulary":
             return np.arange(self.size, dtype=np.float64)
         low, high = self.intervals.T

@@ -23,7 +23,7 @@ ROUTING_ARRAYS = {
     "leaf_ids": "<i4",
 }
 STATISTIC_ARRAYS = {"gains": "<f8", "leaf_counts": "<f8"}
-# These have one value per split, or per leaf, that holds however the nodes are numbered.
+# Arrays by split and by leaf that hold no node numbers, and so can be copied when nodes move.
 SPLIT_VALUES = ("feature", "threshold", "missing_left", "unseen_left", "gains")
 LEAF_VALUES = ("leaf_ids", "leaf_counts")
 
@@ -51,12 +51,13 @@ class Forest:
     member_offsets : (splits + 1,)
         Split `s` has the ascending categories `members[member_offsets[s]:member_offsets[s + 1]]`.
     left, right : (splits,)
-        A child: a split, or `~leaf` if negative.
+        Each child's split number or, if negative, `~leaf` for its leaf number.
     leaf_ids : (leaves,)
-        What the source library calls each leaf.
+        Each leaf's number in the training library.
     gains : (splits,)
     leaf_counts : (leaves,)
-        The source's statistics, or zeros. They affect no score.
+        The training library's split gains, and its count of rows (or sum of hessians) in each
+        leaf. They are zero if unknown, and affect no score.
     """
 
     features: tuple[Feature, ...]
@@ -82,7 +83,7 @@ class Forest:
         require_within_limit("trees", self.tree_count)
         require_within_limit("splits", self.split_count)
         self._check_lengths()
-        self._check_tests()
+        self._check_splits()
         self._check_shape()
         self._check_leaves()
 
@@ -110,7 +111,7 @@ class Forest:
 
     @lazy
     def roots(self) -> Array:
-        """Each tree's top node, written like a child."""
+        """Each tree's root: a split, or `~leaf` for a tree that is a single leaf."""
         has_splits = np.diff(self.split_offsets) > 0
         return np.where(has_splits, self.split_offsets[:-1], ~self.leaf_offsets[:-1])
 
@@ -124,6 +125,7 @@ class Forest:
     def depths(self) -> Array:
         """How many splits lie above each split."""
         splits = np.arange(self.split_count)
+        # In pre-order, a split's ancestors are the earlier splits whose subtrees have not ended.
         past_subtree = splits + self.spans.end - self.spans.first - 1
         return splits - np.cumsum(np.bincount(past_subtree, minlength=self.split_count))[splits]
 
@@ -163,7 +165,7 @@ class Forest:
             are_offsets(self.member_offsets, len(self.members)), "sets do not cover the members"
         )
 
-    def _check_tests(self) -> None:
+    def _check_splits(self) -> None:
         in_range = (self.feature >= 0) & (self.feature < len(self.features))
         require(in_range.all(), "a split reads a feature that is not there")
         self._blank_unused_fields()
@@ -176,7 +178,7 @@ class Forest:
         require(ascending.all(), "a set's categories are not ascending")
 
     def _blank_unused_fields(self) -> None:
-        """So that models that route alike have the same id."""
+        """Zero what a split's kind ignores, so that models that route alike have the same id."""
         is_set = np.array([feature.is_categorical for feature in self.features], bool)[self.feature]
         # Adding zero turns -0.0 into 0.0.
         object.__setattr__(self, "threshold", np.where(is_set, 0.0, self.threshold + 0.0))
@@ -195,8 +197,8 @@ class Forest:
         for child in (self.left, self.right):
             onward = ((child > splits) & (child < self.split_count)) | (child < 0)
             require(onward.all(), "a child is out of range or closes a cycle")
-        # Children that tile their parent's leaves, under roots that span their tree's, leave no
-        # room for a node that is shared, unreached or out of order.
+        # If each split's two children cover its leaves without a gap, and each root covers its
+        # tree's leaves, then no node can have two parents, have none, or be out of order.
         first, middle, end = self.spans
         left_end = np.where(self.left < 0, ~self.left.astype(np.int64) + 1, end[self.left.clip(0)])
         grown = np.flatnonzero(self.roots >= 0)
@@ -214,5 +216,5 @@ def _outermost_leaves(child: Array) -> Array:
     """The leaf that each split reaches by always taking this child."""
     reached = child.astype(np.int64)
     while len(pending := np.flatnonzero(reached >= 0)):
-        reached[pending] = reached[reached[pending]]  # doubles the distance covered
+        reached[pending] = reached[reached[pending]]  # pointer jumping
     return ~reached

@@ -1,4 +1,4 @@
-"""The values at which a model's behaviour changes, and test rows made of them."""
+"""Landmarks, the boundary values at which a model's answer can change, and test rows of them."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ _SELF_TEST_ROWS = 16
 
 
 def landmarks(model: Model) -> list[Array]:
-    """For each column, ascending encoded values that cover every case, with missing last.
+    """For each column, its landmarks as ascending encoded values, with missing last.
 
     A categorical column has unseen and each category. A numeric one has zero and the finite
     values on and beside each threshold, interval end and clipping bound.
@@ -45,7 +45,7 @@ def self_test_rows(model: Model) -> Array:
     The first row is all missing; the second has every category unseen.
     """
     rows = np.empty((_SELF_TEST_ROWS, len(model.schema.columns)))
-    # RandomState's stream is frozen for good; Generator's may change with NumPy.
+    # RandomState's stream is the same in every release; Generator's may change with NumPy.
     draws = np.random.RandomState(0).random_sample(rows.shape)
     for at, values in enumerate(landmarks(model)):
         rows[:, at] = values[(draws[:, at] * len(values)).astype(np.int64)]

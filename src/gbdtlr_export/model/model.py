@@ -38,8 +38,8 @@ class Model:
         The class labels, or None for a regression. With two labels and one output, the prediction
         is the probability of the second.
     extra_trees
-        How many of the last trees are not the source's but bins of raw columns. They are weighed
-        like any other and left out of leaf indices.
+        How many of the last trees the trainer added, each to cut one numeric column into bins for
+        the regression. They are scored like any other tree, and left out of leaf indices.
     metadata
         JSON data about the model's origin. It affects neither scores nor `id`.
     parent_id
@@ -108,7 +108,7 @@ class Model:
 
     @property
     def source_leaves(self) -> int:
-        """How many leaves those trees have. They are the forest's first."""
+        """How many leaves the source's trees have. They come first in the forest."""
         return int(self.forest.leaf_offsets[self.source_trees])
 
     def __repr__(self) -> str:

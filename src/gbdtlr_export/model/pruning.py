@@ -18,10 +18,11 @@ def pruned(model: Model) -> Model:
     """
     forest, regression = model.forest, model.regression
     weights = regression.leaf_weights
+    # A split matters if the weight changes between any two neighbouring leaves below it.
     changes = offsets_of((weights[1:] != weights[:-1]).any(axis=1))
     splits = changes[forest.spans.end - 1] > changes[forest.spans.first]
     trees = np.logical_or.reduceat(weights.any(axis=1), forest.leaf_offsets[:-1])
-    trees[0] |= not trees.any()
+    trees[0] |= not trees.any()  # a forest needs a tree
     rows = regression.term_rows
     terms = np.diff(offsets_of(regression.weights.any(axis=1))[rows]) > 0
     if splits.all() and trees.all() and terms.all():
@@ -39,7 +40,7 @@ def pruned(model: Model) -> Model:
 
 
 def noticed_categories(model: Model) -> list[Array]:
-    """For each column, the places in its vocabulary that some split or weight tells from unseen."""
+    """For each column, the vocabulary positions that the model tells apart from an unseen value."""
     forest, regression = model.forest, model.regression
     noticed = [np.zeros(len(column.vocabulary), bool) for column in model.schema.columns]
     by_feature = grouped(forest.feature, len(forest.features))
@@ -54,7 +55,10 @@ def noticed_categories(model: Model) -> list[Array]:
 
 
 def part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:
-    """The chosen trees and splits, and the leaves kept: a dropped subtree's first stands for it."""
+    """The forest of the flagged trees and splits, and the old number of each of its leaves.
+
+    A subtree whose splits are not flagged is replaced by its leftmost leaf.
+    """
     leaves = np.union1d(forest.leaf_offsets[:-1][trees], forest.spans.middle[splits])
     renumbered = offsets_of(splits)
 

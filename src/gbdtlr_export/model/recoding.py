@@ -1,4 +1,4 @@
-"""Restating trees that were trained on codes in terms of the values behind the codes."""
+"""Rewriting trees that were trained on encoded categories, so that they read the raw ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,14 +12,14 @@ from gbdtlr_export.model.forest import Forest
 
 @dataclass(frozen=True)
 class Recoding:
-    """One input of the trees was not a column itself but a number for each of its categories.
+    """An encoding of a categorical column as numbers, such as ordinal codes or target statistics.
 
     Attributes
     ----------
     feature
         The categorical feature of the real column.
     shown : (feature.size + 2,)
-        The number that the trees were shown for each slot: the categories, unseen, missing.
+        The number that the trees were trained on for each slot: the categories, unseen, missing.
     """
 
     feature: Feature
@@ -31,10 +31,10 @@ class Recoding:
 
 
 def recode(forest: Forest, sources: Sequence[int | Recoding]) -> Forest:
-    """Make a forest read a schema's columns.
+    """The same trees, reading a schema's columns in place of their training matrix's.
 
     `sources` says, for each column that the forest reads now, where it came from: the position of
-    a numeric column, or a `Recoding`. Splits of either kind on a recoded input become sets.
+    a numeric column, or a `Recoding`. Every split on a recoded input becomes a category set.
     """
     features = []
     sets = [forest.members_of(split) for split in range(forest.split_count)]

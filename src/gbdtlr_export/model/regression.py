@@ -1,4 +1,4 @@
-"""The linear stage: what is weighed, and by how much."""
+"""The linear stage: the weights of the leaves, and of columns that bypass the trees."""
 
 from dataclasses import dataclass
 from math import isfinite
@@ -28,7 +28,7 @@ class NumericTerm:
         require(reach <= LARGEST_FACTOR * float(self.scale), "a numeric term's range is too wide")
 
     def standardize(self, values: Array) -> Array:
-        """What the value's weight is multiplied by; NaN stays NaN."""
+        """Clip, center and scale, giving what the weight is multiplied by. NaN stays NaN."""
         return np.asarray((np.clip(values, self.low, self.high) - self.center) / self.scale)
 
 
@@ -38,12 +38,12 @@ class Regression:
 
     Its rows are the bias, the forest's leaves, each category term's slots (`size + 2`), and each
     numeric term's pair (value, missing). A score adds what applies to a row in just that order,
-    which is also the order in which tree libraries add, so their sums are met to the bit.
+    which is also the order in which tree libraries add, so that the sums agree to the last bit.
 
     Attributes
     ----------
     gradient_squares
-        Like `weights`: the sums of squared gradients that pace online updates, if any are known.
+        Shaped like `weights`: AdaGrad's sums of squared gradients for `refit`, if any are known.
     """
 
     weights: Array

@@ -53,7 +53,7 @@ class Column:
     def stand_in(self) -> str | int:
         """The value that means "missing" where there is no null, as in an ONNX tensor.
 
-        It is the empty string or the smallest int64, unless that is a category.
+        It is the first of "", "?", "??" and so on, or the smallest int64, that is not a category.
         """
         known = set(self.vocabulary)
         if self.kind == "integer":
@@ -68,7 +68,7 @@ class Schema:
     Attributes
     ----------
     named
-        False if the source was trained without names, so that these are made up.
+        False if the model was trained without column names, and the names here are made up.
     absent_is_missing
         Whether an entry left out of a sparse matrix is missing; otherwise it is 0.
     """
