@@ -10,7 +10,7 @@ from itertools import islice, pairwise
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
 from tests.support.random_models import edge_rows, random_model
@@ -126,7 +126,7 @@ def test_an_independent_reader_gets_the_same_id_and_scores(tmp_path, link, outpu
     assert reader.id() == reader.header["id"] == model.id
 
     rows = edge_rows(model, 200)
-    columns = decode(model.schema, rows)
+    columns = Encoder(model.schema).decode(rows)
     records = [{name: values[at] for name, values in columns.items()} for at in range(len(rows))]
     scores = [reader.predict(list(reader.encode(record))) for record in records]
     assert_exact(scores, reference.predict(model, rows))

@@ -166,6 +166,13 @@ def test_the_server_scores_each_json_layout_as_it_was_sent(mlflow, awkward, key,
     assert_exact(answer.json()["predictions"], scores)
 
 
+def test_rows_without_names_bind_by_position(mlflow, awkward):
+    folder, frame, scores = awkward
+    post, rows = serve(mlflow, folder), plain(frame, "split")["data"]
+    for body in ({"dataframe_split": {"data": rows}}, {"inputs": rows}):
+        assert_exact(post(json=body).json()["predictions"], scores)
+
+
 def test_the_server_takes_parquet_and_refuses_csv(mlflow, awkward):
     folder, frame, scores = awkward
     post = serve(mlflow, folder)

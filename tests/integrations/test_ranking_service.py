@@ -15,7 +15,7 @@ import pytest
 import uvicorn
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Column, reference
 from tests.support.exactness import assert_exact
 from tests.support.random_models import random_model
@@ -60,7 +60,7 @@ def path(tmp_path):
 
 def test_versions_swap_under_load_and_each_answer_is_from_one(path):
     models = [random_model(seed) for seed in range(3)]
-    rows = encode(models[0].schema, REQUEST["visitor"] | REQUEST["candidates"])
+    rows = Encoder(models[0].schema).encode(REQUEST["visitor"] | REQUEST["candidates"])
     expected = {model.id: reference.predict(model, rows)[:, 0] for model in models}
     answers, done = [], threading.Event()
 

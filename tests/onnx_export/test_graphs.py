@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import (
     Column,
     Feature,
@@ -27,7 +27,7 @@ def assert_faithful(model, rows=None, **options):
     rows = edge_rows(model) if rows is None else rows
     exported = to_onnx(model, **options)
     onnx.checker.check_model(exported, full_check=True)
-    outputs = run_onnx(exported, decode(model.schema, rows))
+    outputs = run_onnx(exported, Encoder(model.schema).decode(rows))
     assert_exact(outputs["raw"], reference.predict_raw(model, rows), ONNX)
     assert_exact(outputs["prediction"], reference.predict(model, rows), ONNX)
     if options.get("graph", "folded") != "folded":
@@ -92,7 +92,9 @@ def test_one_hot_columns_go_by_tree_and_leaf_id():
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_empty_batch(graph, outputs):
     model = random_model(3, outputs=outputs)
-    found = run_onnx(to_onnx(model, graph=graph), decode(model.schema, edge_rows(model)[:0]))
+    found = run_onnx(
+        to_onnx(model, graph=graph), Encoder(model.schema).decode(edge_rows(model)[:0])
+    )
     assert found["prediction"].shape == (0, outputs)
 
 

@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import decode, encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines
@@ -22,7 +22,7 @@ from tests.support.shared import real_table
 
 def _probed(model):
     rows = edge_rows(model, 200)
-    return model, decode(model.schema, rows)
+    return model, Encoder(model.schema).decode(rows)
 
 
 def _trained(X, y, **options):
@@ -67,7 +67,7 @@ def write_case(stem: Path, model, columns, **options):
     exported = gx.to_onnx(model, f"{stem}.onnx", **options)
     onnx.checker.check_model(exported, full_check=True)
     with np.errstate(over="ignore"):
-        rows = encode(model.schema, columns).astype(options.get("dtype", "float64"))
+        rows = Encoder(model.schema).encode(columns).astype(options.get("dtype", "float64"))
     raw = reference.predict_raw(model, rows)
     expected = [
         {"model_id": model.id, "prediction": prediction.tolist(), "raw": scores.tolist()}

@@ -33,7 +33,8 @@ def as_sent(data: Any) -> Any:
     for layout in ("inputs", "instances", "dataframe_records"):
         if layout in body:
             return body[layout]
-    return pd.DataFrame(**body["dataframe_split"], dtype=object)
+    split = body["dataframe_split"]
+    return pd.DataFrame(**split, dtype=object) if "columns" in split else split["data"]
 
 
 def _noting_json(data: dict[str, Any], schema: Any = None) -> Any:

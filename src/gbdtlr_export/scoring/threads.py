@@ -1,4 +1,4 @@
-"""Sharing a batch among threads.
+"""Running the parts of a batch in several threads.
 
 Numba's `parallel=True` aborts under threaded servers and after `fork`, so the kernels only release
 the GIL, and the threads are the standard library's.
