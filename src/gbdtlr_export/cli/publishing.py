@@ -8,7 +8,8 @@ from typing import Any
 from gbdtlr_export.artifact import save
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import ParityError
-from gbdtlr_export.insight.text import number, sections, table
+from gbdtlr_export.insight import aligned as table
+from gbdtlr_export.insight import number, sections
 from gbdtlr_export.model import Model
 from gbdtlr_export.parity import ParityReport, check_back_ends
 

@@ -3,7 +3,8 @@
 import json
 import sys
 
-from gbdtlr_export.insight.text import json_ready, printable
+from gbdtlr_export.insight import printable
+from gbdtlr_export.measures.json_data import json_ready
 
 
 def tell(message: object) -> None:

@@ -6,7 +6,6 @@ from math import isnan
 from rich.cells import cell_len, set_cell_size
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.measures.json_data import json_ready as json_ready
 
 
 def printable(value: object) -> str:
@@ -28,9 +27,6 @@ def aligned(header: Sequence[str], rows: Iterable[Sequence[object]], align: str 
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     sides = align.ljust(len(widths), ">")
     return "\n".join("  ".join(map(_pad, line, widths, sides)).rstrip() for line in lines)
-
-
-table = aligned
 
 
 def sections(*parts: str) -> str:

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.terminal import show
-from gbdtlr_export.insight import summarize
-from gbdtlr_export.insight.text import sections, table
+from gbdtlr_export.insight import aligned as table
+from gbdtlr_export.insight import sections, summarize
 
 # An export starts with the tag of its IR version; a saved model with eight bytes, then JSON.
 _ONNX_START, _HEADER_START = b"\x08", b"{"

@@ -14,8 +14,7 @@ from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.insight import ColumnShares
-from gbdtlr_export.insight.text import counted, sections
+from gbdtlr_export.insight import ColumnShares, counted, sections
 from gbdtlr_export.model import Model
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.scoring.threads import usable_cores

@@ -19,7 +19,8 @@ from gbdtlr_export.inputs.file_columns import FileColumn
 from gbdtlr_export.inputs.file_labels import checked_labels, checked_weights, find_classes
 from gbdtlr_export.inputs.file_types import typed_alone
 from gbdtlr_export.inputs.labels import label_indices
-from gbdtlr_export.insight.text import counted, percent, table
+from gbdtlr_export.insight import aligned as table
+from gbdtlr_export.insight import counted, percent
 from gbdtlr_export.model import Label, Schema
 from gbdtlr_export.training import GBDTLRClassifier
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from gbdtlr_export import artifact, onnx_export
 from gbdtlr_export.cli.model_data import read_sample
 from gbdtlr_export.cli.terminal import show
-from gbdtlr_export.insight.text import sections
+from gbdtlr_export.insight import sections
 from gbdtlr_export.parity import check_back_ends
 
 
