@@ -4,14 +4,14 @@ import sys
 from typing import Any
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import Example, Source, adopt
-from gbdtlr_export.importers.source import as_prediction
+from gbdtlr_export.importers import Example, Source, adopt, refuse_missing
 from gbdtlr_export.model import Model, Schema, require_model
-from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.parity import Oracle, ParityReport, check_routing, compare
+from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 
 
-def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
+def convert(
+    source: Any, *, example: Any = None, missing: float | None = None, check: bool = True
+) -> Model:
     """Make an immutable model that predicts what `source` does, and no longer needs its library.
 
     Parameters
@@ -21,7 +21,9 @@ def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
         the path of a LightGBM or XGBoost model file.
     example
         Rows in the form used in training, for what an ensemble or a file does not record: column
-        names, which columns hold categories, or that it was trained sparse.
+        names, which columns hold categories, or that it was trained sparse or on integers.
+    missing
+        The number that XGBoost was told means missing, which a booster or a file does not record.
     check
         Whether to send probe rows through a source that is not a file, and compare the leaves.
 
@@ -34,9 +36,10 @@ def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
     """
     model: Model
     if _is_estimator(source):
-        model, oracle = source.to_model(), _estimator_oracle(source)
+        model = source.to_model()
+        oracle = _estimator_oracle(source, model, missing)
     else:
-        adopted = adopt(source, example=example)
+        adopted = adopt(source, example=example, missing=missing)
         model, oracle = adopted.to_model(), _library_oracle(adopted, source)
         check = check and adopted.is_live
     if check:
@@ -44,7 +47,9 @@ def convert(source: Any, *, example: Any = None, check: bool = True) -> Model:
     return model
 
 
-def verify(model: Model, source: Any, X: Any = None, *, exported: Any = None) -> ParityReport:
+def verify(
+    model: Model, source: Any, X: Any = None, *, exported: Any = None, missing: float | None = None
+) -> ParityReport:
     """Compare `Scorer` and ONNX with the source itself. A mismatch is a report, not an exception.
 
     Parameters
@@ -52,20 +57,25 @@ def verify(model: Model, source: Any, X: Any = None, *, exported: Any = None) ->
     source
         Anything that `convert` takes. A file's library must be installed.
     X
-        Rows to try besides those that are made from the trees, which reach every leaf.
+        Rows to try besides those that are made from the trees, which reach every leaf. The
+        library gets them untouched, so they must be in a form that it takes.
     exported
         An ONNX graph to check (the proto, its path or a session), in place of freshly built ones.
+    missing
+        As for `convert`. For a booster or a file, the default is what the model was converted with.
     """
     require_model(model)
     if _is_estimator(source):
-        schema, oracle = source.to_model().schema, _estimator_oracle(source)
+        oracle = _estimator_oracle(source, source.to_model(), missing)
     else:
         try:
-            adopted = adopt(source, example=Example.of_model(model))
+            adopted = adopt(source, example=Example.of_model(model), missing=missing)
         except InputError:  # The source itself is at fault, or the model's columns are not its own.
-            adopted = adopt(source)
-        schema, oracle = adopted.schema, _library_oracle(adopted, source)
-    if problem := _other_columns(model.schema, schema):
+            adopted = adopt(source, missing=missing)
+        oracle = _library_oracle(adopted, source)
+        if cause := adopted.misreading():
+            return ParityReport(oracle.name, unchecked=(cause,))
+    if problem := _other_columns(model.schema, oracle.schema):
         return ParityReport(oracle.name, problems=(problem,))
     return compare(model, oracle, X, exported)
 
@@ -76,18 +86,15 @@ def _is_estimator(source: Any) -> bool:
     return training is not None and isinstance(source, training.GBDTLRClassifier)
 
 
-def _estimator_oracle(estimator: Any) -> Oracle:
-    def predict(data: Any) -> Array:
-        return as_prediction(estimator.predict_proba(data))
+def _estimator_oracle(estimator: Any, model: Model, missing: float | None) -> Oracle:
+    from gbdtlr_export.parity.estimator import EstimatorOracle  # loads scikit-learn
 
-    return Oracle(type(estimator).__name__, estimator.apply, predict)
+    refuse_missing(missing)
+    return EstimatorOracle(estimator, model)
 
 
 def _library_oracle(adopted: Source, source: Any) -> Oracle:
-    name = type(source).__name__ if adopted.is_live else "the model file"
-    return Oracle(
-        name, adopted.leaves, adopted.predict, adopted.sums_in_float32, adopted.scores_missing
-    )
+    return LibraryOracle(type(source).__name__ if adopted.is_live else "the model file", adopted)
 
 
 def _other_columns(ours: Schema, theirs: Schema) -> str | None:

@@ -179,6 +179,39 @@ def test_stale_tree_sizes_are_refused_with_a_way_out(read):
     assert 3 in read(without_sizes(edited)).regression.leaf_weights
 
 
+@pytest.mark.parametrize(
+    ("library", "old", "new", "named"),
+    [
+        ("lightgbm", "label_index=", "offset=1\nlabel_index=", "'offset'"),
+        ("lightgbm", "shrinkage=", "leaf_scale=2\nshrinkage=", "'leaf_scale'"),
+        ("lightgbm", "decision_type=", "decision_type=2", "decision_type 2"),
+        ("xgboost", '"tree_info":', '"tree_scale":[],"tree_info":', "'tree_scale'"),
+        ("xgboost", '"parents":', '"leaf_slopes":[],"parents":', "'leaf_slopes'"),
+        ("xgboost", '"base_score":', '"base_scale":"2","base_score":', "'base_scale'"),
+        ("xgboost", '"split_type":[', '"split_type":[2', "split_type 2"),
+    ],
+)
+def test_unknown_fields_and_kinds_are_refused_by_name(read, library, old, new, named):
+    text = without_sizes(saved(library)).replace(old, new, 1).replace('":[20', '":[2')
+    with pytest.raises(UnsupportedError, match=named):
+        read(text)
+
+
+def test_a_forest_of_format_v2_is_refused_if_it_has_a_link(read, tmp_path):
+    X, y = numbers()
+    params = {"boosting": "rf", "bagging_freq": 1, "bagging_fraction": 0.8, "verbose": -1}
+    plain, logistic = (
+        lgb.train(params | {"objective": objective}, lgb.Dataset(X, y > 0), 2)
+        for objective in ("regression", "binary")
+    )
+    model = read(plain.model_to_string().replace("version=v4", "version=v2"))
+    assert_exact(gx.Scorer(model).predict(X), plain.predict(X))
+    (path := tmp_path / "old.txt").write_text(logistic.model_to_string().replace("=v4", "=v2"))
+    with pytest.raises(UnsupportedError, match="random forest of format v2"):
+        gx.convert(path)
+    assert "could not be checked" in str(gx.verify(gx.convert(logistic), path))
+
+
 def test_a_newer_format_is_refused(read):
     with pytest.raises(UnsupportedError, match="format 'v9'"):
         read(re.sub(r"version=v\d", "version=v9", saved("lightgbm")))

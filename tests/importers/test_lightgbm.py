@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gbdtlr_export as gx
+from gbdtlr_export.cli import main
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import adopt
 from tests.support.ensembles import (
@@ -118,7 +119,9 @@ def test_a_count_beside_a_category_needs_no_example():
     assert_like_lightgbm(train(frame, y), frame, as_values(frame))
 
 
-@pytest.mark.parametrize("levels", [[10, 20, 30], ["S", "M", "L"]])
+@pytest.mark.parametrize(
+    "levels", [[10, 20, 30], ["S", "M", "L"], [10, 20, 30, 40], ["1", "2", "3", "4"]]
+)
 def test_columns_that_the_file_cannot_tell_apart_need_an_example(levels):
     codes = np.random.default_rng(0).integers(3, size=(300, 2))
     frame = pd.DataFrame({"id": codes[:, 0]})
@@ -139,6 +142,38 @@ def test_categories_that_are_floats_or_booleans(levels):
     model = gx.convert(booster)
     assert_like_lightgbm(booster, frame, as_values(frame), model)
     assert gx.verify(model, booster).ok
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.ndarray.tolist, lambda X: X.astype(object)])
+def test_an_integer_example_folds_in_the_rounding_to_float32(form):
+    random = np.random.default_rng(0)
+    X = random.integers([1_700_000_000, 2**24 - 4, -2], [1_700_020_000, 2**24 + 9, 3], (2000, 3))
+    y = np.sin(X[:, 0] / 900) + X[:, 1] % 4 + (X[:, 2] == 0)
+    booster = train(X, y, categorical=[1], zero_as_missing=True, num_leaves=30)
+    assert (booster.predict(X) != booster.predict(X.astype(np.float64))).any()
+    model = gx.convert(booster, example=form(X[:3]))
+    assert_like_lightgbm(booster, X, model=model)
+    assert gx.verify(model, booster, X).ok
+
+
+def test_a_frame_of_integers_is_not_rounded():
+    frame = pd.DataFrame({"second": 1_700_000_000 + np.arange(500)})
+    booster = train(frame, np.arange(500) // 7 % 2, num_leaves=30)
+    assert_like_lightgbm(booster, frame, model=gx.convert(booster, example=frame))
+
+
+def test_a_files_column_is_a_category_only_if_it_shares_a_value_with_the_list(tmp_path, capsys):
+    codes = np.random.default_rng(0).integers(3, size=(300, 2))
+    size = pd.Categorical.from_codes(codes[:, 1], [10, 20, 30, 40], ordered=True)
+    frame = pd.DataFrame({"slot": codes[:, 0], "size": size})
+    booster = train(frame, codes @ [1.0, 3.0], categorical=["slot"])
+    booster.save_model(source := tmp_path / "model.txt")
+    frame.to_csv(rows := tmp_path / "rows.csv", index=False)
+    command = ["convert", str(source), "--out", str(tmp_path / "out"), "--example", str(rows)]
+    assert main([*command, "--categorical", "slot"]) != 0
+    assert "do not fit" in capsys.readouterr().err
+    assert main([*command, "--categorical", "size"]) == 0
+    assert_like_lightgbm(booster, frame, model=gx.load(tmp_path / "out"))
 
 
 def test_an_example_must_fit():

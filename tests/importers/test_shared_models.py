@@ -10,7 +10,7 @@ from tests.support.exactness import assert_exact
 from tests.support.shared import shared_path
 
 GENLIN = ["gamma_AvgClaimAmount", "poisson_Frequency", "tweedie_PurePremium"]
-LEAVES = ["lg_dart_breast_cancer", "lg_kddcup99", "lg_rf_iris", "lgmulticlass"]
+LEAVES = ["lg_dart_breast_cancer", "lg_kddcup99", "lgmulticlass"]
 LLEAVES = [
     *("NYC_taxi", "airline", "boston_housing", "leaf_scan", "mixed_categorical", "mtpl2"),
     *("multiclass", "pure_categorical", "single_tree", "tiniest_single_tree"),
@@ -33,6 +33,11 @@ def test_every_leaf_matches_lightgbm(name):
     report = gx.verify(gx.convert(path), path)
     assert report.ok, report
     assert report.leaf_coverage == 1
+
+
+def test_a_forest_whose_leaves_are_probabilities_is_refused():
+    with pytest.raises(gx.UnsupportedError, match="random forest of format v2"):
+        gx.convert(shared_path("models/leaves/lg_rf_iris.model"))
 
 
 def test_pandas_categories_by_value():

@@ -73,6 +73,73 @@ def test_histogram_categories_are_served_by_value_and_columns_by_name():
     assert_serves(gx.convert(estimator), served, expected)
 
 
+needs_set_splits = pytest.mark.skipif(
+    "categorical_features" not in ensemble.RandomForestClassifier().get_params(),
+    reason="needs scikit-learn 1.10",
+)
+
+
+@needs_set_splits
+@pytest.mark.parametrize(
+    ("family", "classes"), [("RandomForest", 0), ("RandomForest", 2), ("ExtraTrees", 3)]
+)
+def test_forests_with_set_splits(family, classes):
+    frame, y = categories()
+    frame["many"] = pd.Categorical(np.arange(len(frame)) % (200 if classes < 3 else 400) / 2)
+    params = {"n_estimators": 3, "max_depth": 6, "categorical_features": "from_dtype"}
+    forest = fit(family, frame, y, classes, random_state=0, **params)
+    served = as_values(frame)[list(frame)]
+    served.loc[:40, "site"], served.loc[30:70, "ad"], served.loc[60:90, "many"] = "new", 1, 0.1
+    model = gx.convert(forest)
+    assert_serves(model, served, predictions(forest, served), forest.apply(served))
+    assert gx.verify(model, forest, frame).ok
+
+
+@needs_set_splits
+@pytest.mark.parametrize("kind", ["RandomForestClassifier", "ExtraTreesClassifier"])
+@pytest.mark.parametrize("is_frozen", [False, True])
+def test_set_splits_as_trees(kind, is_frozen):
+    X, y = numbers()
+    trees = getattr(ensemble, kind)(3, max_depth=4, categorical_features=[2], random_state=0)
+    trees = FrozenEstimator(trees.fit(X, y > 0)) if is_frozen else trees
+    estimator = gx.GBDTLRClassifier(trees, random_state=0).fit(X, y > 0)
+    model = estimator.to_model()
+    assert any(feature.is_categorical for feature in model.forest.features)
+    assert_serves(model, X, predictions(estimator, X), estimator.trees_.apply(X))
+
+
+class FutureTree:
+    """A `tree_` whose nodes have been changed."""
+
+    def __init__(self, tree, change):
+        self._tree, self._change = tree, change
+
+    def __getattr__(self, name):
+        return getattr(self._tree, name)
+
+    def __getstate__(self):
+        return {"nodes": self._change(self._tree.__getstate__()["nodes"])}
+
+
+@pytest.mark.parametrize(("field", "named"), [("slope", "'slope'"), ("split_kind", "split_kind 7")])
+def test_nodes_of_unknown_meaning_are_refused_by_name(field, named):
+    X, y = numbers()
+    forest = ensemble.RandomForestClassifier(1, max_depth=2).fit(X, y > 0)
+    tree = forest.estimators_[0]
+    tree.tree_ = FutureTree(tree.tree_, lambda nodes: np.full(len(nodes), 7, [(field, "i1")]))
+    with pytest.raises(UnsupportedError, match=named):
+        gx.convert(forest, check=False)
+    with pytest.raises(UnsupportedError, match=named):
+        gx.GBDTLRClassifier(FrozenEstimator(forest)).fit(X, y > 0)
+
+
+def test_an_unknown_major_release_is_refused(monkeypatch):
+    forest = fit("RandomForest", *numbers(), 2, n_estimators=1)
+    monkeypatch.setattr("sklearn.__version__", "2.0.0")
+    with pytest.raises(UnsupportedError, match=r"scikit-learn 2\.0\.0"):
+        gx.convert(forest)
+
+
 def test_none_as_a_category_of_its_own():
     sites = np.array(["a", "b", None], dtype=object)[np.arange(300) % 3]
     X, y = np.column_stack((np.arange(300.0), sites)), np.arange(300.0) % 3

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import gbdtlr_export as gx
-from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
+from gbdtlr_export.errors import InputError, UnsupportedError
 from tests.support.ensembles import (
     as_labels,
     as_values,
@@ -68,7 +68,8 @@ def test_trained_sparse_and_served_dense():
     model = gx.convert(wrapper, example=stored[:5])
     for served in (X, stored):
         assert_like_xgboost(wrapper, stored, served, model)
-    assert gx.verify(model, wrapper, X).ok
+    assert gx.verify(model, wrapper, stored).ok
+    assert "dense zeros" in str(gx.verify(model, wrapper, X))
     assert_like_xgboost(wrapper, stored)
     assert_like_xgboost(wrapper, X)
 
@@ -138,7 +139,7 @@ def test_early_stopping_cuts_a_wrapper_but_not_its_booster(tmp_path):
     wrapper.fit(X[:200], y[:200], eval_set=[(X[200:], y[200:])], verbose=False)
     assert_like_xgboost(wrapper, X)
     booster = wrapper.get_booster()
-    wrapper.save_model(tmp_path / "model.json")
+    booster.save_model(tmp_path / "model.json")
     for source in (booster, tmp_path / "model.json"):
         model = gx.convert(source)
         assert model.source_trees == wrapper.best_iteration + 4
@@ -218,12 +219,12 @@ def test_refusals(params, named):
         gx.convert(xgb.train(params, xgb.DMatrix(X, y > 0), 2))
 
 
-def test_a_binary_file_is_read_through_xgboost(tmp_path):
+@pytest.mark.parametrize("lose_types", ["in training", "afterwards"])
+def test_recorded_categories_are_recoded_whatever_the_types_say(lose_types):
     frame, y = categories()
-    booster = fit(frame, y).get_booster()
-    booster.save_model(path := tmp_path / "model.ubj")
-    assert gx.convert(path).id == gx.convert(booster).id
-    # Each array states its length in eight bytes; this one now claims 2**32 entries more.
-    path.write_bytes(path.read_bytes().replace(b"[$d#L\0\0\0\0", b"[$d#L\0\0\0\1", 1))
-    with pytest.raises(ModelError, match="XGBoost itself could not load it"):
-        gx.convert(path)
+    wrapper = fit(frame, y, 2, feature_types=["q"] * 4 if lose_types == "in training" else None)
+    if lose_types == "afterwards":
+        wrapper.get_booster().feature_types = None
+    model = gx.convert(wrapper)
+    assert_serves(model, as_values(frame), wrapper.predict_proba(frame)[:, 1], tolerance=FLOAT32)
+    assert gx.verify(model, wrapper, frame).ok

@@ -1,20 +1,23 @@
 """Telling which importer a source needs, without importing any library that it does not."""
 
 import codecs
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from gbdtlr_export.errors import GbdtlrError, InputError, ModelError, UnsupportedError
+from gbdtlr_export.errors import GbdtlrError, InputError, ModelError, UnsupportedError, quoted
 from gbdtlr_export.files import is_irregular
+from gbdtlr_export.importers import ubjson
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm import LightGBMSource
 from gbdtlr_export.importers.source import Source, refusal
 from gbdtlr_export.importers.xgboost import XGBoostSource
-from gbdtlr_export.importers.xgboost_binary import to_json
 
 _NO_CATBOOST = "Train the trees with LightGBM, XGBoost or scikit-learn."
 _ADVICE = {
@@ -24,28 +27,47 @@ _ADVICE = {
 }
 
 
-def adopt(source: Any, *, example: Any = None) -> Source:
+def adopt(source: Any, *, example: Any = None, missing: float | None = None) -> Source:
     """Read a fitted ensemble, or the path of a LightGBM or XGBoost model file.
 
-    `example` holds rows in the form used in training, for what the source does not record.
+    `example` and `missing` tell what the source does not record, as they do for `convert`.
     """
     if example is not None and not isinstance(example, Example):
         example = Example.of_rows(example)
+    if missing is not None and not isinstance(missing, Real):
+        raise InputError(f"`missing` is {quoted(missing)}. Give the number that means missing.")
     if isinstance(source, str | os.PathLike):
-        return _adopt_file(Path(source), example)
+        adopted = _adopt_file(Path(source), example, missing)
+    else:
+        adopted = _adopt_object(source, example, missing)
+    if not isinstance(adopted, XGBoostSource):
+        refuse_missing(missing)
+    return adopted
+
+
+def refuse_missing(missing: float | None) -> None:
+    """For the sources that are not XGBoost's."""
+    if missing is not None and missing == missing:
+        raise InputError(
+            "`missing` is only for XGBoost, which does not save it. This source records what it "
+            "takes as missing: leave it out."
+        )
+
+
+def _adopt_object(source: Any, example: Example | None, missing: float | None) -> Source:
     if isinstance(source, type):
         raise InputError(f"{source.__name__} is a class. Pass a fitted instance of it.")
     ancestry = {kind.__name__: kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "FrozenEstimator" in ancestry:
-        return adopt(source.estimator, example=example)
+        return _adopt_object(source.estimator, example, missing)
     if "catboost" in ancestry.values():
         raise refusal("a CatBoost model", _NO_CATBOOST)
 
-    reader: Any = None
+    reader: Callable[[Any, Example | None], Source] | None = None
     if "LGBMModel" in ancestry or ancestry.get("Booster") == "lightgbm":
         reader = LightGBMSource.of_fitted
     elif "XGBModel" in ancestry or ancestry.get("Booster") == "xgboost":
-        reader = XGBoostSource.of_fitted
+        reader = partial(XGBoostSource.of_fitted, missing=missing)
     elif "sklearn" in ancestry.values():
         from gbdtlr_export.importers.sklearn import reader_for
 
@@ -59,8 +81,7 @@ def adopt(source: Any, *, example: Any = None) -> Source:
         raise UnsupportedError(f"Cannot convert a {type(source).__name__}. {advice}")
     if "Booster" not in ancestry:
         _check_fitted(source)
-    adopted: Source = reader(source, example)
-    return adopted
+    return reader(source, example)
 
 
 def _check_fitted(estimator: Any) -> None:
@@ -73,24 +94,24 @@ def _check_fitted(estimator: Any) -> None:
         raise InputError(f"This {type(estimator).__name__} is not fitted. Call `fit`.") from None
 
 
-def _adopt_file(path: Path, example: Example | None) -> Source:
+def _adopt_file(path: Path, example: Example | None, missing: float | None) -> Source:
     if "\n" in str(path):
         raise InputError("Expected the path of a model file, not its text. Save the model first.")
     try:
         if is_irregular(path):
             raise InputError(f"Cannot read {path}: it is not a regular file. Give a model file.")
         with path.open("rb") as file:
-            start = file.read(4096)
-            kind = _kind_of_file(start.removeprefix(codecs.BOM_UTF8), path)
+            start = file.read(4096).removeprefix(codecs.BOM_UTF8)
+            kind = _kind_of_file(start, path)
             data = start + file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
     with _reading(str(path)):
-        text = (to_json(data) if kind == "binary" else data).decode("utf-8-sig")
         if kind == "text":
-            return LightGBMSource(text.replace("\r\n", "\n"), example)
-        return XGBoostSource(text, example)
+            return LightGBMSource(data.decode().replace("\r\n", "\n"), example)
+        document = json.loads(data.decode()) if kind == "json" else ubjson.loads(data)
+        return XGBoostSource.of_file(document, data, example, missing)
 
 
 def _kind_of_file(start: bytes, path: Path) -> str:
@@ -101,7 +122,7 @@ def _kind_of_file(start: bytes, path: Path) -> str:
     if re.match(rb'\s*\{\s*"(learner|version)"', start):
         return "json"
     if re.match(rb"\{(L\0{7}|[iU])\x07(learner|version)", start):
-        return "binary"
+        return "ubjson"
     raise ModelError(
         f"{path} is not a LightGBM or XGBoost model file. Write one with the library's "
         "`save_model`: dumps, pickles and XGBoost's old binary format are not read."

@@ -1,7 +1,8 @@
 """What rows in their training form tell that a source does not record."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,20 @@ from gbdtlr_export.model import Column, Model, Schema
 from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.model.schema import made_up_names
 
+_ARRAYS = (np.ndarray, list, tuple)
+
+
+@dataclass(frozen=True)
+class Categories:
+    """What an example shows of a column that holds categories.
+
+    `in_code_order` is true if the column's type lists `values` in the order of their codes, as a
+    pandas category does. Plain text and the columns of a file have no such order.
+    """
+
+    values: Sequence[Any] = ()
+    in_code_order: bool = False
+
 
 @dataclass(frozen=True)
 class Example:
@@ -23,17 +38,23 @@ class Example:
     Attributes
     ----------
     categories
-        For each column of a category type, its categories in order. None for plain text.
+        By position, the columns that hold text or have a category type.
     unstored_zeros
         The columns in which a sparse matrix leaves every zero out.
+    dtype
+        The type of the values, if the rows are an array or nested lists.
+    missing
+        The number that an earlier conversion was told means missing.
     is_given
         False if there were no rows, so that this holds only what the source records.
     """
 
     width: int
     names: Sequence[str] | None = None
-    categories: dict[int, Sequence[Any] | None] = field(default_factory=dict)
+    categories: dict[int, Categories] = field(default_factory=dict)
     unstored_zeros: frozenset[int] = frozenset()
+    dtype: np.dtype[Any] | None = None
+    missing: float | None = None
     is_given: bool = True
 
     @classmethod
@@ -42,23 +63,35 @@ class Example:
         if is_sparse(table.matrix):
             stored = table.matrix.indices[table.matrix.data == 0].tolist()
             return cls(table.width, unstored_zeros=frozenset(range(table.width)).difference(stored))
-        categories: dict[int, Sequence[Any] | None] = {}
+        categories = {}
         for at in range(table.width):
             cells = table.cells(at)
             if arrow.is_dictionary(cells):
-                parts = getattr(cells, "chunks", [cells])
-                listed = (value for part in parts for value in as_list(part.dictionary))
-                categories[at] = list(dict.fromkeys(listed))
+                lists = [as_list(part.dictionary) for part in getattr(cells, "chunks", [cells])]
+                values = list(dict.fromkeys(chain.from_iterable(lists)))
+                categories[at] = Categories(values, all(listed == values for listed in lists))
             elif any(map(_holds_text, pieces(cells, 0, len(cells)))):
-                categories[at] = None
-        return cls(table.width, table.names, categories)
+                categories[at] = Categories()
+        is_array = table.names is None and not categories
+        dtype = np.asarray(rows).dtype if is_array and isinstance(rows, _ARRAYS) else None
+        return cls(table.width, table.names, categories, dtype=dtype)
+
+    @classmethod
+    def of_file(cls, table: Any, categorical: Collection[str]) -> "Example":
+        """From a file's rows as an Arrow table, and the columns that are said to be categories."""
+        example = cls.of_rows(table)
+        categories = dict.fromkeys(example.categories, Categories())
+        for name in categorical:
+            values = table[name].drop_null().unique().to_pylist()
+            categories[table.column_names.index(name)] = Categories(values)
+        return replace(example, categories=categories)
 
     @classmethod
     def of_model(cls, model: Model) -> "Example":
         """The example that a model was converted with, as far as it left a trace."""
-        schema = model.schema
-        categories: dict[int, Sequence[Any] | None] = {
-            at: column.vocabulary
+        schema, parameters = model.schema, model.metadata.get("parameters", {})
+        categories = {
+            at: Categories(column.vocabulary, in_code_order=True)
             for at, column in enumerate(schema.columns)
             if column.kind != "numeric"
         }
@@ -66,11 +99,17 @@ class Example:
         for feature in model.forest.features:
             low, high = feature.intervals.T
             if len(low) and (low == high).all():
-                categories[feature.column] = low.tolist()
+                categories[feature.column] = Categories(low.tolist(), in_code_order=True)
             if [0.0, 0.0] in feature.missing.tolist():
                 zeros.add(feature.column)
-        names = schema.names if schema.named else None
-        return cls(len(schema.columns), names, categories, frozenset(zeros))
+        return cls(
+            len(schema.columns),
+            schema.names if schema.named else None,
+            categories,
+            frozenset(zeros),
+            dtype=np.dtype(np.int64) if parameters.get("rounds_to_float32") else None,
+            missing=parameters.get("missing"),
+        )
 
 
 def aligned(example: Example | None, recorded: Sequence[str] | None, width: int) -> Example:
@@ -84,22 +123,19 @@ def aligned(example: Example | None, recorded: Sequence[str] | None, width: int)
         except InputError as error:
             raise InputError(f"`example` does not fit the source. {error}") from None
         places = [at for at in found if at is not None]
-        return Example(
-            width,
-            [example.names[at] for at in places],
-            {
-                to: example.categories[at]
-                for to, at in enumerate(places)
-                if at in example.categories
-            },
-            example.unstored_zeros,
+        moved = {to: example.categories.get(at) for to, at in enumerate(places)}
+        return replace(
+            example,
+            width=width,
+            names=[example.names[at] for at in places],
+            categories={to: found for to, found in moved.items() if found is not None},
         )
     if example.width != width:
         raise InputError(
             f"`example` has {example.width} columns, but the source was trained on {width}. "
             "Pass rows in the form used in training, without the label."
         )
-    return Example(width, example.names or recorded, example.categories, example.unstored_zeros)
+    return replace(example, names=example.names or recorded)
 
 
 def names_of(example: Example) -> Sequence[str]:

@@ -49,5 +49,11 @@ def threshold(at_most: Array) -> Array:
     return np.where(at_most >= LARGEST, np.inf, last_rounding_to(at_most))
 
 
+def intervals(low: Any, high: Any) -> Array:
+    """(any, 2): the ranges of the float64 values that round to somewhere from `low` to `high`."""
+    first, last = -floor(-np.asarray(low, np.float64)), floor(np.asarray(high, np.float64))
+    return np.column_stack((first_rounding_to(first), last_rounding_to(last)))
+
+
 def clipped(rows: Array) -> Array:
     return np.clip(rows, -LARGEST, LARGEST)

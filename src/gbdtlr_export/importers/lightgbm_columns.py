@@ -4,16 +4,19 @@ LightGBM stores the lists in column order, without names or positions. A column 
 the range or the codes that the file records for it; where that leaves a choice, we do not guess.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers.example import Example, names_of
+from gbdtlr_export.importers.example import Categories, Example, names_of
 from gbdtlr_export.importers.lightgbm_text import ModelText
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
+
+_NUMERAL = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
 def known_codes(info: str) -> list[int]:
@@ -29,8 +32,10 @@ def category_columns(text: ModelText, example: Example) -> list[int]:
     require(len(lists) <= len(text.names), "it has more category columns than columns")
     if len(offered) == len(lists):
         columns = offered
-        highest = [_highest_code(text.infos[at]) for at in offered]
-        fits = all(top < len(listed) for top, listed in zip(highest, lists, strict=True))
+        fits = all(
+            _highest_code(text.infos[at]) < len(listed) and _may_be(example.categories[at], listed)
+            for at, listed in zip(offered, lists, strict=True)
+        )
     else:
         columns = _told_from_file(text) if len(offered) < len(lists) else []
         fits = set(offered) <= set(columns)
@@ -43,7 +48,15 @@ def category_columns(text: ModelText, example: Example) -> list[int]:
     return columns
 
 
+def _may_be(offered: Categories, listed: Sequence[Any]) -> bool:
+    """A column of a file that is only said to be a category must share a value with its list."""
+    if offered.in_code_order or not offered.values:
+        return True
+    return not {*listed, *map(str, listed)}.isdisjoint([*offered.values, *map(str, offered.values)])
+
+
 def _told_from_file(text: ModelText) -> list[int]:
+    """The columns, if only one assignment of the lists fits the recorded ranges and codes."""
     lists = text.pandas_categories
     highest = np.array([_highest_code(info) for info in text.infos])
     declared = text.parameters.get("categorical_feature", "").split(",")
@@ -52,20 +65,19 @@ def _told_from_file(text: ModelText) -> list[int]:
 
     possible = [highest < len(listed) for listed in lists]
     if is_declared.sum() == len(lists):
-        # The usual case. A numeric rival would be an ordered category, beside a column of plain
-        # numbers that was declared categorical. One that does not even span its list counts only
-        # where the declared column might be such numbers.
+        # A small count fits a list too: it might be an ordered category with unused levels. A list
+        # of words may pass over such rivals. Were that wrong, the words would arrive in a numeric
+        # column, which is an error and never a wrong score. With numbers, nothing would show it.
         for fits, listed, at in zip(possible, lists, np.flatnonzero(is_declared), strict=True):
-            last = len(listed) - 1
-            if fits[at] and (highest[at] == last or _is_text(listed)):
-                fits &= is_declared | (highest == last)
+            if fits[at] and _are_words(listed):
+                fits &= is_declared | (highest == len(listed) - 1)
     earliest = _first_fits(possible)
     latest = _first_fits([fits[::-1] for fits in possible[::-1]])
     if len(earliest) < len(lists) or earliest != [len(highest) - 1 - at for at in latest[::-1]]:
         raise InputError(
             f"This LightGBM model was trained with {len(lists)} pandas category column(s), and "
             "does not record which they were. Pass a few training rows, with their column types, "
-            "as `example`."
+            "as `example` (on the command line, --example with --categorical)."
         )
     return earliest
 
@@ -78,8 +90,11 @@ def _highest_code(info: str) -> float:
     return high if low >= 0 and low.is_integer() and high.is_integer() else np.inf
 
 
-def _is_text(categories: Sequence[Any]) -> bool:
-    return all(isinstance(value, str) for value in categories)
+def _are_words(categories: Sequence[Any]) -> bool:
+    """Whether these are text that, for the most part, would not be read from a file as numbers."""
+    if not all(isinstance(value, str) for value in categories):
+        return False
+    return 2 * sum(map(bool, map(_NUMERAL.fullmatch, categories))) < len(categories)
 
 
 def _first_fits(possible: list[Array]) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.importers.categories import codes_in_bitset
-from gbdtlr_export.importers.source import refusal
+from gbdtlr_export.importers.source import UPGRADE, refusal, refuse_unknown
 from gbdtlr_export.model.arrays import Array, are_offsets
 from gbdtlr_export.model.checks import require
 
@@ -17,6 +17,12 @@ _HEADER_KEYS = {
     *("tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx"),
     *("objective", "average_output", "feature_names", "monotone_constraints", "feature_infos"),
     "tree_sizes",
+}
+_TREE_KEYS = {
+    *("Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type"),
+    *("left_child", "right_child", "leaf_value", "leaf_weight", "leaf_count", "internal_value"),
+    *("internal_weight", "internal_count", "cat_boundaries", "cat_threshold", "shrinkage"),
+    *("is_linear", "leaf_const", "num_features", "leaf_features", "leaf_coeff"),
 }
 _END_OF_TREES = re.compile(r"^(end of trees|feature importances:)$", re.MULTILINE)
 _PANDAS = "pandas_categorical:"
@@ -51,6 +57,7 @@ class ModelText:
         The categories of each pandas category column, in the order of the columns.
     """
 
+    version: str
     names: list[str]
     infos: list[str]
     objective: list[str]
@@ -69,8 +76,8 @@ def parse(text: str) -> ModelText:
     head, *blocks = re.split(r"^(?=Tree=)", text[: end.start()], flags=re.MULTILINE)
     header = _fields(head)
     if (version := header.get("version", "v2")) not in _VERSIONS:
-        raise refusal(f"a LightGBM model of format {version[:20]!r}", "Upgrade gbdtlr-export.")
-    require(header.keys() <= _HEADER_KEYS, "its header has a line that LightGBM does not write")
+        raise refusal(f"a LightGBM model of format {version[:20]!r}", UPGRADE)
+    refuse_unknown("a LightGBM model whose header has", header, _HEADER_KEYS)
     if "tree_sizes" in header:
         _check_sizes(_numbers(header, "tree_sizes", np.int64), blocks)
 
@@ -87,7 +94,7 @@ def parse(text: str) -> ModelText:
     are_signs = len(monotone) in (0, width) and set(monotone) <= {-1, 0, 1}
     require(are_signs, "its monotone constraints are not a sign for each column")
     return ModelText(
-        names, infos, objective, outputs, is_averaged, trees, monotone, *_tail(text, end)
+        version, names, infos, objective, outputs, is_averaged, trees, monotone, *_tail(text, end)
     )
 
 
@@ -120,6 +127,7 @@ def _numbers(fields: dict[str, str], key: str, dtype: Any, count: int | None = N
 
 def _tree(fields: dict[str, str], number: int, width: int) -> TextTree:
     require(fields["Tree"] == str(number), f"tree {number} is not there")
+    refuse_unknown("a LightGBM tree with", fields, _TREE_KEYS)
     leaves = int(fields["num_leaves"])
     values = _numbers(fields, "leaf_value", np.float64, leaves)
     feature, kinds, left, right = (
@@ -127,7 +135,7 @@ def _tree(fields: dict[str, str], number: int, width: int) -> TextTree:
         for key in ("split_feature", "decision_type", "left_child", "right_child")
     )
     require(((feature >= 0) & (feature < width)).all(), "a split reads a column that is not there")
-    require(((kinds >= 0) & (kinds < 12)).all(), "a split is of no known type")
+    refuse_unknown("a LightGBM tree with the decision_type", kinds.tolist(), range(12))
     if leaves > 1:
         every_node = np.delete(np.arange(-leaves, leaves - 1), leaves)
         children = np.sort(np.append(left, right))

@@ -1,8 +1,5 @@
 """scikit-learn: gradient boosting of both kinds, and forests."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import copy
 from functools import cache
 from typing import Any
@@ -16,13 +13,16 @@ from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.categories import CodedColumns, Codes, codes_in_bitset
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import (
+    UPGRADE,
     Source,
-    as_prediction,
     class_labels,
     constrained,
+    ignoring_absent_names,
     provenance,
     refusal,
+    refuse_unknown,
     summed_leaves,
+    wrapper_predict,
 )
 from gbdtlr_export.inputs.cells import as_list
 from gbdtlr_export.inputs.values import is_missing
@@ -38,9 +38,24 @@ _LINKS: dict[str, tuple[Link, float]] = {
 }
 
 
+# The fields of a node up to release 1.10, and the kinds of node that `split_kind` tells apart.
+_TREE_FIELDS = (
+    *("left_child", "right_child", "feature", "threshold", "left_cat_bitset", "impurity"),
+    *("n_node_samples", "weighted_n_node_samples", "missing_go_to_left", "split_kind"),
+)
+_LEAF, _NUMERIC, _LISTED_SET, _HASHED_SET = -1, 0, 1, 2
+_PREDICTOR_FIELDS = (
+    *("value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right"),
+    *("gain", "depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx"),
+)
+
+
 class _Estimator(Source):
-    def __init__(self, estimator: Any, example: Example | None, codes: dict[int, Codes]) -> None:
-        self._estimator = estimator
+    def __init__(self, estimator: Any, example: Example | None) -> None:
+        if not sklearn.__version__.startswith("1."):
+            release = f"scikit-learn {sklearn.__version__}, a release that is not known,"
+            raise refusal(f"a model of {release}", UPGRADE)
+        self._estimator, codes = estimator, _ordinal_codes(estimator)
         names = getattr(estimator, "feature_names_in_", None)
         recorded = None if names is None else list(map(str, names))
         self._columns = CodedColumns.of(aligned(example, recorded, estimator.n_features_in_), codes)
@@ -72,28 +87,50 @@ class _Estimator(Source):
         regression = summed_leaves(values, tree_outputs, len(bias), bias)
         return self._model(regression, *_LINKS[type(loss.link).__name__])
 
-    def _native(self, rows: Array) -> Any:
-        return float32.clipped(rows)
+    def _feature(self, at: int, column: int) -> Feature:
+        """How the trees read their input `at`, which is made from this column of the schema."""
+        if column not in self._columns.codes:
+            return Feature.number(at)
+        return Feature.of_intervals(at, self._ranks(column).repeat(2))
 
-    def _predict(self, rows: Array) -> Any:
-        with self._by_position():
-            if not hasattr(self._estimator, "classes_"):
-                return self._estimator.predict(self._native(rows))
-            return as_prediction(self._estimator.predict_proba(self._native(rows)))
+    def _ranks(self, column: int) -> Array:
+        """The codes of a column's categories, and one more that None may have."""
+        return np.arange(len(self._columns.codes[column].categories) + 1)
 
-    @contextmanager
-    def _by_position(self) -> Iterator[None]:
-        """Names are already matched, and values at float32's ends overflow a harmless sum."""
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.filterwarnings("ignore", "X does not have valid feature names")
-            yield
+    def library_predict(self, X: Any) -> Array:
+        classes = len(getattr(self._estimator, "classes_", ()))
+        return wrapper_predict(self._estimator, X, 1 if classes == 2 else classes)
+
+    def _leaves(self, rows: Array) -> Array:
+        with ignoring_absent_names():
+            return self.library_leaves(self._native(rows))
+
+    def _predict(self, rows: Array) -> Array:
+        with ignoring_absent_names():
+            return self.library_predict(self._native(rows))
+
+    def _native(self, rows: Array) -> Array:
+        """Encoded rows as an array of the values that the library expects."""
+        if not self._columns.codes:
+            return rows
+        has_none = any(not np.isnan(coded.missing) for coded in self._columns.codes.values())
+        values = rows.astype(np.float64 if self.schema.is_numeric and not has_none else object)
+        for at, coded in self._columns.codes.items():
+            if values.dtype != object:  # The encoder refuses infinity; to us it is unseen.
+                values[np.isinf(rows[:, at]), at] = np.nan
+            else:
+                # The last two are for None, where it has a code, and for NaN.
+                choices = np.array([*coded.categories, None, np.nan], dtype=object)
+                codes = self._columns.shown(rows, at)
+                values[:, at] = choices[np.nan_to_num(codes, nan=-1).astype(np.int64)]
+        return values
 
 
 class _DecisionTrees(_Estimator):
     """An ensemble of scikit-learn's own decision trees, which round their input to float32."""
 
     def __init__(self, estimator: Any, example: Example | None) -> None:
-        super().__init__(estimator, example, {})
+        super().__init__(estimator, example)
         self._trees = np.array(estimator.estimators_, dtype=object).ravel().tolist()
         self.scores_missing = takes_missing(estimator)
 
@@ -102,10 +139,30 @@ class _DecisionTrees(_Estimator):
         for tree in self._trees:
             is_read[tree.tree_.feature[tree.tree_.children_left >= 0]] = True
         for column in np.flatnonzero(is_read).tolist():
-            builder.add_feature(Feature.number(column))
+            builder.add_feature(self._feature(column, column))
         features = np.cumsum(is_read) - 1
-        self._leaf_nodes = [builder.add_tree(_read_tree(t.tree_, features)) for t in self._trees]
-        self.forest = builder.build()
+        self._leaf_nodes = [
+            builder.add_tree(_read_tree(tree.tree_, features, self._sets(tree.tree_)))
+            for tree in self._trees
+        ]
+        self.forest = self._columns.restate(builder.build())
+
+    def _sets(self, tree: Any) -> dict[int, Array]:
+        """The codes that go left at each categorical split. Forests have those from 1.10."""
+        nodes = tree.__getstate__()["nodes"]
+        refuse_unknown("scikit-learn trees whose nodes have", nodes.dtype.names, _TREE_FIELDS)
+        if "split_kind" not in nodes.dtype.names:
+            return {}
+        kinds, known = nodes["split_kind"], (_LEAF, _NUMERIC, _LISTED_SET, _HASHED_SET)
+        refuse_unknown("scikit-learn trees with the split_kind", np.unique(kinds).tolist(), known)
+        sets = {}
+        for node in np.flatnonzero((kinds > _NUMERIC) & (nodes["left_child"] >= 0)).tolist():
+            bitset, ranks = nodes["left_cat_bitset"][node], self._ranks(nodes["feature"][node])
+            if kinds[node] == _HASHED_SET:
+                sets[node] = ranks[_lowbias32(ranks.astype(np.uint32) ^ bitset[0]) & 1 == 1]
+            else:
+                sets[node] = np.intersect1d(ranks, codes_in_bitset(bitset))
+        return sets
 
     def _values(self) -> list[Array]:
         """For each tree, (leaves, targets x classes)."""
@@ -114,12 +171,21 @@ class _DecisionTrees(_Estimator):
             for tree, nodes in zip(self._trees, self._leaf_nodes, strict=True)
         ]
 
-    def _leaves(self, rows: Array) -> Any:
-        with self._by_position():
-            if self.scores_missing or not np.isnan(rows).any():
-                return self._estimator.apply(self._native(rows))
-        rounded = float32.rounded(self._native(rows))
+    def library_leaves(self, X: Any) -> Array:
+        return np.asarray(self._estimator.apply(X))
+
+    def _leaves(self, rows: Array) -> Array:
+        if self.scores_missing or not np.isnan(rows).any():
+            return super()._leaves(rows)
+        prepared = self._native(rows)
+        if self._columns.codes:
+            with ignoring_absent_names():
+                prepared = self._estimator._preprocess_X(prepared, reset=False)
+        rounded = float32.rounded(prepared)
         return np.column_stack([tree.apply(rounded, check_input=False) for tree in self._trees])
+
+    def _native(self, rows: Array) -> Array:
+        return super()._native(float32.clipped(rows))
 
 
 class _GradientBoosting(_DecisionTrees):
@@ -150,8 +216,8 @@ class _Forest(_DecisionTrees):
 
 class _HistogramBoosting(_Estimator):
     def __init__(self, estimator: Any, example: Example | None) -> None:
-        codes = _ordinal_codes(estimator)
-        super().__init__(estimator, example, codes)
+        super().__init__(estimator, example)
+        codes = self._columns.codes
         self._predictors = [tree for iteration in estimator._predictors for tree in iteration]
         builder = ForestBuilder()
 
@@ -160,14 +226,14 @@ class _HistogramBoosting(_Estimator):
 
         @cache
         def feature_of(at: int) -> int:
-            if order[at] not in codes:
-                return builder.add_feature(Feature.number(at))
-            ranks = np.arange(len(codes[order[at]].categories) + 1)
-            return builder.add_feature(Feature.of_intervals(at, ranks.repeat(2)))
+            return builder.add_feature(self._feature(at, order[at]))
 
         self._leaf_values = []
         for predictor in self._predictors:
             nodes = predictor.nodes
+            refuse_unknown(
+                "scikit-learn trees whose nodes have", nodes.dtype.names, _PREDICTOR_FIELDS
+            )
             is_split = nodes["is_leaf"] == 0
             features = np.zeros(len(nodes), np.int64)
             features[is_split] = list(map(feature_of, nodes["feature_idx"][is_split].tolist()))
@@ -178,27 +244,11 @@ class _HistogramBoosting(_Estimator):
     def to_model(self) -> Model:
         return self._boosted_model(self._leaf_values, self._estimator._baseline_prediction[0])
 
-    def _native(self, rows: Array) -> Any:
-        if not self._columns.codes:
-            return rows
-        has_none = any(not np.isnan(coded.missing) for coded in self._columns.codes.values())
-        values = rows.astype(np.float64 if self.schema.is_numeric and not has_none else object)
-        for at, coded in self._columns.codes.items():
-            if values.dtype != object:  # The encoder refuses infinity; to us it is unseen.
-                values[np.isinf(rows[:, at]), at] = np.nan
-            else:
-                # The last two are for None, where it has a code, and for NaN.
-                choices = np.array([*coded.categories, None, np.nan], dtype=object)
-                codes = self._columns.shown(rows, at)
-                values[:, at] = choices[np.nan_to_num(codes, nan=-1).astype(np.int64)]
-        return values
-
-    def _leaves(self, rows: Array) -> Any:
+    def library_leaves(self, X: Any) -> Array:
         """There is no `apply`, so the library scores trees whose values are their node numbers."""
-        with self._by_position():
-            prepared = self._estimator._preprocess_X(self._native(rows), reset=False)
+        prepared = self._estimator._preprocess_X(X, reset=False)
         known = self._estimator._bin_mapper.make_known_categories_bitsets()
-        leaves = np.empty((len(self._predictors), len(rows)), np.int32)
+        leaves = np.empty((len(self._predictors), len(prepared)), np.int32)
         for out, predictor in zip(leaves, map(copy, self._predictors), strict=True):
             predictor.nodes = predictor.nodes.copy()
             predictor.nodes["value"] = np.arange(len(predictor.nodes))
@@ -229,16 +279,26 @@ def takes_missing(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.allow_nan and not is_constrained
 
 
-def _read_tree(tree: Any, features: Array) -> Tree:
+def _lowbias32(keys: Array) -> Array:
+    """The integer hash by which extremely randomized trees send each category to a side."""
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        keys = (keys ^ (keys >> shift)) * np.uint32(factor)
+    return np.asarray(keys ^ (keys >> 16))
+
+
+def _read_tree(tree: Any, features: Array, sets: dict[int, Array]) -> Tree:
     left, right = tree.children_left, tree.children_right
     impurity = tree.impurity * tree.weighted_n_node_samples
+    threshold = float32.threshold(float32.floor(tree.threshold))
+    threshold[list(sets)] = 0.0
     return Tree(
         left,
         right,
         feature=features[tree.feature.clip(0)],
-        threshold=float32.threshold(float32.floor(tree.threshold)),
+        threshold=threshold,
         missing_left=tree.missing_go_to_left != 0,
         leaf_ids=np.arange(len(left)),
+        members=sets,
         gains=np.nan_to_num(impurity - impurity[left] - impurity[right]).clip(0),
         leaf_counts=tree.n_node_samples,
     )
@@ -265,9 +325,13 @@ def _read_predictor(predictor: Any, features: Array) -> Tree:
 
 
 def _ordinal_codes(estimator: Any) -> dict[int, Codes]:
-    if estimator._preprocessor is None:
+    """The codes that the estimator's own OrdinalEncoder gives to categories, by column."""
+    if getattr(estimator, "_preprocessor", None) is None:
         return {}
-    encoder = estimator._preprocessor.named_transformers_["encoder"]
+    steps = estimator._preprocessor.named_transformers_
+    known = ("encoder", "categorical", "numerical", "remainder")
+    refuse_unknown("a scikit-learn model that prepares its input with", steps, known)
+    encoder = steps["encoder" if "encoder" in steps else "categorical"]
     columns, codes = np.flatnonzero(estimator.is_categorical_).tolist(), {}
     for at, listed in zip(columns, encoder.categories_, strict=True):
         values = [value for value in as_list(listed) if not is_missing(value)]

@@ -1,23 +1,30 @@
 """What every importer makes: a library's ensemble, beside our reading of it."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.errors import UnsupportedError, listed
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit
 
 _USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
+UPGRADE = "Upgrade gbdtlr-export, or train with an earlier release of the library."
 
 
 class Source(ABC):
-    """A fitted ensemble. `leaves` and `predict` ask the library itself, never our own code.
+    """A fitted ensemble. All its leaves and predictions come from the library itself.
+
+    `leaves` and `predict` take data in any form that a `Scorer` does, and restate it for the
+    library. `library_leaves` and `library_predict` hand their argument over untouched.
 
     Attributes
     ----------
@@ -54,6 +61,10 @@ class Source(ABC):
     def to_model(self) -> Model:
         """The model that predicts what the library does, or an UnsupportedError."""
 
+    def misreading(self) -> str | None:
+        """Why the installed library would not score this file as the release that wrote it did."""
+        return None
+
     def leaves(self, X: Any) -> Array:
         """(rows, trees): the library's leaf ids."""
         rows = self._encode(X)
@@ -66,22 +77,53 @@ class Source(ABC):
         return np.asarray(self._predict(rows) if len(rows) else (), np.float64)
 
     @abstractmethod
-    def _leaves(self, rows: Array) -> Any: ...
+    def library_leaves(self, X: Any) -> Array:
+        """The leaf ids of each row in turn, in the library's own shape and type."""
 
     @abstractmethod
-    def _predict(self, rows: Array) -> Any: ...
+    def library_predict(self, X: Any) -> Array:
+        """Like `predict`."""
+
+    @abstractmethod
+    def _leaves(self, rows: Array) -> Array:
+        """`library_leaves` for encoded rows."""
+
+    @abstractmethod
+    def _predict(self, rows: Array) -> Array:
+        """`library_predict` for encoded rows."""
 
     def _encode(self, X: Any) -> Array:
-        return np.asarray(encode(self.schema, X), np.float64)
+        return np.asarray(self._encoder.encode(X), np.float64)
+
+    @lazy
+    def _encoder(self) -> Encoder:
+        return Encoder(self.schema)
 
 
-def as_prediction(probabilities: Array) -> Array:
-    """What `predict_proba` gave, as a model predicts it: of two classes, only the second."""
-    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+def wrapper_predict(estimator: Any, X: Any, outputs: int) -> Array:
+    """What a scikit-learn estimator predicts, in the shape of a model with so many outputs."""
+    if not hasattr(estimator, "classes_"):
+        return np.asarray(estimator.predict(X))
+    probabilities = np.asarray(estimator.predict_proba(X))
+    return probabilities[:, 1] if outputs == 1 else probabilities
+
+
+@contextmanager
+def ignoring_absent_names() -> Iterator[None]:
+    """For encoded rows: their columns are matched, and huge values overflow only a harmless sum."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        yield
 
 
 def refusal(what: str, advice: str = _USE_AS_TREES) -> UnsupportedError:
     return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
+
+
+def refuse_unknown(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
+    """Refuse fields or kinds of node that we do not know, since any of them may change a score."""
+    if unknown := sorted(set(found).difference(known)):
+        raise refusal(f"{what} {listed(unknown)}, whose meaning is not known,", UPGRADE)
 
 
 def summed_leaves(

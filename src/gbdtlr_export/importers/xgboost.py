@@ -3,15 +3,17 @@
 import json
 import re
 from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Callable
+from copy import copy
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
+from gbdtlr_export.importers import xgboost_releases as releases
 from gbdtlr_export.importers.categories import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import (
@@ -21,9 +23,10 @@ from gbdtlr_export.importers.source import (
     provenance,
     refusal,
     summed_leaves,
+    wrapper_predict,
 )
 from gbdtlr_export.importers.xgboost_categories import category_values
-from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, parse
+from gbdtlr_export.importers.xgboost_json import JsonTree, ModelJson, parse, release_of
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Link, Model, Tree
 from gbdtlr_export.model.arrays import Array
@@ -41,46 +44,64 @@ _LINKS: dict[str, Link] = {
 
 
 class XGBoostSource(Source):
-    """`booster` wrote `text`, if it is at hand, and `wrapper` holds the booster."""
+    """`origin` is the booster that `parsed` describes, or a file's bytes; `wrapper` holds it."""
 
     sums_in_float32 = True
     leaf_counts = "hessians"
 
     def __init__(
-        self, text: str, example: Example | None, booster: Any = None, wrapper: Any = None
+        self,
+        parsed: ModelJson,
+        example: Example | None,
+        missing: float,
+        origin: Any,
+        wrapper: Any = None,
     ) -> None:
-        self._given_booster, self._wrapper, self.is_live = booster, wrapper, booster is not None
-        self._file_text = "" if self.is_live else text
-        parsed, self._rounds = parse(json.loads(text)), 0
-        # A wrapper predicts up to its best iteration; a bare booster uses every tree.
-        if wrapper is not None and (best := booster.attr("best_iteration")):
-            self._rounds = int(best) + 1
-            kept = len(parsed.trees) // booster.num_boosted_rounds() * self._rounds
-            parsed = replace(
-                parsed,
-                trees=parsed.trees[:kept],
-                tree_outputs=parsed.tree_outputs[:kept],
-                tree_weights=parsed.tree_weights[:kept],
-            )
-        self._json = parsed
-        missing = getattr(wrapper, "missing", None)
-        self._missing = np.nan if missing is None else float(float32.rounded(missing))
+        self._origin, self._wrapper = origin, wrapper
+        self.is_live, self._saved_trees = not isinstance(origin, bytes), len(parsed.trees)
+        # A wrapper predicts up to its best iteration, and does so again after loading its file.
+        # A bare booster uses every tree.
+        if wrapper is not None or (not self.is_live and parsed.wrapper_settings is not None):
+            parsed = parsed.up_to_best_iteration()
+        releases.refuse_old_routing(parsed)
+        self._json, self._missing = parsed, missing
         example = aligned(example, parsed.names, parsed.width)
         self._unstored_zeros = example.unstored_zeros
         # An unseen category is a code that no split lists.
         codes = {at: Codes(v, unseen=len(v)) for at, v in category_values(parsed, example).items()}
         self._columns = CodedColumns.of(example, codes, absent_is_missing=True)
         self.schema = self._columns.schema
-        if booster is not None:  # A file does not record them.
-            self.monotone = constrained(_monotone_signs(booster)[: parsed.width])
+        if self.is_live:  # A file does not record them.
+            self.monotone = constrained(_monotone_signs(origin)[: parsed.width])
         forest, self._values = self._read_forest()
         self.forest = self._columns.restate(forest)
 
     @classmethod
-    def of_fitted(cls, fitted: Any, example: Example | None) -> "XGBoostSource":
+    def of_fitted(cls, fitted: Any, example: Example | None, missing: float | None) -> Self:
         wrapper = fitted if hasattr(fitted, "get_booster") else None
         booster = fitted.get_booster() if wrapper is not None else fitted
-        return cls(booster.save_raw("json").decode(), example, booster, wrapper)
+        document = json.loads(booster.save_raw("json"))
+        releases.refuse_unknown_release(release_of(document), is_live=True)
+        if wrapper is None:
+            return cls(parse(document), example, _missing_value(missing, None, example), booster)
+        wrapper = copy(wrapper)
+        wrapper.missing = _missing_value(missing, wrapper.missing, None)
+        return cls(parse(document), example, wrapper.missing, booster, wrapper)
+
+    @classmethod
+    def of_file(
+        cls, document: Any, data: bytes, example: Example | None, missing: float | None
+    ) -> Self:
+        releases.refuse_unknown_release(release_of(document), is_live=False)
+        parsed = parse(document)
+        recorded = (parsed.wrapper_settings or {}).get("missing")  # by wrappers before 2.0
+        return cls(parsed, example, _missing_value(missing, recorded, example), data)
+
+    def misreading(self) -> str | None:
+        if self.is_live:
+            return None
+        installed = re.findall(r"\d+", import_xgboost().__version__)[:3]
+        return releases.misreading(tuple(map(int, installed)), self._json)
 
     def to_model(self) -> Model:
         parsed = self._json
@@ -89,6 +110,8 @@ class XGBoostSource(Source):
             raise refusal(f"the XGBoost objective {objective[:60]!r}")
         if objective == "reg:quantileerror" and outputs > 1:
             raise refusal("several quantiles in one XGBoost model", "Train a model for each.")
+        if old := releases.old_scoring(parsed):
+            raise refusal(f"{old},", releases.TAKE_TODAYS_MEANING)
         link = _LINKS[objective]
         require(
             np.unique(parsed.tree_outputs).size == outputs or self._values[0].ndim == 2,
@@ -96,7 +119,7 @@ class XGBoostSource(Source):
         )
         bias = _base_margin(parsed, link)
         is_multilabel = outputs > 1 and link != "softmax"
-        parameters = {"objective": objective} | (
+        parameters = {"objective": objective, "missing": self._missing} | (
             self._wrapper.get_params() if self._wrapper is not None else {}
         )
         return Model(
@@ -105,7 +128,7 @@ class XGBoostSource(Source):
             summed_leaves(self._values, parsed.tree_outputs, outputs, bias),
             link,
             classes=None if is_multilabel else class_labels(self._wrapper, link, outputs),
-            metadata=provenance("xgboost", ".".join(map(str, parsed.version)), parameters)
+            metadata=provenance("xgboost", releases.dotted(parsed.version), parameters)
             | self.tree_metadata,
         )
 
@@ -125,9 +148,7 @@ class XGBoostSource(Source):
             missing = self._missing_intervals(column)
             if not is_set:
                 return builder.add_feature(Feature.number(column, missing))
-            lowest = float32.first_rounding_to(codes[column])
-            highest = float32.last_rounding_to(float32.below(codes[column] + 1))
-            spans = np.column_stack((lowest, highest))
+            spans = float32.intervals(codes[column], float32.below(codes[column] + 1))
             return builder.add_feature(Feature.of_intervals(column, spans, missing))
 
         values = []
@@ -140,27 +161,34 @@ class XGBoostSource(Source):
             values.append(tree.values[leaves].astype(np.float64) * float(weight))
         return builder.build(), values
 
-    def _missing_intervals(self, column: int) -> list[tuple[float, float]]:
-        spans = []
-        if not np.isnan(self._missing):
-            ends = float32.first_rounding_to(self._missing), float32.last_rounding_to(self._missing)
-            spans.append((float(ends[0]), float(ends[1])))
-        if column in self._unstored_zeros and self._missing != 0:
-            spans.append((0.0, 0.0))
-        return sorted(spans)
+    def _missing_intervals(self, column: int) -> Array:
+        """XGBoost compares a value with `missing` after rounding both."""
+        missing = float32.rounded([] if np.isnan(self._missing) else [self._missing])
+        spans = float32.intervals(missing, missing)
+        if column in self._unstored_zeros and 0 not in missing:
+            spans = np.vstack((spans, (0.0, 0.0)))
+        return np.sort(spans, axis=0)
 
-    def _leaves(self, rows: Array) -> Any:
-        return self._ask(rows, pred_leaf=True)
+    def library_leaves(self, X: Any) -> Array:
+        return self._run(X, pred_leaf=True)
 
-    def _predict(self, rows: Array) -> Any:
+    def library_predict(self, X: Any) -> Array:
         if self._json.objective == "multi:softmax":  # which would predict a class
             from scipy.special import softmax
 
-            return softmax(self._ask(rows, output_margin=True), axis=1)
-        found = self._ask(rows)
+            return np.asarray(softmax(self._run(X, output_margin=True), axis=1))
+        if self._wrapper is not None:
+            return wrapper_predict(self._wrapper, X, self._json.outputs)
+        found = self._run(X)
         return found[:, 0] if found.shape[1] == 1 else found
 
-    def _ask(self, rows: Array, **options: bool) -> Array:
+    def _leaves(self, rows: Array) -> Array:
+        return self._ask(self.library_leaves, rows)
+
+    def _predict(self, rows: Array) -> Array:
+        return self._ask(self.library_predict, rows)
+
+    def _ask(self, method: Callable[[Any], Array], rows: Array) -> Array:
         """XGBoost recodes categories itself where it can be trusted to; elsewhere it gets codes."""
         rows = rows.copy() if np.isinf(self._missing) else float32.clipped(rows)
         if zeros := sorted(self._unstored_zeros):
@@ -170,19 +198,24 @@ class XGBoostSource(Source):
         for at, coded in self._columns.codes.items():
             codes[:, at] = self._columns.shown(rows, at)
             by_value &= codes[:, at] != coded.unseen
-        found = self._run(codes, self._json.types or None, options)
+        found = method(codes)
         if by_value.any():
-            found[by_value] = self._run(self._columns.frame(rows[by_value]), None, options)
+            frame = self._columns.frame(rows[by_value])
+            found[by_value] = method(frame.set_axis(self._json.names or frame.columns, axis=1))
         return found
 
-    def _run(self, data: Any, types: list[str] | None, options: dict[str, bool]) -> Array:
-        matrix = import_xgboost().DMatrix(
-            data, missing=self._missing, feature_types=types, enable_categorical=True
+    def _run(self, X: Any, **options: bool) -> Array:
+        """(rows, any): what the booster predicts."""
+        booster = self._booster
+        matrix = import_xgboost().DMatrix(X, missing=self._missing, enable_categorical=True)
+        rounds = booster.num_boosted_rounds() * len(self._json.trees) // self._saved_trees
+        found = booster.predict(
+            matrix,
+            validate_features=matrix.feature_names is not None,
+            iteration_range=(0, rounds),
+            **options,
         )
-        found = self._booster.predict(
-            matrix, validate_features=False, iteration_range=(0, self._rounds), **options
-        )
-        return np.array(found, np.float64).reshape(len(data), -1)
+        return np.array(found, np.float64).reshape(matrix.num_row(), -1)
 
     @lazy
     def _recodes_by_value(self) -> bool:
@@ -195,8 +228,8 @@ class XGBoostSource(Source):
     @lazy
     def _booster(self) -> Any:
         if self.is_live:
-            return self._given_booster
-        return import_xgboost().Booster(model_file=bytearray(self._file_text.encode()))
+            return self._origin
+        return import_xgboost().Booster(model_file=bytearray(self._origin))
 
 
 def import_xgboost() -> Any:
@@ -205,6 +238,19 @@ def import_xgboost() -> Any:
     except ImportError:
         raise InputError("This needs XGBoost: pip install 'gbdtlr-export[xgboost]'.") from None
     return xgboost
+
+
+def _missing_value(given: float | None, recorded: float | None, example: Example | None) -> float:
+    """The number that means missing. A record of NaN says nothing: loading a file resets it."""
+    if recorded is not None and not np.isnan(recorded):
+        if given is not None and float32.rounded(given) != float32.rounded(recorded):
+            raise InputError(
+                f"`missing` is {given}, but the source records missing={recorded}. Leave it out."
+            )
+        return float(recorded)
+    if given is None and example is not None:
+        given = example.missing
+    return np.nan if given is None else float(given)
 
 
 def _monotone_signs(booster: Any) -> list[int]:
@@ -219,7 +265,8 @@ def _base_margin(parsed: ModelJson, link: Link) -> Array:
     with np.errstate(all="ignore"):
         if link == "sigmoid":
             require(((base >= 0) & (base <= 1)).all(), "its base score is not a probability")
-            base = -np.log(1 / np.clip(base, 1e-6, 1 - 1e-6) - 1)
+            margin = releases.BASE_SCORE_MARGIN
+            base = -np.log(1 / np.clip(base, margin, 1 - margin) - 1)
         return np.asarray(np.log(base) if link == "exp" else base, np.float64)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers.example import Example, names_of
+from gbdtlr_export.importers.example import Categories, Example, names_of
 from gbdtlr_export.importers.xgboost_json import ModelJson, whole_numbers
 from gbdtlr_export.model.checks import require
 
@@ -15,26 +15,35 @@ _ID_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
 
 
 def category_values(model: ModelJson, example: Example) -> dict[int, Any]:
-    """Each category column's values, in the order of their codes."""
+    """Each category column's values, in the order of their codes.
+
+    XGBoost recodes every column whose categories it recorded, whatever `feature_types` says.
+    """
     found: dict[int, Any] = {}
-    # Names without encodings are what a frame left before release 3.1, even if saved again since.
-    may_be_lost = model.names and not model.encodings and not example.is_given
-    for at in (at for at, kind in enumerate(model.types) if kind == "c"):
-        stored = model.encodings[at] if model.encodings else {"values": []}
-        offered, name = example.categories.get(at), names_of(example)[at]
+    names = names_of(example)
+    for at, stored in enumerate(model.encodings):
         if "type" in stored:
             require(set(map(type, stored["values"])) <= {int}, "an id is not a whole number")
             found[at] = np.array(stored["values"]).astype(_ID_TYPES[stored["type"]])
-        elif stored["values"]:
-            found[at] = _texts(stored, model.version, offered, name)
-        elif offered is not None:
-            found[at] = list(offered)
-        elif at in example.categories or may_be_lost:
-            raise _needs_example(f"XGBoost did not record the categories of column {name!r}.")
+        elif len(stored["offsets"]) > 1:
+            found[at] = _texts(stored, model.version, example.categories.get(at), names[at])
+
+    # Names without encodings are what a frame left before release 3.1, even if saved again since.
+    may_be_lost = model.names and not model.encodings and not example.is_given
+    categorical = {at for at, kind in enumerate(model.types) if kind == "c"}
+    categorical |= {int(tree.feature[node]) for tree in model.trees for node in tree.sets}
+    for at in sorted(categorical - found.keys()):
+        offered = example.categories.get(at)
+        if offered is not None and offered.in_code_order:
+            found[at] = list(offered.values)
+        elif offered is not None or may_be_lost:
+            raise _needs_example(f"XGBoost did not record the categories of column {names[at]!r}.")
     return found
 
 
-def _texts(stored: Any, version: tuple[int, ...], offered: Any, name: str) -> list[str]:
+def _texts(
+    stored: Any, version: tuple[int, ...], offered: Categories | None, name: str
+) -> list[str]:
     data = whole_numbers(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
     bounds = whole_numbers(stored, "offsets", None, 0, len(data) + 1).tolist()
     require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
@@ -44,16 +53,18 @@ def _texts(stored: Any, version: tuple[int, ...], offered: Any, name: str) -> li
             return [data[start:end].decode() for start, end in pairwise(bounds)]
 
     # Given pandas, releases before 3.4 count characters for bytes, and so cut the text short.
-    if offered is not None and all(isinstance(text, str) for text in offered):
-        encoded = [text.encode() for text in offered]
-        counted = ([0, *accumulate(map(len, texts))] for texts in (offered, encoded))
+    texts = list(offered.values) if offered is not None and offered.in_code_order else []
+    if all(isinstance(text, str) for text in texts):
+        encoded = [text.encode() for text in texts]
+        counted = ([0, *accumulate(map(len, parts))] for parts in (texts, encoded))
         if b"".join(encoded).startswith(data) and bounds in counted:
-            return list(offered)
+            return texts
     raise _needs_example(f"XGBoost before 3.4 garbles the non-ASCII categories of column {name!r}.")
 
 
 def _needs_example(cause: str) -> InputError:
     return InputError(
-        f"{cause} Pass a few training rows as `example`, with the very category type (or the "
-        "plain codes) used in training."
+        f"{cause} In Python, pass `convert` a few training rows as `example`, with the very "
+        "category type (or the plain codes) used in training. Values alone, such as a file's, do "
+        "not tell the order of the categories."
     )

@@ -1,18 +1,36 @@
-"""XGBoost's JSON format, read and checked without XGBoost."""
+"""XGBoost's model document, from JSON or UBJSON, read and checked without XGBoost."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.source import refusal
+from gbdtlr_export.importers.source import refusal, refuse_unknown
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require
 
 # XGBoost takes no larger value as a category.
 _CODES_END = 2**24
+
+# The fields that releases 1.0 to 3.4 write, by the part of the document that holds them.
+_FIELDS = {
+    "file": "learner version",
+    "learner": "attributes feature_names feature_types gradient_booster learner_model_param "
+    "objective",
+    "learner_model_param": "base_score boost_from_average num_class num_feature num_target",
+    "gradient_booster": "gbtree model name weight_drop",
+    "model": "cats gbtree_model_param iteration_indptr tree_info trees weight_drop",
+    "gbtree_model_param": "num_parallel_tree num_trees size_leaf_vector",
+    "cats": "enc feature_segments sorted_idx",
+    "enc": "offsets type values",
+    "tree": "base_weights categories categories_nodes categories_segments categories_sizes "
+    "default_left id leaf_child_counts leaf_weights left_children loss_changes parents "
+    "right_children split_conditions split_indices split_type sum_hessian tree_param",
+    "tree_param": "num_deleted num_feature num_nodes size_leaf_vector",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +50,17 @@ class JsonTree:
 
 @dataclass(frozen=True)
 class ModelJson:
-    """The parts of a model file. `encodings` is XGBoost's own record of each column's values."""
+    """The parts of a model file.
+
+    Attributes
+    ----------
+    encodings
+        XGBoost's own record of each column's categories.
+    wrapper_settings
+        What a scikit-learn wrapper recorded, if one saved the file.
+    best_trees
+        How many trees there were at the best iteration of early stopping; otherwise all of them.
+    """
 
     version: tuple[int, ...]
     width: int
@@ -45,6 +73,23 @@ class ModelJson:
     trees: list[JsonTree]
     tree_outputs: Array
     tree_weights: Array
+    wrapper_settings: dict[str, Any] | None
+    best_trees: int
+
+    def up_to_best_iteration(self) -> "ModelJson":
+        kept = self.best_trees
+        require(0 < kept <= len(self.trees), "its best iteration is not one of its rounds")
+        return replace(
+            self,
+            trees=self.trees[:kept],
+            tree_outputs=self.tree_outputs[:kept],
+            tree_weights=self.tree_weights[:kept],
+        )
+
+
+def release_of(document: dict[str, Any]) -> tuple[int, ...]:
+    """The release of XGBoost that wrote a document."""
+    return tuple(whole_numbers(document, "version", 3, 0, 1000).tolist())
 
 
 def parse(document: dict[str, Any]) -> ModelJson:
@@ -53,6 +98,15 @@ def parse(document: dict[str, Any]) -> ModelJson:
     if booster["name"] not in ("gbtree", "dart"):
         raise refusal(f"the XGBoost booster {str(booster['name'])[:20]!r}", "Train a gbtree model.")
     model = booster["gbtree"]["model"] if booster["name"] == "dart" else booster["model"]
+    _refuse_unknown_fields(
+        file=document,
+        learner=learner,
+        learner_model_param=settings,
+        gradient_booster=booster,
+        model=model,
+        gbtree_model_param=model["gbtree_model_param"],
+        cats=model.get("cats", {}),
+    )
     width = int(settings["num_feature"])
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
     names, types = learner.get("feature_names", []), learner.get("feature_types", [])
@@ -78,9 +132,10 @@ def parse(document: dict[str, Any]) -> ModelJson:
     require(len(base_score) in (1, outputs), "it does not have a base score per output")
     objective = learner["objective"]["name"]
     require(type(objective) is str, "its objective has no name")
-    version = tuple(whole_numbers(document, "version", 3, 0, 1000).tolist())
+    attributes = learner.get("attributes", {})
+    wrapper_settings = json.loads(attributes.get("scikit_learn", "null"))
     return ModelJson(
-        version=version,
+        version=release_of(document),
         width=width,
         names=names or None,
         types=types,
@@ -91,7 +146,26 @@ def parse(document: dict[str, Any]) -> ModelJson:
         trees=trees,
         tree_outputs=tree_outputs,
         tree_weights=weights,
+        wrapper_settings=wrapper_settings,
+        best_trees=_best_trees(model, (wrapper_settings or {}) | attributes, outputs),
     )
+
+
+def _refuse_unknown_fields(**parts: dict[str, Any]) -> None:
+    for name, part in parts.items():
+        refuse_unknown(f"an XGBoost model whose {name} has", part.keys(), _FIELDS[name].split())
+
+
+def _best_trees(model: dict[str, Any], recorded: dict[str, Any], outputs: int) -> int:
+    if recorded.get("best_iteration") is None:
+        return len(model["trees"])
+    rounds = int(recorded["best_iteration"]) + 1
+    if starts := model.get("iteration_indptr"):
+        return rounds * int(starts[1])
+    if parallel_trees := model["gbtree_model_param"].get("num_parallel_tree"):
+        return rounds * int(parallel_trees) * outputs
+    # Releases before 1.6 do not record how many trees a round has.
+    return int(recorded.get("best_ntree_limit") or rounds) * outputs
 
 
 def _check_index(cats: dict[str, Any]) -> None:
@@ -100,6 +174,7 @@ def _check_index(cats: dict[str, Any]) -> None:
     bounds = whole_numbers(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
     require(are_offsets(bounds, len(order)), "its categories do not fit their index")
     for stored, (start, end) in zip(cats["enc"], pairwise(bounds), strict=True):
+        _refuse_unknown_fields(enc=stored)
         keys = stored["values"]
         if "type" not in stored:
             keys = [keys[first:last] for first, last in pairwise(stored["offsets"])]
@@ -132,6 +207,7 @@ def _flat(holder: Any, key: str, count: int | None, types: set[type], dtype: Any
 
 def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTree:
     settings = tree["tree_param"]
+    _refuse_unknown_fields(tree=tree, tree_param=settings)
     nodes, per_leaf = int(settings["num_nodes"]), int(settings["size_leaf_vector"]) or 1
     require(tree["id"] == number and per_leaf in (1, outputs), f"tree {number} is out of place")
     left, right = (
@@ -176,7 +252,9 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTr
 def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
     if "split_type" not in tree and "categories" not in tree:
         return {}
-    nodes = np.flatnonzero(whole_numbers(tree, "split_type", len(is_split), 0, 2)).tolist()
+    kinds = whole_numbers(tree, "split_type", len(is_split), 0, 256)
+    refuse_unknown("an XGBoost tree with the split_type", kinds.tolist(), (0, 1))
+    nodes = np.flatnonzero(kinds).tolist()
     bounds = offsets_of(whole_numbers(tree, "categories_sizes", len(nodes), 0, _CODES_END))
     codes = whole_numbers(tree, "categories", bounds[-1], 0, _CODES_END)
     require(

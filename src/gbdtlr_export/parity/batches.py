@@ -1,4 +1,4 @@
-"""Rows in the two forms that a comparison needs."""
+"""Probe rows and the caller's rows, in batches that keep memory bounded."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.inputs.binding import BoundTable, decode
-from gbdtlr_export.model import UNSEEN, Model, Schema
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
 _CELLS = 2**22
@@ -15,19 +15,14 @@ _CELLS = 2**22
 
 @dataclass(frozen=True)
 class Batch:
-    """Encoded `rows`, and the `data` that a caller would send for them."""
+    """The `data` that every party gets, and the encoded `rows` that we read in it."""
 
     rows: Array
-    data: Array | dict[str, Array]
+    data: Any
 
     @classmethod
-    def of(cls, schema: Schema, rows: Array) -> "Batch":
-        return cls(rows, rows if schema.is_numeric else decode(schema, rows))
-
-    def part(self, start: int, stop: int) -> Any:
-        if isinstance(self.data, dict):
-            return {name: values[start:stop] for name, values in self.data.items()}
-        return self.data[start:stop]
+    def of_rows(cls, encoder: Encoder, rows: Array) -> "Batch":
+        return cls(rows, rows if encoder.schema.is_numeric else encoder.decode(rows))
 
 
 def batch_size(model: Model) -> int:
@@ -36,19 +31,23 @@ def batch_size(model: Model) -> int:
     return min(2**15, max(16, _CELLS // widest))
 
 
-def given_batches(table: BoundTable, size: int, dtype: Any) -> Iterator[Batch]:
-    """The caller's rows. Values that the model has not seen are kept: the source may know them."""
-    schema, originals = table.schema, {}
-    for start, stop in batch_bounds(table.rows, size):
-        rows = np.array(table.encode(start, stop), np.float64)
-        numeric = schema.positions("numeric")
-        with np.errstate(over="ignore"):
-            rows[:, numeric] = rows[:, numeric].astype(dtype)
-        batch = Batch.of(schema, rows)
-        for at, column in enumerate(schema.columns):
-            if column.kind != "numeric" and (unseen := rows[:, at] == UNSEEN).any():
-                assert isinstance(batch.data, dict)
-                if at not in originals:
-                    originals[at] = table.values(at)
-                batch.data[column.name][unseen] = originals[at][start:stop][unseen]
-        yield batch
+def rereadable(X: Any) -> Any:
+    """A stream can be read only once, and a comparison has several readers."""
+    if hasattr(X, "__arrow_c_stream__") and not hasattr(X, "__len__"):
+        import pyarrow
+
+        return pyarrow.table(X)
+    return list(X) if isinstance(X, Iterator) else X
+
+
+def given_batches(encoder: Encoder, X: Any, rows: int, size: int) -> Iterator[Batch]:
+    """`X` itself or, if it is long and can be sliced, its own slices."""
+    slicer = getattr(X, "iloc", X)
+    is_sliceable = (
+        isinstance(X, np.ndarray | list | tuple)
+        or any(hasattr(X, name) for name in ("iloc", "slice", "indptr"))
+    ) and getattr(X, "format", None) != "bsr"
+    parts = [X] if rows else []
+    if is_sliceable and rows > size:
+        parts = [slicer[start:stop] for start, stop in batch_bounds(rows, size)]
+    return (Batch(encoder.encode(part), part) for part in parts)

@@ -1,45 +1,36 @@
-"""Running a source and the back ends on the same rows."""
+"""Running an oracle and the back ends on the same rows."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import ParityError
-from gbdtlr_export.inputs.binding import bind, encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
-from gbdtlr_export.model import Model, reference, require_model
+from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.parity.batches import Batch, batch_size, given_batches
+from gbdtlr_export.parity.batches import Batch, batch_size, given_batches, rereadable
 from gbdtlr_export.parity.engines import Engine, OnnxEngine, ScorerEngine, onnx_engines
+from gbdtlr_export.parity.oracles import Answer, Oracle, ReferenceOracle, Refused
 from gbdtlr_export.parity.probes import Probes
 from gbdtlr_export.parity.report import ParityReport
+from gbdtlr_export.scoring import Router
 
 # The check of a conversion stops after this many (row, tree) pairs, to stay quicker than training.
 _ROUTED_PAIRS = 2**23
 _SCORED_ROWS = 256
 _GROSS_ERROR = 1e-3
 
-
-@dataclass(frozen=True)
-class Oracle:
-    """What a model is held against. Both functions take data as a caller would send it.
-
-    Attributes
-    ----------
-    sums_in_float32
-        Whether its own scores have only float32's precision.
-    scores_missing
-        False if it routes missing values but refuses to score them.
-    """
-
-    name: str
-    leaves: Callable[[Any], Array]
-    predict: Callable[[Any], Array]
-    sums_in_float32: bool = False
-    scores_missing: bool = True
+_FLOAT32_SUMS = (
+    "Every leaf agrees. The source adds in float32, so where large leaf values cancel, its own "
+    "rounding can exceed what is allowed."
+)
+_ONLY_GIVEN_ROWS = (
+    "The probe rows agree, so the given rows were read in two ways. The library may take columns "
+    "by position, round an integer array, or tell dense zeros from sparse ones; a float32 graph "
+    "rounds its input. Give `convert` (as `example`) and `verify` rows in the form used in "
+    "training."
+)
 
 
 def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -> ParityReport:
@@ -47,54 +38,25 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
 
     The graph is `exported`, if one is given; otherwise each kind that is practical is built.
     """
-    table = None if X is None else bind(model.schema, X)
-    graphs, notes, problems, dtype = _graphs(model, exported)
-    scorer = ScorerEngine(model)
-    engines = [scorer, *graphs]
-    for engine in engines if oracle.sums_in_float32 else ():
-        engine.tolerance = FLOAT32_TOLERANCE
-
-    probes, size = Probes(model, dtype), batch_size(model)
-    given = () if table is None else given_batches(table, size, dtype)
-    reached, rows = np.zeros(model.forest.leaf_count, bool), 0
-    for batch in chain((Batch.of(model.schema, part) for part in probes.batches(size)), given):
-        rows += len(batch.rows)
-        reached[scorer.scorer.predict_encoded(batch.rows, output="positions")] = True
-        for asked, leaves, predictions in _answers(model, oracle, batch):
-            if leaves.shape[1] != model.source_trees:
-                problems["trees"] = _other_tree_count(model, leaves)
-            for engine in engines:
-                engine.check(asked, None if "trees" in problems else leaves, predictions)
-
-    source_leaves = slice(model.source_leaves)
-    data_rows = 0 if table is None else table.rows
-    report = ParityReport(
-        oracle.name,
-        tuple(engine.result() for engine in engines),
-        rows - data_rows,
-        data_rows,
-        int(reached[source_leaves].sum()),
-        int((probes.reachable | reached)[source_leaves].sum()),
-        tuple(next((e.mismatches.values() for e in engines if e.mismatches), ())),
-        tuple(problems.values()),
-    )
-    if oracle.sums_in_float32 and not (report.ok or report.leaf_mismatches or problems):
-        notes.append(
-            "Every leaf agrees. The source adds in float32, so where large leaf values cancel, its "
-            "own rounding can exceed what is allowed."
-        )
-    return replace(report, notes=tuple(notes))
+    X = rereadable(X)
+    given_rows = 0 if X is None else Encoder(model.schema).bind(X).rows
+    comparison = _Comparison(model, oracle, exported)
+    comparison.try_probes()
+    if given_rows:
+        comparison.try_given(X, given_rows)
+    return comparison.report()
 
 
 def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> ParityReport:
     """Where there is no source: hold `Scorer` and ONNX against the slow, obvious evaluator."""
     require_model(model)
-    oracle = Oracle(
-        "the reference evaluator",
-        lambda data: reference.predict_leaves(model, encode(model.schema, data)),
-        lambda data: reference.predict(model, encode(model.schema, data)),
-    )
-    return compare(model, oracle, X, exported)
+    if X is not None and _input_type(exported) == "float32":  # All get what the graph can take.
+        encoder, numeric = Encoder(model.schema), model.schema.positions("numeric")
+        rows = np.array(encoder.encode(X), np.float64)
+        with np.errstate(over="ignore"):
+            rows[:, numeric] = rows[:, numeric].astype(np.float32)
+        X = Batch.of_rows(encoder, rows).data
+    return compare(model, ReferenceOracle(model), X, exported)
 
 
 def check_routing(model: Model, oracle: Oracle) -> None:
@@ -102,54 +64,128 @@ def check_routing(model: Model, oracle: Oracle) -> None:
 
     A few rows are also scored, loosely, which would show a link or a base score read wrongly.
     """
-    scorer, faults = ScorerEngine(model), []
+    scorer, encoder, faults = ScorerEngine(model), Encoder(model.schema), []
     for rows in Probes(model).batches(batch_size(model)):
-        batch = Batch.of(model.schema, rows)
+        batch = Batch.of_rows(encoder, rows)
         if (leaves := oracle.leaves(batch.data)).shape[1] != model.source_trees:
             faults.append(_other_tree_count(model, leaves))
             break
-        scorer.check(batch, leaves, None)
+        scorer.check(batch, Answer(leaves, None))
         if scorer.mismatches or scorer.result().rows * model.source_trees >= _ROUTED_PAIRS:
             break
     faults += map(str, scorer.mismatches.values())
 
-    data = _without_missing(model, rows[:_SCORED_ROWS]).data
-    found, expected = scorer.scorer.predict(data), oracle.predict(data)
+    data = _without_missing(encoder, rows[:_SCORED_ROWS]).data
+    found, expected = scorer.scorer.predict(data), np.asarray(oracle.answer(data).predictions)
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-    if not faults and largest_error(found / scale, expected / scale) > _GROSS_ERROR:
+    if largest_error(found / scale, expected / scale) > _GROSS_ERROR:
         faults.append("its scores are not the sums of its leaves that we expect")
-    if faults:
+    if faults := faults + sorted(oracle.problems):
         raise ParityError(
-            f"The converted model disagrees with {oracle.name}: {faults[0]}. This release of the "
-            "library may work differently. Upgrade gbdtlr-export, or train with an earlier one."
+            f"The converted model disagrees with {oracle.name}: {faults[0].rstrip('.')}. This "
+            "release of the library may work differently. Upgrade gbdtlr-export, or train with an "
+            "earlier one."
         )
 
 
-def _graphs(model: Model, exported: Any) -> tuple[list[Engine], list[str], dict[str, str], str]:
-    """The ONNX engines, notes, problems, and the type of number that the graphs take."""
+class _Comparison:
+    """The back ends, and what the rows so far have shown."""
+
+    def __init__(self, model: Model, oracle: Oracle, exported: Any) -> None:
+        self._model, self._oracle, self._encoder = model, oracle, Encoder(model.schema)
+        self._problems: list[str] = []
+        self._unchecked: list[str] = []
+        self._notes: list[str] = []
+        self._engines = [ScorerEngine(model), *self._graphs(exported)]
+        if oracle.sums_in_float32:
+            for engine in self._engines:
+                engine.tolerance = FLOAT32_TOLERANCE
+        self._probes = Probes(model, _input_type(exported))
+        self._router = Router(model.forest, len(model.schema.columns))
+        self._reached = np.zeros(model.forest.leaf_count, bool)
+        self._probe_rows = self._given_rows = 0
+
+    def try_probes(self) -> None:
+        for rows in self._probes.batches(batch_size(self._model)):
+            self._probe_rows += len(rows)
+            batch = Batch.of_rows(self._encoder, rows)
+            if not self._oracle.scores_missing and np.isnan(rows).any():
+                self._check(batch, Answer(self._oracle.leaves(batch.data), None))
+                batch = _without_missing(self._encoder, rows)
+            self._check(batch, self._oracle.answer(batch.data))
+
+    def try_given(self, X: Any, rows: int) -> None:
+        probes_agree = self.report().ok
+        try:
+            for batch in given_batches(self._encoder, X, rows, batch_size(self._model)):
+                self._check(batch, self._oracle.answer_untouched(batch.data, len(batch.rows)))
+                self._given_rows += len(batch.rows)
+        except Refused as error:
+            self._unchecked.append(
+                f"The given rows could not be checked: the library does not take them ({error}). "
+                "Pass them in the form used in training."
+            )
+        if probes_agree and self.report().leaf_mismatches:
+            self._notes.append(_ONLY_GIVEN_ROWS)
+
+    def report(self) -> ParityReport:
+        results = tuple(engine.result() for engine in self._engines)
+        problems = (*dict.fromkeys(self._problems), *sorted(self._oracle.problems))
+        notes = [*self._notes, *sorted(self._oracle.notes)]
+        leaves_agree = not (problems or any(result.leaf_mismatches for result in results))
+        if self._oracle.sums_in_float32 and leaves_agree and not all(r.ok for r in results):
+            notes.append(_FLOAT32_SUMS)
+        source_leaves = slice(self._model.source_leaves)
+        return ParityReport(
+            against=self._oracle.name,
+            engines=results,
+            probe_rows=self._probe_rows,
+            data_rows=self._given_rows,
+            leaves_reached=int(self._reached[source_leaves].sum()),
+            leaves_reachable=int((self._probes.reachable | self._reached)[source_leaves].sum()),
+            mismatches=next(
+                (tuple(e.mismatches.values()) for e in self._engines if e.mismatches), ()
+            ),
+            problems=problems,
+            notes=tuple(notes),
+            unchecked=tuple(self._unchecked),
+        )
+
+    def _check(self, batch: Batch, answer: Answer) -> None:
+        self._reached[self._router.positions(batch.rows)] = True
+        if answer.leaves is not None and answer.leaves.shape[1] != self._model.source_trees:
+            self._problems.append(_other_tree_count(self._model, answer.leaves))
+            answer = Answer(None, answer.predictions)
+        for engine in self._engines:
+            engine.check(batch, answer)
+
+    def _graphs(self, exported: Any) -> list[Engine]:
+        if exported is None:
+            engines, self._notes = onnx_engines(self._model)
+            return engines
+        from gbdtlr_export.onnx_export import read_description
+
+        held, wanted = read_description(exported)["model_id"], self._model.id
+        if held == wanted:
+            return [OnnxEngine(self._model, exported)]
+        self._problems.append(
+            f"The ONNX graph holds another model: {held[:12]!r}, not {wanted[:12]!r}."
+        )
+        return []
+
+
+def _input_type(exported: Any) -> str:
+    """The type of number that the graphs take."""
     if exported is None:
-        return *onnx_engines(model), {}, "float64"
+        return "float64"
     from gbdtlr_export.onnx_export import read_description
 
-    description = read_description(exported)
-    if (held := description["model_id"]) != model.id:
-        problem = f"The ONNX graph holds another model: {held[:12]!r}, not {model.id[:12]!r}."
-        return [], [], {"graph": problem}, "float64"
-    return [OnnxEngine(model, exported)], [], {}, description["dtype"]
+    return str(read_description(exported)["dtype"])
 
 
-def _answers(
-    model: Model, oracle: Oracle, batch: Batch
-) -> Iterator[tuple[Batch, Array, Array | None]]:
-    if not oracle.scores_missing and np.isnan(batch.rows).any():
-        yield batch, oracle.leaves(batch.data), None
-        batch = _without_missing(model, batch.rows)
-    yield batch, oracle.leaves(batch.data), oracle.predict(batch.data)
-
-
-def _without_missing(model: Model, rows: Array) -> Batch:
-    fillers = [0.0 if column.kind == "numeric" else np.nan for column in model.schema.columns]
-    return Batch.of(model.schema, np.where(np.isnan(rows), fillers, rows))
+def _without_missing(encoder: Encoder, rows: Array) -> Batch:
+    fillers = [0.0 if column.kind == "numeric" else np.nan for column in encoder.schema.columns]
+    return Batch.of_rows(encoder, np.where(np.isnan(rows), fillers, rows))
 
 
 def _other_tree_count(model: Model, leaves: Array) -> str:

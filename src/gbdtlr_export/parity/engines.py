@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import UnsupportedError
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import (
     FLOAT32_TOLERANCE,
     ONNX_TOLERANCE,
@@ -16,6 +16,7 @@ from gbdtlr_export.measures.tolerances import (
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.parity.batches import Batch
+from gbdtlr_export.parity.oracles import Answer
 from gbdtlr_export.parity.report import EngineResult, Mismatch
 from gbdtlr_export.scoring import Scorer
 
@@ -36,7 +37,7 @@ class Engine(ABC):
         self.mismatches: dict[tuple[int, int], Mismatch] = {}
 
     @abstractmethod
-    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
+    def check(self, batch: Batch, answer: Answer) -> None:
         """Run a batch, and compare with whatever the source gave for it."""
 
     def result(self) -> EngineResult:
@@ -64,7 +65,8 @@ class ScorerEngine(Engine):
         super().__init__(model, "Scorer", SCORER_TOLERANCE)
         self.scorer = Scorer(model)
 
-    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
+    def check(self, batch: Batch, answer: Answer) -> None:
+        leaves, predictions = answer
         self._rows += len(batch.rows)
         if leaves is not None:
             self._compare_leaves(batch, 0, self.scorer.predict_leaves(batch.data), leaves)
@@ -85,13 +87,17 @@ class OnnxEngine(Engine):
             self._step = min(_ONNX_ROWS, max(1, _ONE_HOT_CELLS // model.forest.leaf_count))
             self._most_rows = max(1, _ALL_ONE_HOT_CELLS // model.forest.leaf_count)
 
-    def check(self, batch: Batch, leaves: Array | None, predictions: Array | None) -> None:
-        from gbdtlr_export.onnx_export import run_onnx
+    def check(self, batch: Batch, answer: Answer) -> None:
+        from gbdtlr_export.onnx_export import onnx_feed
 
+        leaves, predictions = answer
         count = min(len(batch.rows), self._most_rows - self._rows)
         self._rows += count
+        feed = onnx_feed(self._session, batch.data)
+        names = [output.name for output in self._session.get_outputs()]
         for start, stop in batch_bounds(count, self._step):
-            outputs = run_onnx(self._session, batch.part(start, stop))
+            part = {name: values[start:stop] for name, values in feed.items()}
+            outputs = dict(zip(names, self._session.run(names, part), strict=True))
             if leaves is not None and "leaves" in outputs:
                 self._compare_leaves(batch, start, outputs["leaves"], leaves[start:stop])
             if predictions is not None:
@@ -132,6 +138,6 @@ def _test_at(model: Model, split: int, batch: Batch, row: int) -> tuple[str, Any
     """A split's column, a row's value in it, and its threshold."""
     feature = model.forest.feature_of(split)
     name = model.schema.names[feature.column]
-    data = batch.data if isinstance(batch.data, dict) else decode(model.schema, batch.rows)
-    value = None if np.isnan(batch.rows[row, feature.column]) else data[name].item(row)
+    values = Encoder(model.schema).bind(batch.data).values(feature.column)
+    value = None if np.isnan(batch.rows[row, feature.column]) else values.item(row)
     return name, value, None if feature.is_categorical else float(model.forest.threshold[split])

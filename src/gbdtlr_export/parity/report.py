@@ -1,8 +1,10 @@
 """What a comparison found."""
 
 from dataclasses import asdict, dataclass
-from math import inf, isfinite
+from math import inf
 from typing import Any
+
+from gbdtlr_export.measures.json_data import json_ready
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,11 @@ class ParityReport:
     mismatches
         The first few, each at another split.
     problems
-        Differences that no row is needed to show, such as in the columns.
+        Differences other than in a back end's leaves and scores, such as in the columns.
     notes
         What was left out, and what explains a result.
+    unchecked
+        What could not be compared with the source, and why. Such a report is not `ok`.
     """
 
     against: str
@@ -69,11 +73,16 @@ class ParityReport:
     mismatches: tuple[Mismatch, ...] = ()
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
-        """Whether every back end was exact."""
-        return bool(self.engines) and not self.problems and all(e.ok for e in self.engines)
+        """Whether everything was checked, and every back end was exact."""
+        return bool(self.engines) and not self.unchecked and not self._differs
+
+    @property
+    def _differs(self) -> bool:
+        return bool(self.problems) or not all(engine.ok for engine in self.engines)
 
     @property
     def max_error(self) -> float:
@@ -99,10 +108,11 @@ class ParityReport:
         found = {name: getattr(self, name) for name in names} | asdict(self)
         for engine, entry in zip(self.engines, found["engines"], strict=True):
             entry["ok"] = engine.ok
-        return dict(_as_json(found))
+        return dict(json_ready(found))
 
     def __str__(self) -> str:
-        lines = [f"Parity with {self.against}: {'exact' if self.ok else 'FAILED'}"]
+        verdict = "exact" if self.ok else "FAILED" if self._differs else "could not be checked"
+        lines = [f"Parity with {self.against}: {verdict}"]
         if self.engines:
             given = f" and {self.data_rows:,} given rows" if self.data_rows else ""
             lines += [
@@ -116,14 +126,7 @@ class ParityReport:
                 f"  {engine.name:<14}{engine.rows:>11,}{wrong:>14}{engine.max_error:>11.1e}"
                 f"{engine.tolerance:>9.0e}  {'ok' if engine.ok else 'FAILED'}"
             )
-        return "\n".join([*lines, *self.problems, *map(str, self.mismatches), *self.notes])
+        lines += [*self.problems, *map(str, self.mismatches), *self.unchecked, *self.notes]
+        return "\n".join(lines)
 
     __repr__ = __str__
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _as_json(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return list(map(_as_json, value))
-    return str(value) if isinstance(value, float) and not isfinite(value) else value
