@@ -47,6 +47,7 @@ SAME = {
         index=False, lineterminator="\r\n"
     ),
     "mixed line ends": lambda c: c.csv.replace("\n", "\r\n", 5),
+    "lines of spaces": lambda c: with_line(c.csv, 5, lambda line: line + "\n  ") + " ",
     "carriage returns": lambda c: c.csv.replace("\n", "\r"),
     "bom and quotes": lambda c: "\ufeff" + c.frame.to_csv(index=False, quoting=csv.QUOTE_ALL),
     "header case": lambda c: with_line(c.csv, 0, lambda line: line.upper().replace("_", " ")),
@@ -228,7 +229,6 @@ REFUSED = {
     "Line: 4; Original Line: 1,2; Expected Number of Columns: 11 Found: 2": lambda c: with_line(
         c.csv, 3, lambda _: "1,2"
     ),
-    "Line: 4; Original Line:; Expected": lambda c: with_line(c.csv, 3, lambda _: "  "),
     "unterminated quote": lambda c: with_line(c.csv, 3, lambda line: '"' + line),
     "no column 'site'": lambda c: c.frame.drop(columns="site").to_csv(),
     "two columns named 'bid'": lambda c: c.csv.replace("click\n", "bid\n", 1),

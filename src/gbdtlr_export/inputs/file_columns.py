@@ -89,8 +89,12 @@ class FileColumn:
                 return values
         return pc.if_else(among(values, words), None, values)
 
-    def with_points(self, text: pa.Array) -> pa.Array:
-        """The text of numbers, with a point for the decimal mark."""
+    def number_text(self) -> pa.Array:
+        """The `text`, with the decimal point and the minus sign that Arrow can parse."""
+        text = self._with_points(self.text())
+        return pc.replace_substring(text, "\N{MINUS SIGN}", "-") if _has_unicode(text) else text
+
+    def _with_points(self, text: pa.Array) -> pa.Array:
         if self.notation.decimal == ",":
             # Swapped, so that the point in "1.234" is refused instead of read as a fraction.
             return pc.replace_substring(pc.replace_substring(text, ".", ";"), ",", ".")
@@ -109,9 +113,9 @@ class FileColumn:
             return self.values.cast(pa.string()).cast(pa.float64())
         if not self.is_text:
             return self.values
-        if (plain := _cast(self.with_points(self.values), pa.float64())) is not None:
+        if (plain := _cast(self._with_points(self.values), pa.float64())) is not None:
             return plain
-        text = self.with_points(self.text())
+        text = self.number_text()
         if (plain := _cast(text, pa.float64())) is not None:
             return plain
         for word, number in (("true", "1"), ("false", "0")):
@@ -130,7 +134,7 @@ class FileColumn:
             return self.values
         if (plain := _cast(self.values, pa.int64())) is not None:
             return plain
-        text = self.with_points(self.text())
+        text = self.number_text()
         if (plain := _cast(text, pa.int64())) is not None:
             return plain
         whole = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
@@ -216,6 +220,10 @@ def concatenated(parts: Sequence[FileColumn]) -> FileColumn:
 
 def among(text: pa.Array, words: Collection[str]) -> pa.Array:
     return pc.is_in(text, pa.array(list(words), text.type))
+
+
+def _has_unicode(text: pa.Array) -> bool:
+    return bool(string_bytes(text)[0].max(initial=0) > 127)
 
 
 def _cast(text: pa.Array, target: pa.DataType) -> pa.Array | None:

@@ -39,6 +39,8 @@ def find_classes(cells: FileColumn, positive: str | None) -> list[Label]:
             f"Column {quoted(cells.name)} holds {listed(classes) or 'no labels'} only, and "
             "training needs two classes. Check --label, or add rows of another class."
         )
+    if len(classes) > 2 and not isinstance(classes[0], str):
+        _refuse_a_total(cells, values)
     if positive is None:
         return classes[::-1] if list(map(truth_of, classes)) == [True, False] else classes
     if len(classes) > 2 or (chosen := class_position(classes, positive)) < 0:
@@ -71,6 +73,13 @@ def checked_weights(cells: FileColumn) -> Array:
     weights: Array = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     cells.refuse_any(pa.array(np.invert(are_weights(weights))), problem)
     return weights
+
+
+def _refuse_a_total(cells: FileColumn, labels: pa.Array) -> None:
+    """A spreadsheet's row of totals would make a third class out of labels of 0 and 1."""
+    above = labels[:-1]
+    if pc.max(above).as_py() == 1 and pc.sum(above).as_py() == labels[-1].as_py():
+        cells.refuse(len(above), "is the sum of the labels above it. Remove the row of totals.")
 
 
 def _require_plain(cells: FileColumn) -> None:

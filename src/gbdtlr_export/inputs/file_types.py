@@ -12,7 +12,8 @@ from gbdtlr_export.inputs.file_columns import AMBIGUOUS_NULLS, FileColumn, among
 from gbdtlr_export.inputs.inference import FRACTION, NUMBER
 from gbdtlr_export.model.schema import SMALLEST_ID
 
-_DECORATION = r"[,;%$€£¥\s\x{a0}\x{202f}]"
+# What spreadsheets and ledgers put in a number: "$1,200", "5%", "1'200", "(3.50)", "3.50-".
+_DECORATION = r"[,;'%()\p{Sc}\p{Zs}\s\x{2019}]|^\p{Pd}|\p{Pd}$"
 # Zero-padded, or a hash whose "exponent" no float could have.
 _ID_OF_DIGITS = r"^(0\d+|\d+e\d{3,})$"
 _MOSTLY = 0.9
@@ -45,7 +46,7 @@ def typed_or_none(cells: FileColumn, categorical: bool, advice: str = _ADVICE) -
         if not pa.types.is_decimal(cells.values.type):
             return cells.values
         return cells.ids() if categorical or cells.values.type.scale == 0 else cells.numbers()
-    text = cells.with_points(cells.text())
+    text = cells.number_text()
     values, counts = pc.value_counts(text.drop_null()).flatten()
     if not len(values):
         return None if categorical else pa.nulls(len(text), pa.float64())

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from gbdtlr_export.tablefiles.formats import ReadOptions
@@ -15,10 +15,10 @@ FindStart = Callable[[Mapping[str, list[list[str]]]], tuple[str, int, bool]]
 first row, and whether that row is a header."""
 
 _SEPARATORS = (",", "\t", ";", "|")
-_PREVIEW_LINES, _PREVIEW_CHARACTERS = 64, 1 << 17
+_PREVIEW_LINES, _PREVIEW_CHARACTERS = 64, 1 << 15
 _ADVICE = (
     "Each row needs the same number of cells, and closed quotes. Correct it, or see --sep, --skip "
-    "and --encoding (--encoding utf-8 also evens out mixed line ends)."
+    "and --encoding (--encoding utf-8 also mends mixed line ends and lines of spaces)."
 )
 
 
@@ -29,11 +29,17 @@ def open_delimited(file: LocalFile, options: ReadOptions, find_start: FindStart)
     rows, ends = previews[sep]
     skip = (options.skip or 0) + (ends[start - 1] if start else 0)
 
-    # DuckDB counts a title's lines in its own way, and takes the first line break that it meets,
-    # quoted or not, for the file's only kind. It is given a copy in which neither can matter.
-    line_ends = {line[len(line.rstrip("\r\n")) :] for line in (lines[end - 1] for end in ends)}
-    if options.encoding or skip or ends[0] > 1 or len(line_ends - {""}) > 1:
-        file = file.as_utf8(options.encoding, blanked=skip)
+    def tidy(lines: Iterable[str]) -> Iterator[str]:
+        for number, line in enumerate(lines):
+            yield "\n" if number < skip or _is_spaces(line, sep) else line
+
+    # DuckDB counts a title's lines in its own way, refuses a line of spaces, and takes the first
+    # line break that it meets, quoted or not, for the file's only kind. So it may need a tidy copy.
+    last_lines = [lines[end - 1] for end in ends]
+    line_ends = {line[len(line.rstrip("\r\n")) :] for line in last_lines} - {""}
+    is_untidy = len(line_ends) > 1 or any(_is_spaces(line, sep) for line in last_lines)
+    if options.encoding or skip or ends[0] > 1 or is_untidy:
+        file = file.as_utf8(options.encoding, tidy)
     file.check_gzip()
     columns = {f"c{at}": "VARCHAR" for at in range(len(rows[start]))}
 
@@ -58,6 +64,10 @@ def open_delimited(file: LocalFile, options: ReadOptions, find_start: FindStart)
         has_header=has_header,
         title_rows=sum(map(any, rows[:start])),
     )
+
+
+def _is_spaces(line: str, sep: str) -> bool:
+    return line[0] == " " and line.isspace() and sep not in line
 
 
 def _first_lines(file: LocalFile, options: ReadOptions) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -35,15 +36,16 @@ class LocalFile:
             while self.is_gzip and stream.read(1 << 18):
                 pass
 
-    def as_utf8(self, encoding: str | None, blanked: int = 0) -> "LocalFile":
-        """A copy in UTF-8 with LF line ends, whose first `blanked` lines are blank."""
+    def as_utf8(
+        self, encoding: str | None, edit: Callable[[Iterable[str]], Iterable[str]] = iter
+    ) -> "LocalFile":
+        """A copy in UTF-8 with LF line ends, whose lines pass through `edit`."""
         handle, path = tempfile.mkstemp(dir=self.scratch)
         with (
             open(handle, "w", encoding="utf-8", newline="\n") as copy,
             io.TextIOWrapper(self.open(), encoding or "utf-8") as text,
         ):
-            copy.writelines("\n" for _ in zip(range(blanked), text, strict=False))
-            shutil.copyfileobj(text, copy)
+            copy.writelines(edit(text))
         return LocalFile(path, False, self.scratch)
 
 

@@ -52,7 +52,7 @@ def _naming_the_file(path: str) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"Cannot read {shown_path(path)}: {error}") from None
-    except (OSError, EOFError, UnicodeError, csv.Error, zlib.error, pa.ArrowException) as error:
+    except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
         advice = "Check that the file is whole and readable, and see --format"
         if isinstance(error, UnicodeEncodeError):
             advice = "Its name is not UTF-8 in this locale: rename it, or pipe it to -"

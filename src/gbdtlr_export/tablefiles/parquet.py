@@ -32,6 +32,7 @@ def open_parquet(file: LocalFile) -> TableFile:
         with _reader(path) as reader:
             size = batch_rows(len(positions))
             for batch in reader.iter_batches(size, columns=sorted(wanted), use_threads=False):
+                batch.validate(full=True)  # such as that text is UTF-8
                 columns = dict(zip(given, batch.columns, strict=True))
                 yield Batch([_plain(columns[at]) for at in positions], np.zeros(len(batch), bool))
 

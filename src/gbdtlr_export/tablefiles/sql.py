@@ -40,7 +40,8 @@ def computed(expression: str, batch: pa.RecordBatch) -> pa.Array:
 
 def _cause(error: Exception) -> str:
     """DuckDB's message on one line, without its advice on options that our users cannot set."""
-    text = str(error).partition("\nPossible")[0].partition("\n\nTry")[0]
+    text = str(error).removeprefix("Invalid Input Error: ")
+    text = text.partition("\nPossible")[0].partition("\n\nTry")[0]
     line = "; ".join(part.strip(" .") for part in text.split("\n") if part)
     return line if len(line) <= 400 else f"{line[:250]} ... {line[-100:]}"
 
