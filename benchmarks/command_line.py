@@ -79,12 +79,12 @@ def main():
                     )
                     for _ in range(args.runs)
                 ]
-                read, read_cpu, _, score, score_cpu, peak = map(median, zip(*runs, strict=True))
-                figures = (read, score, score / read, score_cpu / read_cpu, peak)
+                _, read, _, wall, score, peak = map(median, zip(*runs, strict=True))
+                figures = (read, score, score / read, peak, wall)
                 table.append((kind, f"{rows:,}", *map(figure, figures)))
     print_table(
         f"{machine('duckdb', 'pyarrow')}; {os.cpu_count()} cores; median of {args.runs} runs",
-        ("File", "Rows", "Read, s", "Score, s", "Ratio", "Ratio of CPU time", "Peak memory, MB"),
+        ("File", "Rows", "Read, CPU s", "Score, CPU s", "Ratio", "Peak memory, MB", "Score, s"),
         table,
     )
 

@@ -1,4 +1,4 @@
-"""Regular files: telling them from others, and replacing one so that a failure leaves it whole."""
+"""Replacing a file atomically, so that a failure leaves the old one whole."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ StrPath = str | os.PathLike[str]
 
 
 def is_irregular(path: StrPath) -> bool:
-    """Whether this is a folder, a device or a pipe. Opening a pipe would wait for its other end."""
+    """Whether this is a folder, a device or a pipe. Opening a pipe would block."""
     return Path(path).exists() and not Path(path).is_file()
 
 

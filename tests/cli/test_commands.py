@@ -147,6 +147,20 @@ def test_refit_then_diff(gbdtlr, trained, tmp_path):
     assert reported(gbdtlr("diff", child, parent, *gate), status=1)["ok"] is False
 
 
+def test_a_sampled_log_s_rate_is_passed_on(gbdtlr, trained, tmp_path):
+    parent, child, (X, y) = trained / "ctr.gbdtlr", tmp_path / "child", day(trained, 1)
+    data, rate = [trained / "day1.csv", "--label", "click"], ["--upstream-negative-rate", 0.25]
+    assert gbdtlr("refit", parent, *data, *rate, "--out", child).status == 0
+    assert gx.load(child).id == gx.refit(gx.load(parent), X, y, upstream_negative_rate=0.25).id
+
+    scores = gbdtlr("score", child, data[0]).scores
+    found = reported(gbdtlr("evaluate", child, *data, *rate, "--json"))
+    assert found["log_loss"] == pytest.approx(log_loss(y, scores, sample_weight=4 - 3 * y))
+    assert reported(gbdtlr("diff", child, child, "--data", *data, *rate, "--json"))["ok"]
+    for command in (["evaluate", child, *data], ["diff", parent, child, "--data", *data]):
+        gbdtlr(*command).refused("--upstream-negative-rate")
+
+
 def test_diff_reports_a_new_column_even_if_the_data_lacks_it(gbdtlr, clicks, fit, write):
     narrow = fit(clicks.frame[["hour", "bid"]], clicks.frame["click"])
     outcome = gbdtlr("diff", narrow.path, clicks.path, "--data", write(narrow.csv))

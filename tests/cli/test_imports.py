@@ -8,6 +8,7 @@ import pytest
     ("command", "unneeded"),
     [
         ("inspect", {"numba", "onnx", "duckdb", "pyarrow"}),
+        ("score", {"onnx", "duckdb", "pandas", "sklearn"}),
         ("convert", {"onnx", "duckdb", "pyarrow"}),
     ],
 )

@@ -45,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 class _WithoutPandas:
+    """An import hook that makes pandas look absent."""
+
     @staticmethod
     def find_spec(name: str, *_: object) -> None:
         if name == "pandas":
@@ -58,7 +60,7 @@ def _own_the_process() -> None:
             signal.signal(number, _unwind)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Searching Numba's modules for garbage, while importing and at exit, is a third of a short run.
+    # Garbage collection over Numba's many objects, at import and exit, is a third of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 

@@ -1,4 +1,4 @@
-"""Writing results without harming the input, and without leaving half of them."""
+"""Output files: none overwrites an input, and none appears unless the command succeeds."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,9 +11,9 @@ from gbdtlr_export.files import replacing
 
 @contextmanager
 def drafts(*outputs: str | None, inputs: Iterable[str]) -> Iterator[list[Path | None]]:
-    """A temporary path for each output that was asked for. All take their places at the end.
+    """A temporary path for each output that was asked for. They are renamed if the block succeeds.
 
-    Entered before the work starts, this refuses a path that cannot be written while that is cheap.
+    Enter it before the work starts, so that a path that cannot be written is refused early.
     """
     check_outputs(*outputs, inputs=inputs)
     with ExitStack() as stack:

@@ -46,9 +46,13 @@ def _train(command: _Parser) -> None:
     _data(command)
     _labels(command, required=True)
     _saving(command)
-    command.columns("--categorical", "integer columns that hold ids, not amounts")
+    command.columns("--categorical", "columns of ids or categories that look like numbers")
     command.columns("--drop", "columns to leave out")
-    add("--group", metavar="COL", help="a column, such as a user id, whose rows share a fold")
+    add(
+        "--group",
+        metavar="COL",
+        help="a column, such as a user id, whose rows are held out together",
+    )
     add("--positive", metavar="CLASS", help="of two classes, the one whose probability to predict")
     add(
         "--validation",
@@ -81,7 +85,7 @@ def _score(command: _Parser) -> None:
         "--scores",
         choices=("prediction", "raw", "leaves"),
         default="prediction",
-        help="raw is the score ahead of the link; leaves gives each tree's leaf id",
+        help="raw is the score before the link, such as log-odds; leaves gives each tree's leaf id",
     )
     add("--threads", type=types.whole(1, 1024), metavar="N", help="default: one for each core")
     _reading_for_a_model(command)
@@ -227,7 +231,7 @@ def _top(command: _Parser, things: str) -> None:
 
 def _reading_for_a_model(command: _Parser) -> None:
     command.columns("--optional", "columns that may be absent, and are then missing")
-    command.columns("--drop", "columns to pass over, where they are matched by position")
+    command.columns("--drop", "columns to ignore when matching columns by position")
     _reading(command).add_argument(
         "--keep-empty-rows", action="store_true", help="score rows of bare separators at the end"
     )

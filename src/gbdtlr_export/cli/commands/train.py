@@ -24,7 +24,7 @@ from gbdtlr_export.insight import counted, percent
 from gbdtlr_export.model import Label, Schema
 from gbdtlr_export.training import GBDTLRClassifier
 
-# `verify` reaches every leaf with rows of its own; these add real ones.
+# `verify` makes up rows that reach every leaf. This many of the user's rows are checked too.
 _ROWS_VERIFIED = 2000
 
 
