@@ -121,7 +121,10 @@ def test_a_file_past_the_limit_is_refused_unread(forger, monkeypatch):
 
 
 def test_deep_nesting(forger):
-    assert "damaged" in refusal(forger.write(with_index(b'{"a":' + b"[" * 100_000)))
+    assert "damaged" in refusal(forger.write(with_index(b'{"a":' + b"[" * 5_000)))
+    # Python 3.14 parses until its stack is full, so the memory for this one depends on the stack.
+    with pytest.raises(ModelError, match="damaged"):
+        gx.load(forger.write(with_index(b'{"a":' + b"[" * 1_000_000)))
 
 
 def test_every_cut_and_every_changed_byte(forger):
