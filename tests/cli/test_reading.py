@@ -127,6 +127,13 @@ def test_several_files_of_any_format_are_scored_in_order(gbdtlr, clicks, write):
     assert gbdtlr("verify", clicks.path, "--data", *paths).status == 0
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf8(gbdtlr, clicks, write):
+    assert_exact(
+        gbdtlr("score", clicks.path, write(clicks.csv, "\udcff.csv")).scores, clicks.expected
+    )
+
+
 def test_standard_input(gbdtlr, clicks, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(clicks.csv.encode())))
     assert_exact(gbdtlr("score", clicks.path, "-").scores, clicks.expected)

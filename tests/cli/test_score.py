@@ -97,6 +97,13 @@ def test_a_kept_column_cannot_shadow_the_scores(gbdtlr, clicks, write):
     gbdtlr("score", clicks.path, path, "--keep", "prediction").refused("two columns")
 
 
+def test_times_in_a_feature_are_refused_by_a_process_that_has_no_pandas(clicks, write):
+    frame = clicks.frame.assign(hour=pd.Timestamp("2024-03-01 09:30:00.123456789"))
+    command = ["-m", "gbdtlr_export.cli", "score", clicks.path, write(frame.to_parquet(), "a.pq")]
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert (done.returncode, "'hour' holds dates" in done.stderr) == (2, True)
+
+
 def test_a_real_process_in_a_pipeline_that_closes_early(clicks):
     header, body = clicks.csv.split("\n", 1)
     command = [sys.executable, "-m", "gbdtlr_export.cli", "score", clicks.path, "-"]

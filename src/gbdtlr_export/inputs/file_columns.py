@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import NoReturn
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs.arrow import string_bytes
-from gbdtlr_export.inputs.values import whole_floats_end
+from gbdtlr_export.inputs.values import mismatch, whole_floats_end
 from gbdtlr_export.model import Column
 
 # These can also be categories: Namibia, North America, no insurance.
@@ -62,13 +63,19 @@ class FileColumn:
         return bool(self.values.null_count == len(self.values))
 
     def refuse(self, index: int, problem: str) -> NoReturn:
-        value = self.values[index].as_py()
+        value = self.values[index]
+        value = (value.cast(pa.string()) if pa.types.is_temporal(value.type) else value).as_py()
         cell = "the empty cell" if value is None else quoted(value)
         raise InputError(f"{self.place(index)}, column {quoted(self.name)}: {cell} {problem}")
 
     def refuse_any(self, faulty: pa.Array, problem: str) -> None:
         if faulty.true_count:
             self.refuse(pc.index(faulty, True).as_py(), problem)
+
+    def refuse_times(self) -> None:
+        """Raise the `Encoder`'s error early: without pandas, it could not read nanoseconds."""
+        if pa.types.is_temporal(self.values.type):
+            raise mismatch(self.name, "numeric", datetime.min)
 
     def text(self, literal: Collection[str] = ()) -> pa.Array:
         """The text, trimmed, and null where missing. A cell in `literal` is left alone."""
@@ -178,6 +185,7 @@ class ColumnReader:
         """`cells` is None for an optional column that the file lacks."""
         if cells is None or cells.is_all_null:
             return pa.nulls(rows, _ARROW_TYPES[self._kind])
+        cells.refuse_times()
         if self._kind != "string":
             return cells.numbers() if self._kind == "numeric" else cells.ids()
         return cells.text(self._literal) if cells.untyped else self._as_text(cells.values)

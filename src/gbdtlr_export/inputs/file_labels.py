@@ -76,9 +76,9 @@ def checked_weights(cells: FileColumn) -> Array:
 
 
 def _refuse_a_total(cells: FileColumn, labels: pa.Array) -> None:
-    """A spreadsheet's row of totals would make a third class out of labels of 0 and 1."""
-    above = labels[:-1]
-    if pc.max(above).as_py() == 1 and pc.sum(above).as_py() == labels[-1].as_py():
+    """A spreadsheet's row of totals would be a class of its own."""
+    above, last = labels[:-1], labels[-1]
+    if pc.sum(above).as_py() == last.as_py() and not pc.equal(above, last).true_count:
         cells.refuse(len(above), "is the sum of the labels above it. Remove the row of totals.")
 
 

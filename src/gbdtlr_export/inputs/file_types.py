@@ -22,6 +22,8 @@ _ADVICE = "Correct it, or see --null, --decimal, --categorical and --drop."
 
 def typed_columns(columns: Sequence[FileColumn], categorical: Collection[str]) -> pa.Table:
     """The columns as integers, floats, booleans or text. Those that have a type keep it."""
+    for cells in columns:
+        cells.refuse_times()
     typed = {cells.name: typed_or_none(cells, cells.name in categorical) for cells in columns}
     # "NA" among text is a category, unless the file's numbers use it for "missing" too.
     literal = set(AMBIGUOUS_NULLS if columns[0].notation.null is None else ())

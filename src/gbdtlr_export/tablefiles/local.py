@@ -54,8 +54,14 @@ def local_file(path: str, scratch: str) -> LocalFile:
     if path == "-":
         return _copy_of(sys.stdin.buffer, scratch)
     with open(path, "rb") as stream:
-        if not os.path.isfile(path):
+        # DuckDB cannot open a path that is not UTF-8, which Python spells with unprintable codes.
+        if not (os.path.isfile(path) and os.path.abspath(path).isprintable()):
             return _copy_of(stream, scratch)
+    return _regular(path, scratch)
+
+
+def _regular(path: str, scratch: str) -> LocalFile:
+    with open(path, "rb") as stream:
         if not (start := stream.read(2)):
             raise InputError("it is empty. Give a table with rows.")
     return LocalFile(path, start == _GZIP_MAGIC, scratch)
@@ -64,4 +70,4 @@ def local_file(path: str, scratch: str) -> LocalFile:
 def _copy_of(stream: IO[bytes], scratch: str) -> LocalFile:
     with tempfile.NamedTemporaryFile(dir=scratch, delete=False) as copy:
         shutil.copyfileobj(stream, copy)
-    return local_file(copy.name, scratch)
+    return _regular(copy.name, scratch)

@@ -54,9 +54,7 @@ def _naming_the_file(path: str) -> Iterator[None]:
         raise InputError(f"Cannot read {shown_path(path)}: {error}") from None
     except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
         advice = "Check that the file is whole and readable, and see --format"
-        if isinstance(error, UnicodeEncodeError):
-            advice = "Its name is not UTF-8 in this locale: rename it, or pipe it to -"
-        elif isinstance(error, UnicodeError):
+        if isinstance(error, UnicodeError):
             advice = "Name the file's --encoding (such as cp1252, gbk or utf-16) or its --format"
         cause = " ".join(str(error).split())[:300].rstrip(".")
         raise InputError(f"Cannot read {shown_path(path)}: {cause}. {advice}.") from None
