@@ -25,6 +25,7 @@ from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScale
 import gbdtlr_export as gx
 from benchmarks.timing import machine, print_table
 from gbdtlr_export.synthetic import ID_COLUMNS, click_log
+from tests.support import repeated_logs
 from tests.support.shared import real_table
 
 REAL = ("criteo", "adult", "amazon", "credit", "higgs", "porto_seguro", "covtype")
@@ -37,6 +38,7 @@ OTHERS = {
 }
 QUIET = {"verbose": -1, "n_jobs": 0}  # 0 heeds OMP_NUM_THREADS
 MOST_ABOVE_BEST, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
+MOST_ABOVE_CLEAN = 0.01
 
 
 def linear_table(rows, width):
@@ -164,6 +166,37 @@ def down_sampling(splits):
     return ["down-sampling"] if abs(calibration - 1) > MOST_MISCALIBRATION else []
 
 
+def repeated_rows():
+    """Each form of a log, against the clean one, on fresh rows."""
+    logs = {
+        "3 numbers, 2,000 rows": (repeated_logs.measured, 2000),
+        "1,500 id pairs, 6,000 rows": (repeated_logs.ads_on_sites, 6000),
+        "1,500 id pairs, 100,000 rows": (repeated_logs.ads_on_sites, 100_000),
+        "40 id pairs, 6,000 rows": (repeated_logs.few_cells, 6000),
+    }
+    table, missed = [], []
+    for name, (log, rows) in logs.items():
+        (X, y), (X_new, y_new) = log(rows, 0), log(100_000, 1)
+        forms = {"Clean": (X, y)}
+        forms |= {
+            kind.capitalize(): repeated_logs.copied(kind, X, y) for kind in repeated_logs.COPIES
+        }
+        forms["Rolled up"] = repeated_logs.rolled_up(X, y)
+        forms["Rolled up by day"] = repeated_logs.rolled_up(X, y, days=7)
+        fits = [gx.GBDTLRClassifier(random_state=0).fit(*form) for form in forms.values()]
+        entropy = log_loss(y_new, np.full(len(y_new), y_new.mean()))
+        found = [log_loss(y_new, fit.predict_proba(X_new)) / entropy for fit in fits]
+        claimed = [fit.metrics_["normalized_entropy"] for fit in fits]
+        table.append([name, *(f"{a:.3f} ({b:.3f})" for a, b in zip(found, claimed, strict=True))])
+        missed += [
+            f"{name}: {form}"
+            for form, ours in zip(forms, found, strict=True)
+            if ours > found[0] * (1 + MOST_ABOVE_CLEAN)
+        ]
+    print_table("Normalized entropy (and what metrics_ says)", ["Log", *forms], table)
+    return missed
+
+
 def drift(days=10, rows=20_000):
     """Each day is scored by models that have seen only the days before it."""
     trained = gx.GBDTLRClassifier(categorical=ID_COLUMNS, random_state=0).fit(*click_log(5 * rows))
@@ -197,7 +230,7 @@ def main():
     print(machine("lightgbm", "scikit-learn"))
     missed = compare(arguments.tables or (*REAL, *OTHERS), arguments.splits)
     if not arguments.tables:
-        missed += down_sampling(arguments.splits) + drift()
+        missed += down_sampling(arguments.splits) + repeated_rows() + drift()
     print(f"\nGoals missed: {', '.join(missed) or 'none'}")
 
 

@@ -168,3 +168,11 @@ def test_real_tables(name):
     fit.fit(X[:3000], y[:3000], validation=(X[3000:4000], y[3000:4000]))
     assert normalized_entropy(y[4000:], fit.predict_proba(X[4000:])[:, 1]) < 0.98
     assert_served_exactly(fit, pd.concat([X[:500], X[-500:]]))
+
+
+def test_eight_rows_grow_few_trees_and_claim_little():
+    X, y = np.random.default_rng(0).normal(size=(8, 3)), np.arange(8) % 2
+    fit = gx.GBDTLRClassifier(random_state=0).fit(X, y)
+    assert fit.apply(X).shape[1] <= 10
+    assert fit.predict_proba(X).max() < 0.8
+    assert fit.metrics_ == {}

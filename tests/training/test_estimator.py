@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from sklearn.base import clone
@@ -19,6 +20,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gbdtlr_export as gx
+from gbdtlr_export.synthetic import click_log
 from tests.support.training import quick, small_trees
 
 _RANDOM_FOLDS = "A repeated row can be both seen and held out, which a weighted row cannot."
@@ -151,3 +153,20 @@ print(gx.GBDTLRClassifier().fit(X, y, validation=(X, y)).predict_proba(X).shape)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "(100, 2)", done.stderr
+
+
+def test_a_stream_is_read_once():
+    table, y = click_log(300)
+    fit = quick().fit(table.to_reader(), y, validation=(table.to_reader(), y))
+    assert fit.to_model().id == quick().fit(table, y).to_model().id
+    assert fit.metrics_["rows"] == 300
+    assert (fit.predict_proba(table.to_reader()) == fit.predict_proba(table)).all()
+    assert (fit.apply(table.to_reader()) == fit.apply(table)).all()
+    assert (fit.transform(table.to_reader()) != fit.transform(table)).nnz == 0
+
+
+def test_a_stream_is_read_once_for_frozen_trees():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    frozen = quick(trees=FrozenEstimator(small_trees().fit(X, y)))
+    from_stream = clone(frozen).fit(pa.table(X).to_reader(), y)
+    assert from_stream.to_model().id == frozen.fit(X, y).to_model().id

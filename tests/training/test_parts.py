@@ -157,3 +157,15 @@ def test_holdout_works_with_the_defaults(clicks):
     fit = gx.GBDTLRClassifier(holdout=0.5, random_state=0).fit(clicks[0][:600], clicks[1][:600])
     assert fit.metrics_["rows"] == pytest.approx(300, abs=1)
     assert_served_exactly(fit, clicks[0][:200])
+
+
+def test_leaf_counts_are_rows_even_where_the_library_keeps_hessians():
+    X, y = load_iris(return_X_y=True)
+    fit = quick(trees=TREES["xgboost"], passthrough=False).fit(X, y)
+    model = fit.to_model()
+    counts = model.forest.leaf_counts[model.forest.one_hot_order]
+    assert counts.tolist() == np.ravel(fit.transform(X).sum(axis=0)).tolist()
+    assert model.metadata["leaf_counts"] == "rows"
+    leaves = [np.unique(tree) for tree in fit.apply(X).T]
+    adopted = gx.GBDTLRClassifier.from_fitted(fit.trees_, fit.linear_, leaves)
+    assert adopted.to_model().metadata["leaf_counts"] == "hessians"

@@ -61,7 +61,7 @@ class Mixture:
     def __init__(self, trials: Sequence[Trial], terms: Tuned | None) -> None:
         log.info("Choosing a penalty for the leaves")
         folds = [trial.fold for trial in trials]
-        paths = [_leaf_path(trial.trees, trial.seen(), trial.fold.seen) for trial in trials]
+        paths = [_leaf_path(trial.trees, trial.seen(), trial.rows) for trial in trials]
         self._leaves, self._terms = _tune(paths, [trial.held for trial in trials], folds), terms
         parts = {
             "trees": own_scores(trials),
@@ -104,6 +104,8 @@ def _tune(
         if (loss := judge.loss(scores)) > least * (1 - _LEAST_GAIN):
             break
         best, least = Tuned(steps, scores), loss
+        if folds[0].held is folds[0].seen:  # where a weaker penalty always looks better
+            break
     return best
 
 

@@ -3,7 +3,7 @@
 A tree or a category column is one small integer a row, where a sparse matrix takes twelve bytes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdtlr_export.jit import Kernel, kernel, reads, writes
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.monotone import Order, put_in_order
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Levels:
     kind: Literal["leaves", "categories", "bins"]
     codes: Array
     size: int
+    orders: list[Order] = field(default_factory=list)
 
     @classmethod
     def of(cls, kind: Literal["leaves", "categories", "bins"], codes: Array, size: int) -> "Levels":
@@ -35,6 +37,14 @@ class Levels:
         """`out += factors * (X @ weights + bias)`"""
         _kernels(self.codes.dtype)[1](self.codes, weights + bias, factors, out)
 
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.orders)
+
+    def constrain(self, weights: Array, precisions: Array) -> Array:
+        """The nearest weights that keep the monotone constraints."""
+        return put_in_order(weights, precisions, self.orders)
+
     def stored(self, weights: Array) -> Array:
         """These (outputs, size) weights as rows of a `Regression`."""
         return weights.T
@@ -46,6 +56,7 @@ class Numbers:
 
     matrix: Array
     kind: Literal["numbers"] = "numbers"
+    sign: int = 0
 
     @property
     def size(self) -> int:
@@ -57,6 +68,13 @@ class Numbers:
 
     def add(self, weights: Array, bias: float, factors: Array, out: Array) -> None:
         out += factors * (weights @ self.matrix + bias)
+
+    @property
+    def is_constrained(self) -> bool:
+        return bool(self.sign)
+
+    def constrain(self, weights: Array, precisions: Array) -> Array:
+        return np.where(self.sign * weights < 0, 0.0, weights)
 
     def stored(self, weights: Array) -> Array:
         # The weight for "missing" stays zero, since the column's bins have one.

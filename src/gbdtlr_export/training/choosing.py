@@ -10,7 +10,6 @@ from lightgbm import LGBMClassifier
 from sklearn.base import clone
 
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.measures.metrics import entropy
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.blocks import Levels
 from gbdtlr_export.training.judging import Judge
@@ -22,6 +21,7 @@ from gbdtlr_export.training.trees import Trees
 log = logging.getLogger(__name__)
 
 _LARGE_TABLE = 200_000
+_ROUNDS_UNCHECKED = 10
 _LARGER_TREES = (32, 128)
 _DECIDING_FOLDS = 2
 _LONG_CLIMB = 10  # rounds times learning rate; trees that need more may be too small
@@ -44,15 +44,15 @@ def default_trees(rows: Rows | None = None) -> Any:
     )
     if rows is None:
         return trees
-    if len(rows) > _LARGE_TABLE:
+    if rows.observations > _LARGE_TABLE:
         trees.set_params(num_leaves=32, learning_rate=0.1, early_stopping_round=20)
     if rows.outputs > 1:  # each round then costs a tree for every class
         rounds = max(100, 1500 // rows.outputs)
         trees.set_params(n_estimators=rounds, learning_rate=0.15, early_stopping_round=15)
     return trees.set_params(
         colsample_bytree=round(float(np.clip(1.6 * rows.values.shape[1] ** -0.35, 0.2, 1)), 2),
-        min_child_samples=int(np.clip(len(rows) // 25, 1, 20)),
-        early_stopping_min_delta=1e-4 * entropy(rows.labels, rows.weights),
+        min_child_samples=int(np.clip(rows.observations // 25, 1, 20)),
+        early_stopping_min_delta=1e-4 * rows.entropy,
     )
 
 
@@ -68,11 +68,16 @@ class Trial:
     def held(self) -> list[Levels]:
         return self.trees.blocks(self.fold.held.values)
 
+    @lazy
+    def rows(self) -> Rows:
+        """The fold's training rows, in the form in which the trees got them."""
+        return self.fold.seen if self.recipe is None else self.recipe.prepare(self.fold.seen)
+
     def seen(self) -> list[Levels]:
         """Not kept, since for a large table these are most of a fit's memory."""
         if self.recipe is None:
-            return self.trees.blocks(self.fold.seen.values)
-        return self.recipe.training_blocks(self.trees, self.fold.seen)
+            return self.trees.blocks(self.rows.values)
+        return self.recipe.training_blocks(self.trees, self.rows)
 
 
 def own_scores(trials: Sequence[Trial]) -> Array | None:
@@ -90,6 +95,12 @@ def choose_trees(recipe: Recipe, folds: Sequence[Fold], rival: Array | None = No
 
     A variation is judged by how well it blends with the held-out scores `rival`.
     """
+    if folds[0].held is folds[0].seen and recipe.library.stops_early:
+        # With no rows to stop on, the trees would grow until they knew every label.
+        rounds = min(_ROUNDS_UNCHECKED, recipe.library.estimator.n_estimators or _ROUNDS_UNCHECKED)
+        return [
+            grow_once(replace(recipe, library=recipe.library.with_rounds(rounds)), folds[0].seen)
+        ]
     deciding = folds[:_DECIDING_FOLDS]
     judge, seen = Judge(deciding), folds[0].seen
     rivals = [] if rival is None else [rival[:, : len(judge.rows)]]
@@ -107,7 +118,7 @@ def choose_trees(recipe: Recipe, folds: Sequence[Fold], rival: Array | None = No
         other = replace(recipe, prefers_statistics=True)
         if loss(tried := attempt(other)) < loss(best):
             recipe, best = other, tried
-    for leaves in _LARGER_TREES if recipe.is_default and len(seen) <= _LARGE_TABLE else ():
+    for leaves in _LARGER_TREES if recipe.is_default and seen.observations <= _LARGE_TABLE else ():
         if leaves <= recipe.library.estimator.num_leaves:
             continue
         if _mean_rounds(recipe, best) * recipe.library.estimator.learning_rate < _LONG_CLIMB:
@@ -128,7 +139,9 @@ def regrow(trials: Sequence[Trial], rows: Rows) -> Trial:
         return replace(trials[0], fold=Fold(rows, held))
     if (library := recipe.library).stops_early:
         found = _mean_rounds(recipe, trials)
-        rounds = found * (1 + len(held) / len(seen) / 2)  # more rows bear a few more trees
+        rounds = found * (
+            1 + held.observations / seen.observations / 2
+        )  # more rows bear a few more trees
         rounds = min(rounds, max(found, library.estimator.n_estimators or 100))
         recipe = replace(recipe, library=library.with_rounds(round(rounds)))
     return grow_once(recipe, rows)

@@ -18,7 +18,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.source import provenance
 from gbdtlr_export.inputs.binding import bind
 from gbdtlr_export.inputs.inference import infer_schema
-from gbdtlr_export.inputs.tables import is_sparse, open_table
+from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.adoption.from_fitted import from_fitted
@@ -27,8 +27,15 @@ from gbdtlr_export.training.choosing import default_trees
 from gbdtlr_export.training.design import sparse_rows, without_names
 from gbdtlr_export.training.fitting import Fitted, Plan
 from gbdtlr_export.training.libraries import library_of
-from gbdtlr_export.training.reading import check_table, training_rows, validation_rows
+from gbdtlr_export.training.monotone import check_signs
+from gbdtlr_export.training.reading import (
+    check_table,
+    group_numbers,
+    training_rows,
+    validation_rows,
+)
 from gbdtlr_export.training.recipes import Recipe
+from gbdtlr_export.training.repeats import resolve_repeats
 from gbdtlr_export.training.rows import Rows, batches, thin_negatives
 from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
 from gbdtlr_export.training.trees import Trees, frozen_trees
@@ -98,36 +105,62 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         self.upstream_negative_rate = upstream_negative_rate
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, validation: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Train on a table of numbers, strings and ids, any of which may be missing.
 
         `validation` is `(X, y)` or `(X, y, sample_weight)`: rows, such as the latest day's, that
         make the choices in place of randomly held-out ones. They are not trained on.
+
+        `groups` is a value for each row, such as a user id, or the name of a column. The rows of
+        one group are held out together.
         """
         self._check_parameters()
+        X = open_table(X)
         check_table(X)
         random = check_random_state(self.random_state)
         seed = int(random.randint(2**31 - 1))
         frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
-        rows = training_rows(schema, X, y, sample_weight)
+        given = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
+        rows = resolve_repeats(given)
+        upstream_rate = self.upstream_negative_rate
         for name in ("negative_sample_rate", "upstream_negative_rate"):
             check_rate(name, getattr(self, name), len(rows.classes))
+        if _undoes_copies(upstream_rate, given, rows):
+            upstream_rate = 1.0
+        del given
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
-            schema = pool_rare_categories(schema, rows.values)
+            schema = pool_rare_categories(schema, rows)
         if validation is not None:
             validation = validation_rows(schema, rows.classes, validation)
             validation = validation.with_negatives_weighed(kept)
+        trees = frozen or self._recipe(schema, rows, seed, is_sparse(X.matrix))
+        signs = (
+            trees.source.monotone
+            if isinstance(trees, Trees)
+            else trees.library.monotone_signs(schema)
+        )
+        coded = self._coded_columns(frozen, X) if frozen else set()
+        check_signs(signs, schema, coded, len(rows.classes), self.linear)
         plan = Plan(
             schema,
-            trees=frozen or self._recipe(schema, rows, seed, is_sparse(X)),
+            trees=trees,
             linear=None if self.linear is None else _seeded(self.linear, seed),
-            terms=self._terms(schema, rows, frozen, X),
+            terms=choose_terms(schema, rows, coded, signs) if self.passthrough else Terms(),
             holdout=self.holdout,
             validation=validation,
-            negative_rate=kept * self.upstream_negative_rate,
+            negative_rate=kept * upstream_rate,
             random=random,
+            is_frozen=frozen is not None,
         )
         return self._keep(plan.fit(rows))
 
@@ -228,20 +261,18 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def _recipe(self, schema: Schema, rows: Rows, seed: int, came_sparse: bool) -> Recipe:
         given = library_of(default_trees(rows) if self.trees is None else self.trees)
         library = library_of(_seeded(given.estimator, seed), sparse=came_sparse)
+        library = library.with_monotone(library.monotone_signs(schema), len(schema.columns))
         return Recipe(library, schema, seed, is_default=self.trees is None)
 
-    def _terms(self, schema: Schema, rows: Rows, frozen: Trees | None, X: Any) -> Terms:
-        if not self.passthrough:
-            return Terms()
-        coded = set()
-        if frozen:  # whose schema cannot change, though ids may sit in its numeric columns
-            coded = {f.column for f in frozen.forest.features if f.is_categorical}
-            if self.categorical is not None:
-                found = infer_schema(X, self.categorical)
-                ids = {found.names[at] for at in found.positions("integer")}
-                names = schema.names if found.named else found.names
-                coded |= {at for at, name in enumerate(names) if name in ids}
-        return choose_terms(schema, rows.values, coded)
+    def _coded_columns(self, frozen: Trees, table: Table) -> set[int]:
+        """The columns that hold ids, though the schema of frozen trees may call them numeric."""
+        coded = {f.column for f in frozen.forest.features if f.is_categorical}
+        if self.categorical is not None:
+            found = infer_schema(table, self.categorical)
+            ids = {found.names[at] for at in found.positions("integer")}
+            names = frozen.source.schema.names if found.named else found.names
+            coded |= {at for at, name in enumerate(names) if name in ids}
+        return coded
 
     def _keep(self, fitted: Fitted) -> Self:
         self._fitted = fitted
@@ -269,7 +300,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
                 f"X has {offered.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns used in training."
             )
-        table = bind(self.schema_, X)
+        table = bind(self.schema_, offered)
         for batch in batches(table.rows, trees.forest.tree_count + self.n_features_in_):
             values = np.asarray(table.encode(batch.start, batch.stop), np.float64)
             yield values, trees.library_leaves(values)
@@ -291,13 +322,24 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             parameters |= {f"{name}__{key}": value for key, value in own.items()}
         metadata = provenance("scikit-learn", version("scikit-learn"), parameters)
         metadata["libraries"] |= self._parts.trees.library_versions()
+        parts = self._parts
+        if self.linear is None and (signs := parts.trees.source.monotone):
+            metadata["monotone"] = {self.schema_.names[at]: sign for at, sign in signs.items()}
+        if unit := parts.trees.source.leaf_counts:
+            metadata["leaf_counts"] = unit if parts.design.forest is parts.trees.forest else "rows"
         return metadata | {"metrics": self.metrics_}
 
 
 def _schema_of(frozen: Trees, X: Any) -> Schema:
     # Trees known to be trained sparse take 0 as missing, so the terms need not tell the two apart.
     schema = frozen.source.schema
-    return replace(schema, absent_is_missing=False) if is_sparse(X) else schema
+    return replace(schema, absent_is_missing=False) if is_sparse(X.matrix) else schema
+
+
+def _undoes_copies(rate: float, given: Rows, kept: Rows) -> bool:
+    """Whether a negative rate was given for over-sampled positives, which are dropped anyway."""
+    shift = kept.base_scores[0] - given.base_scores[0]
+    return rate != 1 and bool(abs(shift - np.log(rate)) < -np.log(rate) / 10)
 
 
 def _seeded(estimator: Any, seed: int) -> Any:

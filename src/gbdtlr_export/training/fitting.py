@@ -18,6 +18,7 @@ from gbdtlr_export.training.blocks import Block, Levels
 from gbdtlr_export.training.choosing import Trial, choose_trees, grow_once, regrow
 from gbdtlr_export.training.design import Design, check_logistic
 from gbdtlr_export.training.judging import Judge
+from gbdtlr_export.training.overlap import check_overlap
 from gbdtlr_export.training.recipes import Recipe
 from gbdtlr_export.training.ridge import Linear, probabilities
 from gbdtlr_export.training.rows import Fold, Rows, batches, make_folds, set_aside
@@ -58,6 +59,7 @@ class Plan:
     validation: Rows | None
     negative_rate: float
     random: np.random.RandomState
+    is_frozen: bool
 
     def fit(self, rows: Rows) -> Fitted:
         if isinstance(self.trees, Recipe) and self.holdout is not None:
@@ -66,27 +68,34 @@ class Plan:
         return self._fit_blend(rows) if self.linear is None else self._fit_given(rows)
 
     def _fit_blend(self, rows: Rows) -> Fitted:
+        is_seen = False
+        if self.is_frozen and isinstance(self.trees, Trees):
+            is_seen = check_overlap(
+                self.trees, rows if self.validation is None else self.validation
+            )
         folds = self._folds(rows)
         tuned = tune_terms(self.terms, folds)
         trials = self._try(folds, tuned.scores if tuned else None)
         mixture = Mixture(trials, tuned)
-        metrics = self._metrics(folds, mixture.blend.scores, mixture)
+        metrics = {} if is_seen else self._metrics(folds, mixture.blend.scores, mixture)
         final = regrow(trials, rows)
+        rows = final.rows
         del folds, trials  # copies of the rows
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
         leaves, terms = final.seen(), self.terms.blocks(rows.values)
         weights = mixture.fit(final.trees, leaves, terms, rows)
         blocks = [*leaves, *terms]
-        design = Design.standard(self.schema, final.trees.forest, self.terms)
+        design = self._design(final.trees, leaves, rows)
         squares = _gradient_squares(blocks, rows, weights.score(blocks, len(rows)))
         linear = _as_estimator(weights, blocks, design, rows.classes)
         return Fitted(final.trees, design, self._corrected(linear), metrics, squares)
 
     def _fit_given(self, rows: Rows) -> Fitted:
         final = self._grow(rows)
+        rows = final.rows
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
         trees, leaves = final.trees, final.seen()
-        design = Design.standard(self.schema, trees.forest, self.terms)
+        design = self._design(trees, leaves, rows)
         matrix, labels = _matrix(design, leaves, rows), rows.classes[rows.labels]
         linear = clone(self.linear).fit(matrix, labels, sample_weight=rows.weights)
         check_logistic(linear)
@@ -97,6 +106,11 @@ class Plan:
             scores = linear.decision_function(_matrix(design, trees.blocks(held.values), held))
             metrics = self._metrics([Fold(rows, held)], np.atleast_2d(scores.T))
         return Fitted(trees, design, self._corrected(linear), metrics, squares)
+
+    def _design(self, trees: Trees, leaves: Sequence[Levels], rows: Rows) -> Design:
+        # The library's own counts may be of a subsample, or sums of hessians.
+        counts = np.concatenate([np.bincount(tree.codes, rows.sizes, tree.size) for tree in leaves])
+        return Design.standard(self.schema, replace(trees.forest, leaf_counts=counts), self.terms)
 
     def _folds(self, rows: Rows) -> list[Fold]:
         if self.validation is not None:
@@ -134,11 +148,9 @@ class Plan:
                 alone = judge.measure(mixture.parts[part], self.negative_rate)
                 found[f"{part}_alone"] = alone["normalized_entropy"]
         origin = "held-out rows" if self.validation is None else "validation rows"
-        if self.validation is None and isinstance(self.trees, Trees):
-            origin = "rows held out from the regression"  # frozen trees may have seen them
         return {
             "measured_on": f"{origin}, which also made the choices",
-            "rows": len(judge.rows),
+            "rows": judge.rows.observations,
             **{name: value if isfinite(value) else None for name, value in found.items()},
             **({"shares": mixture.shares} if mixture else {}),
         }

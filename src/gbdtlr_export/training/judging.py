@@ -30,11 +30,7 @@ class Judge:
     """The held-out rows of all folds. Scores are (outputs, rows), the folds' side by side."""
 
     def __init__(self, folds: Sequence[Fold]) -> None:
-        held = [fold.held for fold in folds]
-        labels = np.concatenate([rows.labels for rows in held])
-        weights = [rows.weights for rows in held if rows.weights is not None]
-        joined = np.concatenate(weights) if weights else None
-        self.rows = Rows(np.empty((len(labels), 0)), labels, held[0].classes, joined)
+        self.rows = Rows.joined([fold.held for fold in folds])
         self._base = folds[0].seen.base_scores[:, None]
 
     def loss(self, scores: Array) -> float:

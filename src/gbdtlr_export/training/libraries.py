@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from inspect import signature
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils import check_random_state
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import float32
+from gbdtlr_export.measures.metrics import log_loss
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.monotone import Signs, parse_signs
+from gbdtlr_export.training.rows import Rows, set_aside
 
 _CELLS_FOR_THREADS = 1_000_000
 _LIGHTGBM_STOPS = (
@@ -25,6 +29,8 @@ _LIGHTGBM_STOPS = (
 
 class Library:
     """scikit-learn's own decision trees; subclasses say where other libraries differ."""
+
+    _MONOTONE_PARAMETERS: tuple[str, ...] = ("monotonic_cst",)
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -39,6 +45,22 @@ class Library:
         from gbdtlr_export.importers.sklearn import takes_missing  # loads sklearn.ensemble
 
         return takes_missing(self.estimator)
+
+    def monotone_signs(self, schema: Schema) -> Signs:
+        """The monotone constraints among the estimator's parameters."""
+        given = self.estimator.get_params()
+        found = [given[name] for name in self._MONOTONE_PARAMETERS if given.get(name) is not None]
+        return parse_signs(found[0] if found else None, schema)
+
+    def with_monotone(self, signs: Signs, width: int) -> "Library":
+        """The estimator under these constraints, by position, since it is given no names."""
+        if not signs:
+            return self
+        name, *aliases = self._MONOTONE_PARAMETERS
+        given = self.estimator.get_params()
+        changes: dict[str, Any] = {alias: None for alias in aliases if alias in given}
+        changes[name] = tuple(signs.get(at, 0) for at in range(width))
+        return type(self)(clone(self.estimator).set_params(**changes))
 
     def native_columns(self, schema: Schema) -> list[int]:
         """The categorical columns that the library can split into sets by itself."""
@@ -66,7 +88,36 @@ class Library:
         return estimator.fit(values, rows.labels, sample_weight=rows.weights, **options)
 
 
-class _HistogramBoosting(Library):
+class _Boosting(Library):
+    """scikit-learn's boosters, which can set rows aside by themselves in order to stop early."""
+
+    _ROUNDS = "n_estimators"
+    _NO_STOPPING: tuple[str, bool | None] = ("n_iter_no_change", None)
+
+    def _stops_itself(self, rows: Rows) -> bool:
+        return self.estimator.n_iter_no_change is not None
+
+    def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
+        # The library's own random split would part a group, or a counted row from its twin.
+        if self._stops_itself(rows) and (rows.groups is not None or rows.counts is not None):
+            size, patience = estimator.validation_fraction, estimator.n_iter_no_change
+            random = check_random_state(estimator.random_state)
+            share = size if size < 1 else size / rows.observations
+            seen, held = set_aside(replace(rows, values=values), share, random)
+            estimator.set_params(**dict([self._NO_STOPPING]))
+            trial = super()._fit(clone(estimator), seen.values, seen)
+            estimator.set_params(**{self._ROUNDS: _best_round(trial, held, patience)})
+        return super()._fit(estimator, values, rows, **options)
+
+
+class _HistogramBoosting(_Boosting):
+    _ROUNDS, _NO_STOPPING = "max_iter", ("early_stopping", False)
+
+    def _stops_itself(self, rows: Rows) -> bool:
+        asked = self.estimator.early_stopping
+        stops = len(rows) > 10_000 if asked == "auto" else asked  # the library's own rule
+        return bool(stops) and self.estimator.validation_fraction is not None
+
     @property
     def takes_missing(self) -> bool:
         return True
@@ -88,7 +139,13 @@ class _HistogramBoosting(Library):
         return self._fit(estimator, seen.values, seen)
 
 
-class _LightGBM(_HistogramBoosting):
+class _LightGBM(Library):
+    _MONOTONE_PARAMETERS = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
+
+    @property
+    def takes_missing(self) -> bool:
+        return True
+
     @property
     def stops_early(self) -> bool:
         given = self.estimator.get_params()
@@ -128,6 +185,8 @@ class _LightGBM(_HistogramBoosting):
 
 
 class _XGBoost(Library):
+    _MONOTONE_PARAMETERS = ("monotone_constraints",)
+
     @property
     def stops_early(self) -> bool:
         return bool(self.estimator.early_stopping_rounds)
@@ -162,7 +221,7 @@ _LIBRARIES = {
     "LGBMModel": _LightGBM,
     "XGBModel": _XGBoost,
     "BaseHistGradientBoosting": _HistogramBoosting,
-    "BaseGradientBoosting": Library,
+    "BaseGradientBoosting": _Boosting,
     "BaseForest": Library,
 }
 
@@ -178,6 +237,23 @@ def library_of(estimator: Any, *, sparse: bool = False) -> Library:
         f"Cannot train a {type(estimator).__name__} as `trees`. Pass an instance of an ensemble "
         "from LightGBM, XGBoost or scikit-learn; give one that is fitted in a FrozenEstimator."
     )
+
+
+def _best_round(booster: Any, held: Rows, patience: int) -> int:
+    """The round of least held-out loss, up to where so many rounds in a row bring no gain."""
+    if hasattr(booster, "staged_predict_proba"):
+        stages = booster.staged_predict_proba(held.values)
+        losses = (log_loss(held.labels, stage, held.weights) for stage in stages)
+    else:
+        stages = booster.staged_predict(held.values)
+        losses = (np.average((stage - held.labels) ** 2, weights=held.weights) for stage in stages)
+    best, least = 1, np.inf
+    for rounds, loss in enumerate(losses, 1):
+        if loss < least:
+            best, least = rounds, loss
+        elif rounds - best >= patience:
+            break
+    return best
 
 
 def _categorical(schema: Schema) -> list[int]:

@@ -9,18 +9,18 @@ from sklearn.exceptions import DataConversionWarning
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.binding import encode
 from gbdtlr_export.inputs.labels import label_indices, one_per_row, row_weights
-from gbdtlr_export.inputs.tables import is_sparse, open_table
+from gbdtlr_export.inputs.tables import Table, cells_of, is_sparse
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.repeats import resolve_repeats
 from gbdtlr_export.training.rows import Rows
 
 _MOST_SPARSE_CELLS = 1_000_000_000
 _MOST_CLASSES = 1000
 
 
-def check_table(X: Any) -> None:
-    table = open_table(X)
+def check_table(table: Table) -> None:
     if table.rows == 0 or table.width == 0:
         lacking = "sample" if table.rows == 0 else "feature"
         raise InputError(
@@ -37,7 +37,9 @@ def check_table(X: Any) -> None:
         )
 
 
-def training_rows(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Rows:
+def training_rows(
+    schema: Schema, X: Any, y: Any, sample_weight: Any, groups: Array | None = None
+) -> Rows:
     """The rows that have weight, which must be of at least two classes."""
     if y is None:
         raise InputError("Training requires y to be passed, but the target y is None.")
@@ -49,9 +51,31 @@ def training_rows(schema: Schema, X: Any, y: Any, sample_weight: Any) -> Rows:
     if weights is not None and not weights.all():
         if not weights.any():
             raise InputError("Every sample weight is zero. Give some rows a positive weight.")
+        groups = None if groups is None else groups[weights > 0]
         values, labels, weights = (part[weights > 0] for part in (values, labels, weights))
     classes = _classes_of(labels)
-    return Rows(values, label_indices(classes.tolist(), labels), classes, weights)
+    return Rows(values, label_indices(classes.tolist(), labels), classes, weights, groups)
+
+
+def group_numbers(groups: Any, table: Table) -> Array | None:
+    """A number for each row, from a value for each or a column's name. A missing one is alone."""
+    if groups is None:
+        return None
+    if isinstance(groups, str):
+        if groups not in (table.names or ()):
+            raise InputError(f"`groups` names {groups!r}, which is not a column of the data.")
+        groups = table.cells((table.names or []).index(groups))
+    # As objects, or a missing value would turn 64-bit ids into floats.
+    cells = cells_of(groups) if hasattr(groups, "__len__") else groups
+    values = one_per_row(
+        cells.to_pylist() if hasattr(cells, "to_pylist") else cells, "groups", table.rows
+    )
+    numbers: dict[Any, int] = {}
+    keys = (object() if is_missing(value) or value == "" else value for value in values.tolist())
+    found = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+    if len(numbers) < 2:
+        raise InputError("Every row is in the same group, so none can be held out. Check `groups`.")
+    return found
 
 
 def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
@@ -68,7 +92,7 @@ def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
         rows = rows.take(rows.weights > 0)
     if len(np.unique(rows.labels)) < 2:
         raise InputError("The validation rows hold one class or none. Give rows of two or more.")
-    return rows
+    return resolve_repeats(rows)
 
 
 def encoded(schema: Schema, X: Any) -> Array:

@@ -100,7 +100,13 @@ class Ridge:
                 # The bias moves too, or it and the block would trade their mean for many sweeps.
                 shift = -(mass @ step) / max(total - mass @ follow, 1e-12 * total)
                 step -= shift * follow
-                weights += step
+                if block.is_constrained:
+                    allowed = block.constrain(weights + step, np.abs(mass) + penalties[at])
+                    step = allowed - weights
+                    shift = -(mass @ step) / total
+                    weights[:] = allowed
+                else:
+                    weights += step
                 self.fit.bias[output] += shift
                 block.add(step, shift, against, residual)
                 freedom[at] += max(used - (mass @ follow**2) / (mass @ follow or 1), 0)

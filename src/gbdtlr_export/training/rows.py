@@ -1,13 +1,13 @@
 """Labelled rows, and the ways in which training divides them."""
 
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.measures.metrics import class_totals
+from gbdtlr_export.measures.metrics import class_totals, entropy
 from gbdtlr_export.model.arrays import Array
 
 _FOLDS = 5
@@ -19,12 +19,33 @@ _CELLS_IN_A_BATCH = 2_000_000
 
 @dataclass(frozen=True)
 class Rows:
-    """Encoded rows, each with a position among `classes` and perhaps a positive weight."""
+    """Encoded rows, each with a position among `classes` and perhaps a positive weight.
+
+    Attributes
+    ----------
+    groups
+        A number for each row. Rows with the same one are dependent, and are never split up.
+    counts
+        In a rolled-up log, how many independent observations each row stands for.
+    """
 
     values: Array
     labels: Array
     classes: Array
     weights: Array | None = None
+    groups: Array | None = None
+    counts: Array | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """The parts' labels, weights and counts, end to end, without their values."""
+
+        def join(field: str) -> Any:
+            arrays = [getattr(part, field) for part in parts]
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        values = np.empty((sum(map(len, parts)), 0))
+        return cls(values, join("labels"), parts[0].classes, join("weights"), None, join("counts"))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -34,9 +55,29 @@ class Rows:
         return 1 if len(self.classes) == 2 else len(self.classes)
 
     @property
+    def sizes(self) -> Array:
+        """How many observations each row stands for."""
+        return np.ones(len(self), np.int64) if self.counts is None else self.counts
+
+    @property
+    def is_divisible(self) -> bool:
+        """Whether a row's observations may go to different folds."""
+        return self.counts is not None and self.groups is None
+
+    @property
+    def observations(self) -> int:
+        return len(self) if self.counts is None else int(self.counts.sum())
+
+    @property
     def shares(self) -> Array:
-        """The weights, scaled to a mean of 1 so that their unit does not matter."""
-        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
+        """The weights, scaled to a mean of 1 an observation, so that their unit does not matter."""
+        if self.weights is None:
+            return np.ones(len(self))
+        return np.asarray(self.weights / (self.weights.sum() / self.observations))
+
+    @property
+    def entropy(self) -> float:
+        return entropy(self.labels, self.weights)
 
     @property
     def targets(self) -> Array:
@@ -49,12 +90,19 @@ class Rows:
         logs = np.log(class_totals(self.labels, self.weights, len(self.classes)))
         return np.diff(logs) if self.outputs == 1 else logs - logs.mean()
 
-    def take(self, chosen: Array) -> "Rows":
-        """The rows where the mask `chosen` is true."""
-        weights = None if self.weights is None else self.weights[chosen]
+    def take(self, amounts: Array) -> "Rows":
+        """So many of each row's observations. For rows without `counts`, a mask will do."""
+        chosen = amounts > 0
         # Training reads a column at a time, so each is kept contiguous.
         values = self.values.T.compress(chosen, axis=1).T
-        return Rows(values, self.labels[chosen], self.classes, weights)
+        return Rows(
+            values,
+            self.labels[chosen],
+            self.classes,
+            None if self.weights is None else (self.weights * (amounts / self.sizes))[chosen],
+            None if self.groups is None else self.groups[chosen],
+            None if self.counts is None else amounts[chosen],
+        )
 
     def with_negatives_weighed(self, factor: float) -> "Rows":
         if factor == 1:
@@ -74,50 +122,88 @@ def make_folds(rows: Rows, random: np.random.RandomState) -> list[Fold]:
 
     A table too small to divide is judged on itself.
     """
-    parts = max(_FOLDS, len(rows) // _MOST_HELD_ROWS)
-    part = np.empty(len(rows), np.int64)
-    part[_shuffled_by_class(rows, random)] = np.arange(len(rows)) % parts
-    part[np.bincount(rows.labels)[rows.labels] == 1] = -1  # every fold must see every class
-    if (part >= 0).sum() < _FEWEST_HELD_ROWS:
-        return [Fold(rows, rows)]
-    wanted = min(parts, ceil(_ENOUGH_HELD_ROWS * parts / len(rows)))
-    masks = [part == at for at in range(wanted)]
-    return [Fold(rows.take(~held), rows.take(held)) for held in masks if held.any()]
+    folds: list[Fold] = []
+    total = 0
+    for held in deal(rows, max(_FOLDS, len(rows) // _MOST_HELD_ROWS), random):
+        unseen = np.bincount(rows.labels, rows.sizes - held) == 0
+        held[unseen[rows.labels]] = 0  # every fold must be trained on every class
+        if held.any():
+            folds.append(Fold(rows.take(rows.sizes - held), rows.take(held)))
+        if (total := total + held.sum()) >= _ENOUGH_HELD_ROWS:
+            break
+    return folds if total >= _FEWEST_HELD_ROWS else [Fold(rows, rows)]
+
+
+def deal(rows: Rows, parts: int, random: np.random.RandomState) -> Iterator[Array]:
+    """For each of so many equal parts, how many of each row's observations it gets."""
+    if rows.is_divisible:
+        left = rows.sizes
+        for remaining in range(parts, 0, -1):
+            drawn = random.binomial(left, 1 / remaining)
+            left = left - drawn
+            yield drawn
+        return
+    units, strata = _units(rows)
+    part = np.empty(len(strata), np.int64)
+    part[_shuffled(strata, random)] = np.arange(len(strata)) % parts
+    for at in range(parts):
+        yield rows.sizes * (part == at)[units]
 
 
 def set_aside(rows: Rows, share: float, random: np.random.RandomState) -> Fold:
-    """Hold out this share of each class, leaving at least one row of it on either side."""
-    counts = np.bincount(rows.labels)
-    if counts.min() < 2:
-        raise InputError(
-            f"The class {rows.classes.item(counts.argmin())!r} has one row, which `holdout` cannot "
-            "give to both the trees and the regression. Add rows, or leave `holdout` out."
-        )
-    held = _draw(rows, np.clip(np.round(share * counts), 1, counts - 1), random)
-    return Fold(rows.take(~held), rows.take(held))
+    """Hold out this share of each class, leaving some of it on either side if that can be done."""
+    held = _draw(rows, lambda units: np.clip(np.round(share * units), 1, units - 1), random)
+    for side in (held, rows.sizes - held):
+        if not (found := np.bincount(rows.labels, side)).all():
+            raise InputError(
+                f"The class {rows.classes.item(found.argmin())!r} has one "
+                f"{'row' if rows.groups is None else 'group'}, so it cannot be both trained on and "
+                "held out. Add rows, or do without `holdout` and the trees' own early stopping."
+            )
+    return Fold(rows.take(rows.sizes - held), rows.take(held))
 
 
 def thin_negatives(rows: Rows, rate: float, random: np.random.RandomState) -> tuple[Rows, float]:
     """Keep about this share of the first class. Also returns the share of its weight kept."""
     if rate == 1:
         return rows, 1.0
-    kept = rows.take(_draw(rows, np.ceil(np.bincount(rows.labels) * [rate, 1]), random))
+    ungrouped = replace(rows, groups=None)
+    kept = rows.take(_draw(ungrouped, lambda units: np.ceil(units * [rate, 1]), random))
     before, after = (class_totals(part.labels, part.weights)[0] for part in (rows, kept))
     return kept, float(after / before)
 
 
-def _shuffled_by_class(rows: Rows, random: np.random.RandomState) -> Array:
-    order = random.permutation(len(rows))
-    return order[np.argsort(rows.labels[order], kind="stable")]
+def _units(rows: Rows) -> tuple[Array, Array]:
+    """The unit (a row or a group) that each row is dealt with, and each unit's rarest class."""
+    if rows.groups is None:
+        return np.arange(len(rows)), rows.labels
+    units = np.unique(rows.groups, return_inverse=True)[1]
+    by_rarity = np.argsort(np.bincount(rows.labels), kind="stable")
+    rarest = np.full(units.max() + 1, len(by_rarity))
+    np.minimum.at(rarest, units, np.argsort(by_rarity)[rows.labels])
+    return units, by_rarity[rarest]
 
 
-def _draw(rows: Rows, counts: Array, random: np.random.RandomState) -> Array:
-    """A mask of so many random rows of each class."""
-    order = _shuffled_by_class(rows, random)
-    labels = rows.labels[order]
-    drawn = np.empty(len(rows), bool)
-    drawn[order] = np.arange(len(rows)) - np.searchsorted(labels, labels) < counts[labels]
-    return drawn
+def _shuffled(strata: Array, random: np.random.RandomState) -> Array:
+    order = random.permutation(len(strata))
+    return order[np.argsort(strata[order], kind="stable")]
+
+
+def _draw(rows: Rows, quota: Callable[[Array], Array], random: np.random.RandomState) -> Array:
+    """How many of each row's observations are drawn. `quota` maps class sizes to numbers wanted."""
+    if rows.is_divisible:
+        drawn = np.zeros(len(rows), np.int64)
+        totals = np.bincount(rows.labels, rows.sizes)
+        for label, rate in enumerate(quota(totals) / totals):
+            chosen = rows.labels == label
+            drawn[chosen] = random.binomial(rows.sizes[chosen], rate)
+        return drawn
+    units, strata = _units(rows)
+    order, wanted = _shuffled(strata, random), quota(np.bincount(strata))
+    ranks = np.arange(len(order)) - np.searchsorted(strata[order], strata[order])
+    is_drawn = np.empty(len(order), bool)
+    is_drawn[order] = ranks < wanted[strata[order]]
+    return np.asarray(rows.sizes * is_drawn[units])
 
 
 def batches(rows: int, width: int) -> list[slice]:

@@ -17,6 +17,8 @@ from gbdtlr_export.model import (
 )
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.blocks import Block, Levels, Numbers
+from gbdtlr_export.training.monotone import Signs, bin_orders
+from gbdtlr_export.training.rows import Rows
 
 MOST_CATEGORIES = 50_000
 _FEWEST_USES = 2
@@ -35,12 +37,15 @@ class Terms:
         For each binned column, the upper ends of all bins but the last.
     counts
         For each binned column, how many training rows each bin holds, and how many are missing.
+    signs
+        Monotone constraints. The constrained columns come last in `numbers`.
     """
 
     edges: dict[int, Array] = field(default_factory=dict)
     categories: tuple[Feature, ...] = ()
     numbers: tuple[NumericTerm, ...] = ()
     counts: dict[int, Array] = field(default_factory=dict)
+    signs: Signs = field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -55,11 +60,14 @@ class Terms:
             blocks.append(
                 Levels.of("categories", term.slots(values[:, term.column]), term.size + 2)
             )
-        for start in range(0, len(self.numbers), _NUMBERS_IN_A_BLOCK):
-            terms = self.numbers[start : start + _NUMBERS_IN_A_BLOCK]
+        free = [term for term in self.numbers if term.column not in self.signs]
+        runs = [
+            free[at : at + _NUMBERS_IN_A_BLOCK] for at in range(0, len(free), _NUMBERS_IN_A_BLOCK)
+        ]
+        for terms in runs + [[term] for term in self.numbers[len(free) :]]:
             matrix = np.array([term.standardize(values[:, term.column]) for term in terms])
             matrix[np.isnan(matrix)] = 0
-            blocks.append(Numbers(matrix))
+            blocks.append(Numbers(matrix, sign=self.signs.get(terms[0].column, 0)))
         return blocks
 
     def bins(self, values: Array) -> list[Levels]:
@@ -67,7 +75,8 @@ class Terms:
         for column, edges in self.edges.items():
             numbers = np.ascontiguousarray(values[:, column])
             codes = np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers))
-            found.append(Levels.of("bins", codes, len(edges) + 2))
+            orders = bin_orders(len(edges) + 1, self.signs.get(column, 0))
+            found.append(replace(Levels.of("bins", codes, len(edges) + 2), orders=orders))
         return found
 
     def added_to(self, forest: Forest) -> Forest:
@@ -79,37 +88,42 @@ class Terms:
         return builder.build()
 
 
-def choose_terms(schema: Schema, values: Array, coded: Collection[int] = ()) -> Terms:
+def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Signs) -> Terms:
     """Terms for every column that varies. `coded` are numeric columns that hold categories."""
     edges, counts, categories, numbers = {}, {}, [], []
     for at, column in enumerate(schema.columns):
         if column.kind != "numeric":
             categories.append(Feature.of_vocabulary(at, len(column.vocabulary)))
             continue
-        finite = values[np.isfinite(values[:, at]), at]
+        is_finite = np.isfinite(rows.values[:, at])
+        finite, sizes = rows.values[is_finite, at], rows.sizes[is_finite]
         if at in coded:
-            codes, uses = np.unique(finite, return_counts=True)
-            categories.append(Feature.of_intervals(at, codes[_worth_keeping(uses)].repeat(2)))
+            codes, inverse = np.unique(finite, return_inverse=True)
+            kept = _worth_keeping(np.bincount(inverse, sizes))
+            categories.append(Feature.of_intervals(at, codes[kept].repeat(2)))
         elif len(finite):
-            finite.sort()
-            if len(found := _edges(finite)) or len(finite) < len(values):
-                ends = np.searchsorted(finite, found, "right")
-                edges[at], counts[at] = found, np.diff([0, *ends, len(finite), len(values)])
-            numbers += _slope(at, finite)
-    return Terms(edges, tuple(categories), tuple(numbers), counts)
+            ascending = np.sort(finite)
+            if len(found := _edges(ascending)) or len(finite) < len(rows):
+                tally = np.bincount(np.searchsorted(found, finite), sizes, len(found) + 1)
+                edges[at], counts[at] = found, np.append(tally, rows.observations - sizes.sum())
+            numbers += _slope(at, ascending)
+    numbers.sort(key=lambda term: term.column in signs)
+    return Terms(edges, tuple(categories), tuple(numbers), counts, signs)
 
 
-def pool_rare_categories(schema: Schema, values: Array) -> Schema:
-    """Leave rare categories out of the vocabularies, and mark them unseen in `values`.
+def pool_rare_categories(schema: Schema, rows: Rows) -> Schema:
+    """Leave rare categories out of the vocabularies, and mark them unseen in `rows`.
 
     They then train the weight that a category never seen will get.
     """
-    columns = list(schema.columns)
+    columns, values = list(schema.columns), rows.values
     for at, column in enumerate(columns):
         if column.kind != "numeric":
             size = len(column.vocabulary)
             slots = Feature.of_vocabulary(at, size).slots(values[:, at])
-            kept = _worth_keeping(np.bincount(slots, minlength=size)[:size])
+            uses = np.bincount(slots, rows.sizes, size)[:size]
+            # In the order of `infer_schema`, which counted copies and not `counts`.
+            kept = sorted(_worth_keeping(uses), key=lambda k: (-uses[k], column.vocabulary[k]))
             codes = np.append(np.full(size + 1, UNSEEN), MISSING)
             codes[kept] = np.arange(len(kept))
             values[:, at] = codes[slots]

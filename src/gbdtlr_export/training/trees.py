@@ -17,6 +17,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training.blocks import Levels, code_type
 from gbdtlr_export.training.leaves import LeafIndex
+from gbdtlr_export.training.monotone import Order, leaf_orders, put_in_order
 from gbdtlr_export.training.ridge import Linear
 from gbdtlr_export.training.rows import batches
 
@@ -73,6 +74,11 @@ class Trees:
     def index(self) -> LeafIndex:
         return LeafIndex(self.source.forest)
 
+    @lazy
+    def orders(self) -> list[list[Order]]:
+        """For each tree, what the monotone constraints ask of its leaves' weights."""
+        return leaf_orders(self.source.forest, self.source.monotone)
+
     def library_leaves(self, values: Array) -> Array:
         """(rows, trees): the leaf ids that the library itself gives these encoded rows."""
         return self._ask_library(self.view.show(values))
@@ -86,7 +92,8 @@ class Trees:
             positions = route(values[batch])
             positions -= forest.leaf_offsets[:-1].astype(positions.dtype)
             codes[:, batch] = positions.astype(codes.dtype).T
-        return [Levels("leaves", tree, int(size)) for tree, size in zip(codes, sizes, strict=True)]
+        parts = zip(codes, sizes.tolist(), self.orders, strict=True)
+        return [Levels("leaves", *tree) for tree in parts]
 
     def library_versions(self) -> dict[str, str]:
         packages = {kind.__module__.partition(".")[0] for kind in type(self.estimator).__mro__}
@@ -98,8 +105,14 @@ class Trees:
         if model is None or model.link not in ("sigmoid", "softmax") or model.outputs != outputs:
             return None
         weights = model.link_scale * model.regression.weights
-        trees = np.split(weights[1:], model.forest.leaf_offsets[1:-1])
-        return Linear(weights[0], [np.ascontiguousarray(tree.T) for tree in trees])
+        ends = model.forest.leaf_offsets[1:-1]
+        trees = [np.ascontiguousarray(tree.T) for tree in np.split(weights[1:], ends)]
+        # LightGBM's "advanced" method can break its own constraints where values are missing.
+        for tree, orders, counts in zip(
+            trees, self.orders, np.split(model.forest.leaf_counts, ends), strict=True
+        ):
+            tree[0] = put_in_order(tree[0], counts + 1, orders)
+        return Linear(weights[0], trees)
 
     def _ask_library(self, shown: Array) -> Array:
         schema = self.source.schema
