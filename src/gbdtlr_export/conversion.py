@@ -3,8 +3,7 @@
 import sys
 from typing import Any
 
-from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import Example, Source, adopt, refuse_missing
+from gbdtlr_export.importers import Source, adopt, adopt_as_converted, refuse_missing
 from gbdtlr_export.model import Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 
@@ -68,10 +67,7 @@ def verify(
     if _is_estimator(source):
         oracle = _estimator_oracle(source, source.to_model(), missing)
     else:
-        try:
-            adopted = adopt(source, example=Example.of_model(model), missing=missing)
-        except InputError:  # The source itself is at fault, or the model's columns are not its own.
-            adopted = adopt(source, missing=missing)
+        adopted = adopt_as_converted(source, model, missing)
         oracle = _library_oracle(adopted, source)
         if cause := adopted.misreading():
             return ParityReport(oracle.name, unchecked=(cause,))
@@ -87,10 +83,10 @@ def _is_estimator(source: Any) -> bool:
 
 
 def _estimator_oracle(estimator: Any, model: Model, missing: float | None) -> Oracle:
-    from gbdtlr_export.parity.estimator import EstimatorOracle  # loads scikit-learn
+    from gbdtlr_export.parity.classifier_oracle import ClassifierOracle  # loads scikit-learn
 
     refuse_missing(missing)
-    return EstimatorOracle(estimator, model)
+    return ClassifierOracle(estimator, model)
 
 
 def _library_oracle(adopted: Source, source: Any) -> Oracle:

@@ -9,6 +9,7 @@ from sklearn import ensemble
 import gbdtlr_export as gx
 from gbdtlr_export.importers import adopt
 from tests.support.ensembles import numbers
+from tests.support.exactness import FLOAT32, assert_exact
 
 SIGNS, BY_NAME = [1, 0, 0, -1], {"a": 1, "d": -1}
 
@@ -52,3 +53,24 @@ def test_only_xgboost_counts_hessians_and_no_constraints_leave_no_entry():
         assert {
             key: metadata[key] for key in metadata.keys() - {"libraries", "parameters"}
         } == entries
+
+
+@pytest.mark.parametrize(
+    ("estimator", "names", "is_named"),
+    [
+        (lgb.LGBMClassifier(n_estimators=2, verbose=-1), None, False),
+        (lgb.LGBMClassifier(n_estimators=2, verbose=-1), [3, 1, 0, 2], True),
+        (xgb.XGBClassifier(n_estimators=2), None, False),
+        (xgb.XGBClassifier(n_estimators=2), [3, 1, 0, 2], True),
+        (xgb.XGBClassifier(n_estimators=2), ["f3", "f1", "f0", "f2"], True),
+        (ensemble.RandomForestClassifier(2), [3, 1, 0, 2], False),
+    ],
+)
+def test_a_schema_is_named_only_if_the_library_recorded_names(estimator, names, is_named):
+    X, y = numbers(rows=150)
+    frame = pd.DataFrame(X, columns=names or ["f3", "f1", "f0", "f2"])
+    trained_on = frame if names else X
+    model = gx.convert(estimator.fit(trained_on, y > 0))
+    assert model.schema.named == is_named
+    expected = estimator.predict_proba(trained_on)[:, 1]
+    assert_exact(gx.Scorer(model).predict(frame), expected, FLOAT32)

@@ -5,7 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import largest_error
 from gbdtlr_export.parity import check_back_ends
 from tests.support.random_models import edge_rows, random_model
@@ -14,7 +14,7 @@ from tests.support.random_models import edge_rows, random_model
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_the_back_ends_agree_with_the_reference(outputs):
     model = random_model(outputs, outputs=outputs, categories=8)
-    report = check_back_ends(model, decode(model.schema, edge_rows(model, 200)))
+    report = check_back_ends(model, Encoder(model.schema).decode(edge_rows(model, 200)))
     assert report.ok, report
     assert (report.data_rows, report.leaf_coverage) == (200, 1)
     names = [engine["name"] for engine in json.loads(json.dumps(report.to_dict()))["engines"]]
@@ -25,7 +25,7 @@ def test_the_back_ends_agree_with_the_reference(outputs):
 def test_a_given_graph(tmp_path, dtype):
     model = random_model(0, categories=8)
     gx.to_onnx(model, tmp_path / "model.onnx", graph="leaves", dtype=dtype, inputs="columns")
-    X = decode(model.schema, edge_rows(model, 200))
+    X = Encoder(model.schema).decode(edge_rows(model, 200))
     report = check_back_ends(model, X, tmp_path / "model.onnx")
     assert report.ok, report
     assert [engine.name for engine in report.engines] == ["Scorer", "ONNX leaves"]

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import gbdtlr_export as gx
 from gbdtlr_export.model import Feature, NumericTerm
-from gbdtlr_export.parity import plain
+from gbdtlr_export.parity import plain_evaluator
 from tests.support.ensembles import as_values, categories, numbers
 
 
@@ -109,7 +109,7 @@ def test_rows_that_the_library_refuses_are_not_called_exact(source):
 def test_long_tables_and_streams_are_checked_whole(monkeypatch, form):
     X, y = numbers()
     booster = small_trees().fit(X, y > 0).booster_
-    monkeypatch.setattr("gbdtlr_export.parity.comparison.batch_size", lambda model: 150)
+    monkeypatch.setattr("gbdtlr_export.parity.verification.batch_size", lambda model: 150)
     report = gx.verify(gx.convert(booster), booster, form(X))
     assert (report.ok, report.data_rows) == (True, len(X))
 
@@ -166,6 +166,6 @@ def test_terms_are_added_by_other_code_than_the_models(
     leaves, expected = estimator.apply(frame), estimator.predict_proba(frame)[:, 1:]
     right = getattr(owner, method)
     monkeypatch.setattr(owner, method, lambda self, values: fault(right(self, values)))
-    rows = np.column_stack(plain.read_columns(model.schema, frame))
-    np.testing.assert_allclose(plain.predict(model, leaves, rows), expected, rtol=1e-12)
+    rows = np.column_stack(plain_evaluator.read_columns(model.schema, frame))
+    np.testing.assert_allclose(plain_evaluator.predict(model, leaves, rows), expected, rtol=1e-12)
     assert not gx.verify(model, estimator, frame).ok

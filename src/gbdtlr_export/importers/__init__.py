@@ -1,7 +1,10 @@
-"""One module per training library: the only code that knows their quirks."""
+"""From a training library's ensemble to a `Model`. Only this package knows their quirks.
 
-from gbdtlr_export.importers.adoption import adopt, refuse_missing
+`adopt` picks one of the sub-packages, each of which implements `Source` for its library.
+"""
+
+from gbdtlr_export.importers.detection import adopt, adopt_as_converted, refuse_missing
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.source import Source, provenance
 
-__all__ = ["Example", "Source", "adopt", "provenance", "refuse_missing"]
+__all__ = ["Example", "Source", "adopt", "adopt_as_converted", "provenance", "refuse_missing"]

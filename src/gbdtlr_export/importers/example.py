@@ -1,4 +1,4 @@
-"""What rows in their training form tell that a source does not record."""
+"""The `example` argument: facts about the training data that a source does not record."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,8 +15,6 @@ from gbdtlr_export.inputs.tables import is_sparse, open_table, pieces
 from gbdtlr_export.model import Column, Model, Schema
 from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.model.schema import made_up_names
-
-_ARRAYS = (np.ndarray, list, tuple)
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,10 @@ class Example:
     missing: float | None = None
     is_given: bool = True
 
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or made_up_names(self.width)
+
     @classmethod
     def of_rows(cls, rows: Any) -> "Example":
         table = open_table(rows)
@@ -72,8 +74,9 @@ class Example:
                 categories[at] = Categories(values, all(listed == values for listed in lists))
             elif any(map(_holds_text, pieces(cells, 0, len(cells)))):
                 categories[at] = Categories()
-        is_array = table.names is None and not categories
-        dtype = np.asarray(rows).dtype if is_array and isinstance(rows, _ARRAYS) else None
+        dtype = None
+        if table.matrix is not None and not categories:
+            dtype = (np.asarray(rows) if isinstance(rows, list | tuple) else table.matrix).dtype
         return cls(table.width, table.names, categories, dtype=dtype)
 
     @classmethod
@@ -88,7 +91,7 @@ class Example:
 
     @classmethod
     def of_model(cls, model: Model) -> "Example":
-        """The example that a model was converted with, as far as it left a trace."""
+        """The facts that a model was converted with, recovered from the model itself."""
         schema, parameters = model.schema, model.metadata.get("parameters", {})
         categories = {
             at: Categories(column.vocabulary, in_code_order=True)
@@ -113,7 +116,7 @@ class Example:
 
 
 def aligned(example: Example | None, recorded: Sequence[str] | None, width: int) -> Example:
-    """The example, in the order of the source's columns and with the best names known."""
+    """The example, in the order of the source's columns and with its names or else the source's."""
     require_within_limit("columns", width)
     if example is None:
         return Example(width, recorded, is_given=False)
@@ -136,10 +139,6 @@ def aligned(example: Example | None, recorded: Sequence[str] | None, width: int)
             "Pass rows in the form used in training, without the label."
         )
     return replace(example, names=example.names or recorded)
-
-
-def names_of(example: Example) -> Sequence[str]:
-    return example.names or made_up_names(example.width)
 
 
 def _holds_text(cells: Any) -> bool:

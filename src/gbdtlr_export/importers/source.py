@@ -1,23 +1,20 @@
-"""What every importer makes: a library's ensemble, beside our reading of it."""
+"""`Source`, which every importer returns, and what the importers have in common."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from math import isfinite
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import UnsupportedError, listed
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Label, Model, Regression, Schema
+from gbdtlr_export.model import Forest, Link, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit
 
-_USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
-UPGRADE = "Upgrade gbdtlr-export, or train with an earlier release of the library."
+_PROBABILITIES = ("sigmoid", "softmax")
 
 
 class Source(ABC):
@@ -36,8 +33,6 @@ class Source(ABC):
         Whether the library's own scores have only float32's precision.
     scores_missing
         False if the library routes missing values but refuses to score them.
-    monotone
-        The monotone constraints that the source records: +1 or -1, by column position.
     leaf_counts
         What `forest.leaf_counts` hold, if not counts of rows.
     """
@@ -47,8 +42,13 @@ class Source(ABC):
     is_live = True
     sums_in_float32 = False
     scores_missing = True
-    monotone: Mapping[int, int] = {}
     leaf_counts: str | None = None
+    _monotone_signs: Sequence[Any] = ()
+
+    @property
+    def monotone(self) -> dict[int, int]:
+        """The monotone constraints that the source records: +1 or -1, by column position."""
+        return {at: int(sign) for at, sign in enumerate(self._monotone_signs) if sign}
 
     @property
     def tree_metadata(self) -> dict[str, Any]:
@@ -67,14 +67,14 @@ class Source(ABC):
 
     def leaves(self, X: Any) -> Array:
         """(rows, trees): the library's leaf ids."""
-        rows = self._encode(X)
-        found = self._leaves(rows) if len(rows) else np.empty(0)
+        rows = np.asarray(self._encoder.encode(X), np.float64)
+        found = self._ask(self.library_leaves, rows) if len(rows) else np.empty(0)
         return np.asarray(found, np.int32).reshape(len(rows), self.forest.tree_count)
 
     def predict(self, X: Any) -> Array:
         """(rows,) or (rows, outputs). Of two classes, the second one's probability."""
-        rows = self._encode(X)
-        return np.asarray(self._predict(rows) if len(rows) else (), np.float64)
+        rows = np.asarray(self._encoder.encode(X), np.float64)
+        return np.asarray(self._ask(self.library_predict, rows) if len(rows) else (), np.float64)
 
     @abstractmethod
     def library_leaves(self, X: Any) -> Array:
@@ -85,15 +85,24 @@ class Source(ABC):
         """Like `predict`."""
 
     @abstractmethod
-    def _leaves(self, rows: Array) -> Array:
-        """`library_leaves` for encoded rows."""
+    def _library_input(self, rows: Array) -> Any:
+        """Encoded rows in a form that the library takes."""
 
-    @abstractmethod
-    def _predict(self, rows: Array) -> Array:
-        """`library_predict` for encoded rows."""
+    def _ask(self, method: Callable[[Any], Array], rows: Array) -> Array:
+        # The columns are already matched, and huge values overflow only a sum in an input check.
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            return method(self._library_input(rows))
 
-    def _encode(self, X: Any) -> Array:
-        return np.asarray(self._encoder.encode(X), np.float64)
+    def _model(
+        self, regression: Regression, link: Link, scale: float, fitted: Any, origin: dict[str, Any]
+    ) -> Model:
+        """The classes are those of `fitted`; failing that 0, 1, ... if there are probabilities."""
+        classes = tuple(range(max(regression.outputs, 2))) if link in _PROBABILITIES else None
+        if hasattr(fitted, "classes_"):
+            classes = tuple(np.asarray(fitted.classes_).tolist())
+        metadata = origin | self.tree_metadata
+        return Model(self.schema, self.forest, regression, link, scale, classes, metadata=metadata)
 
     @lazy
     def _encoder(self) -> Encoder:
@@ -106,24 +115,6 @@ def wrapper_predict(estimator: Any, X: Any, outputs: int) -> Array:
         return np.asarray(estimator.predict(X))
     probabilities = np.asarray(estimator.predict_proba(X))
     return probabilities[:, 1] if outputs == 1 else probabilities
-
-
-@contextmanager
-def ignoring_absent_names() -> Iterator[None]:
-    """For encoded rows: their columns are matched, and huge values overflow only a harmless sum."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        yield
-
-
-def refusal(what: str, advice: str = _USE_AS_TREES) -> UnsupportedError:
-    return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
-
-
-def refuse_unknown(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
-    """Refuse fields or kinds of node that we do not know, since any of them may change a score."""
-    if unknown := sorted(set(found).difference(known)):
-        raise refusal(f"{what} {listed(unknown)}, whose meaning is not known,", UPGRADE)
 
 
 def summed_leaves(
@@ -141,18 +132,6 @@ def summed_leaves(
         weights[start : start + len(tree), output if tree.ndim == 1 else slice(None)] = tree
         start += len(tree)
     return Regression.of_leaves(weights, bias)
-
-
-def class_labels(estimator: Any, link: str, outputs: int) -> tuple[Label, ...] | None:
-    """A classifier's own labels; otherwise 0, 1, ... wherever the link gives probabilities."""
-    if hasattr(estimator, "classes_"):
-        return tuple(np.asarray(estimator.classes_).tolist())
-    return tuple(range(max(outputs, 2))) if link in ("sigmoid", "softmax") else None
-
-
-def constrained(signs: Sequence[Any]) -> dict[int, int]:
-    """From a library's -1, 0 or +1 for each column to `Source.monotone`."""
-    return {at: int(sign) for at, sign in enumerate(signs) if sign}
 
 
 def provenance(library: str, version: str | None, parameters: Mapping[str, Any]) -> dict[str, Any]:

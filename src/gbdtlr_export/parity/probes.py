@@ -9,11 +9,11 @@ import numpy as np
 from gbdtlr_export.model import Feature, Forest, Model
 from gbdtlr_export.model.arrays import Array, batch_bounds, grouped, offsets_of
 from gbdtlr_export.model.landmarks import landmarks
-from gbdtlr_export.parity import kernels as k
+from gbdtlr_export.parity import trial_packing as k
 
 # A categorical split is tried with all of its members, and with about this many other values.
 OTHER_CATEGORIES = 128
-_LEAST_SWEEP = 64
+_FEWEST_FURTHER_ROWS = 64
 
 
 class Probes:
@@ -21,7 +21,8 @@ class Probes:
 
     Each split that a row can reach is tried, by a row that does reach it, with the nearest value on
     either side of its threshold, with a missing value, and with categories and an unseen one. More
-    rows then sweep up each landmark that no trial needed.
+    rows then hold each of the model's `landmarks` that no trial needed. The bins that the back ends
+    use play no part in this, so that a fault in them is found.
 
     Attributes
     ----------
@@ -43,13 +44,13 @@ class Probes:
             features_of[forest.features[index].column].append(index)
         self._read = sorted(features_of)
 
-        self._splits = splits = _split_table(forest)
+        self._splits = splits = _split_records(forest)
         self._columns = columns = np.zeros((len(self._read), k.COLUMN_FIELDS), np.int64)
         self._choices, every, left, wanted = [], [], [], []
         words = 0
         for at, column in enumerate(self._read):
             groups = {index: splits_of[index] for index in features_of[column]}
-            plain, special = _sorted_out(forest, groups, self._values[column])
+            plain, special = _plain_and_special(forest, groups, self._values[column])
             self._choices.append(np.append(plain, special))
             values = self._values[column]
             every.append(_packed(np.ones(len(special), bool)))
@@ -68,11 +69,11 @@ class Probes:
             np.concatenate([np.empty(0, np.uint64), *parts]) for parts in (every, left, wanted)
         )
 
-        ends = np.zeros(forest.split_count + forest.leaf_count, bool)
-        ends[forest.roots] = True
+        is_reached = np.zeros(forest.split_count + forest.leaf_count, bool)
+        is_reached[forest.roots] = True
         reach = np.zeros_like(self._left)
-        k.plan_trials(splits, columns, self._every, self._left, reach, self._wanted, ends)
-        self.reachable = ends[::-1][: forest.leaf_count]
+        k.plan_trials(splits, columns, self._every, self._left, reach, self._wanted, is_reached)
+        self.reachable = is_reached[::-1][: forest.leaf_count]
         self._roots = forest.roots[forest.roots >= 0]
 
     def batches(self, size: int) -> Iterator[Array]:
@@ -81,8 +82,8 @@ class Probes:
         allowed = np.empty_like(self._every)
         while len(roots := self._roots[self._splits[self._roots, k.OPEN] > 0]):
             chosen = self._random.integers(2**40, size=(size, len(self._read)))
-            tables = self._splits, self._columns, self._every, self._left, self._wanted
-            chosen = chosen[: k.pack_rows(*tables, allowed, roots, chosen)]
+            state = self._splits, self._columns, self._every, self._left, self._wanted
+            chosen = chosen[: k.pack_rows(*state, allowed, roots, chosen)]
             assert len(chosen), "every planned trial can be reached"
             pairs = zip(self._read, self._choices, chosen.T, strict=True)
             fixed = {column: choices[picked] for column, choices, picked in pairs}
@@ -91,7 +92,7 @@ class Probes:
             yield self._rows(len(chosen), fixed)
 
         rest = [self._random.permutation(np.flatnonzero(flags)) for flags in unused]
-        total = max(_LEAST_SWEEP, *map(len, rest))
+        total = max(_FEWEST_FURTHER_ROWS, *map(len, rest))
         for start, stop in batch_bounds(total, size):
             fixed = {column: indices[start:stop] for column, indices in enumerate(rest)}
             yield self._rows(stop - start, fixed)
@@ -114,14 +115,14 @@ class Probes:
             yield _packed(left), _packed(np.ones_like(left))
             return
         slots = feature.slots(values)
-        # Where a category is an interval, one value stands for it once its edges have been tried.
+        # A category that is an interval has its edges tried once, and one value after that.
         is_new, always = np.ones(len(values), bool), np.isnan(values)
         always[np.flatnonzero(slots == feature.size)[:1]] = True
-        share = OTHER_CATEGORIES / stands_for.sum()
+        chance = OTHER_CATEGORIES / stands_for.sum()
         for split in splits.tolist():
             left = forest.left_slots(split)[slots]
             is_member = left & (slots < feature.size)
-            is_drawn = self._random.random(len(values)) < share
+            is_drawn = self._random.random(len(values)) < chance
             wanted = always | (is_member & is_new) | (stands_for & (is_member | is_drawn))
             is_new &= ~is_member
             yield _packed(left), _packed(wanted)
@@ -136,7 +137,7 @@ def _with_infinities(values: Array, dtype: Any) -> Array:
     return np.unique(np.append(near, (-np.inf, np.inf)))
 
 
-def _split_table(forest: Forest) -> Array:
+def _split_records(forest: Forest) -> Array:
     splits = np.zeros((forest.split_count, k.SPLIT_FIELDS), np.int64)
     splits[:, [k.PARENT, k.ON, k.ABOVE]] = -1
     for field, children in ((k.LEFT, forest.left), (k.RIGHT, forest.right)):
@@ -145,7 +146,9 @@ def _split_table(forest: Forest) -> Array:
     return splits
 
 
-def _sorted_out(forest: Forest, groups: dict[int, Array], values: Array) -> tuple[Array, Array]:
+def _plain_and_special(
+    forest: Forest, groups: dict[int, Array], values: Array
+) -> tuple[Array, Array]:
     """Which of a column's landmarks are plain and which special, given its splits by feature."""
     features = [forest.features[index] for index in groups]
     if not any(feature.is_categorical for feature in features):

@@ -1,6 +1,7 @@
 """Columns that a library turned into codes before its trees saw them."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers.example import Example, names_of
-from gbdtlr_export.importers.source import refusal
+from gbdtlr_export.importers.example import Example
+from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs.values import as_id
 from gbdtlr_export.model import Column, Feature, Forest, Recoding, Schema, recode
 from gbdtlr_export.model.arrays import Array
@@ -17,7 +18,7 @@ from gbdtlr_export.model.arrays import Array
 
 @dataclass(frozen=True)
 class Codes:
-    """A column's categories in the order of their codes, and what stands for other values."""
+    """A column's categories in code order, and the codes of unseen and missing values."""
 
     categories: Sequence[Any]
     unseen: float = np.nan
@@ -36,19 +37,20 @@ class CodedColumns:
     def of(
         cls, example: Example, codes: Mapping[int, Codes], *, absent_is_missing: bool = False
     ) -> "CodedColumns":
-        columns, recodings = list(map(Column, names_of(example))), {}
+        columns, recodings = list(map(Column, example.column_names)), {}
         for at, coded in codes.items():
             columns[at], recodings[at] = _read_categories(columns[at], at, coded)
         schema = Schema(tuple(columns), example.names is not None, absent_is_missing)
         return cls(schema, codes, recodings)
 
     def restate(self, forest: Forest, order: Sequence[int] | None = None) -> Forest:
-        """Make trees that read codes read values. `order` says which column each input was."""
+        """Restate trees on codes as trees on values. `order` gives the column of each input."""
         if not self.recodings:
             return forest
         order = range(len(self.schema.columns)) if order is None else order
         forest = recode(forest, [self.recodings.get(at, at) for at in order])
-        # Only its feature tells that a numeric column holds categories, so each keeps one.
+        # `verify` finds a numeric column's categories in its feature, so keep one even if no
+        # split reads the column.
         read = {feature.column for feature in forest.features}
         unread = [
             recoding.feature
@@ -101,6 +103,14 @@ def _read_categories(column: Column, at: int, coded: Codes) -> tuple[Column, Rec
             "Train on categories that are all strings or all numbers, with NaN where missing.",
         )
     return column, Recoding(feature, np.append(codes, (coded.unseen, coded.missing)))
+
+
+def codes_by_column(sets: Iterable[tuple[int, Any]]) -> dict[int, Array]:
+    """For each column, the ascending codes that any of its (column, set) pairs lists."""
+    by_column = defaultdict(list)
+    for column, codes in sets:
+        by_column[int(column)].append(codes)
+    return {column: np.unique(np.concatenate(parts)) for column, parts in by_column.items()}
 
 
 def codes_in_bitset(bitset: Array) -> Array:

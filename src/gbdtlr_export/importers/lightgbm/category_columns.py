@@ -1,7 +1,7 @@
 """Telling which columns LightGBM's lists of pandas categories belong to.
 
-LightGBM stores the lists in column order, without names or positions. A column of codes shows in
-the range or the codes that the file records for it; where that leaves a choice, we do not guess.
+LightGBM stores the lists in column order, without names or positions. A list can only belong to a
+column whose recorded range or codes fit its length. If several columns do, we ask for an example.
 """
 
 import re
@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers.example import Categories, Example, names_of
-from gbdtlr_export.importers.lightgbm_text import ModelText
+from gbdtlr_export.importers.example import Categories, Example
+from gbdtlr_export.importers.lightgbm.text_format import ModelText
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 
@@ -40,7 +40,7 @@ def category_columns(text: ModelText, example: Example) -> list[int]:
         columns = _told_from_file(text) if len(offered) < len(lists) else []
         fits = set(offered) <= set(columns)
     if not fits:
-        names = ", ".join(repr(names_of(example)[at]) for at in offered)
+        names = ", ".join(repr(example.column_names[at]) for at in offered)
         raise InputError(
             f"The category columns of `example` ({names}) do not fit the {len(lists)} that "
             "LightGBM recorded. Pass rows with the column types used in training."

@@ -1,7 +1,6 @@
-"""Telling which importer a source needs, without importing any library that it does not."""
+"""Choosing the importer for an object or a file, without loading the other libraries."""
 
 import codecs
-import json
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -13,11 +12,12 @@ from typing import Any
 
 from gbdtlr_export.errors import GbdtlrError, InputError, ModelError, UnsupportedError, quoted
 from gbdtlr_export.files import is_irregular
-from gbdtlr_export.importers import ubjson
 from gbdtlr_export.importers.example import Example
-from gbdtlr_export.importers.lightgbm import LightGBMSource
-from gbdtlr_export.importers.source import Source, refusal
-from gbdtlr_export.importers.xgboost import XGBoostSource
+from gbdtlr_export.importers.lightgbm.lightgbm_source import LightGBMSource
+from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.importers.source import Source
+from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
+from gbdtlr_export.model import Model
 
 _NO_CATBOOST = "Train the trees with LightGBM, XGBoost or scikit-learn."
 _ADVICE = {
@@ -43,6 +43,14 @@ def adopt(source: Any, *, example: Any = None, missing: float | None = None) -> 
     if not isinstance(adopted, XGBoostSource):
         refuse_missing(missing)
     return adopted
+
+
+def adopt_as_converted(source: Any, model: Model, missing: float | None = None) -> Source:
+    """Read a source with the example that `model` was converted with, if that fits it."""
+    try:
+        return adopt(source, example=Example.of_model(model), missing=missing)
+    except InputError:
+        return adopt(source, missing=missing)
 
 
 def refuse_missing(missing: float | None) -> None:
@@ -102,27 +110,25 @@ def _adopt_file(path: Path, example: Example | None, missing: float | None) -> S
             raise InputError(f"Cannot read {path}: it is not a regular file. Give a model file.")
         with path.open("rb") as file:
             start = file.read(4096).removeprefix(codecs.BOM_UTF8)
-            kind = _kind_of_file(start, path)
+            is_lightgbm = _library_of_file(start, path) == "lightgbm"
             data = start + file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
     with _reading(str(path)):
-        if kind == "text":
+        if is_lightgbm:
             return LightGBMSource(data.decode().replace("\r\n", "\n"), example)
-        document = json.loads(data.decode()) if kind == "json" else ubjson.loads(data)
-        return XGBoostSource.of_file(document, data, example, missing)
+        return XGBoostSource.of_file(data, example, missing)
 
 
-def _kind_of_file(start: bytes, path: Path) -> str:
+def _library_of_file(start: bytes, path: Path) -> str:
     if re.match(rb"tree\r?\n", start):
-        return "text"
+        return "lightgbm"
     if re.match(rb'CBM1|\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"', start):
         raise refusal(f"{path}, a CatBoost model,", _NO_CATBOOST)
-    if re.match(rb'\s*\{\s*"(learner|version)"', start):
-        return "json"
-    if re.match(rb"\{(L\0{7}|[iU])\x07(learner|version)", start):
-        return "ubjson"
+    # The first key, after JSON's quote or after UBJSON's length.
+    if re.match(rb'(\s*\{\s*"|\{(L\0{7}|[iU])\x07)(learner|version)', start):
+        return "xgboost"
     raise ModelError(
         f"{path} is not a LightGBM or XGBoost model file. Write one with the library's "
         "`save_model`: dumps, pickles and XGBoost's old binary format are not read."
@@ -131,7 +137,7 @@ def _kind_of_file(start: bytes, path: Path) -> str:
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    """Turn whatever malformed content trips over into one clear error."""
+    """Turn any error that a malformed file causes into one clear ModelError."""
     advice = "It may be cut short or altered: save it again."
     try:
         yield

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.source import refusal, refuse_unknown
+from gbdtlr_export.importers.category_codes import codes_by_column
+from gbdtlr_export.importers.refusals import refusal, refuse_unknown
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require
 
@@ -34,7 +36,7 @@ _FIELDS = {
 
 
 @dataclass(frozen=True)
-class JsonTree:
+class DocumentTree:
     """Arrays by node, pruned ones included. `sets` holds the codes that go right."""
 
     left: Array
@@ -49,7 +51,7 @@ class JsonTree:
 
 
 @dataclass(frozen=True)
-class ModelJson:
+class Document:
     """The parts of a model file.
 
     Attributes
@@ -70,13 +72,20 @@ class ModelJson:
     objective: str
     outputs: int
     base_score: Array
-    trees: list[JsonTree]
+    trees: list[DocumentTree]
     tree_outputs: Array
     tree_weights: Array
     wrapper_settings: dict[str, Any] | None
     best_trees: int
 
-    def up_to_best_iteration(self) -> "ModelJson":
+    @lazy
+    def listed_codes(self) -> dict[int, Array]:
+        """For each column with categorical splits, the codes that any of them lists."""
+        return codes_by_column(
+            (tree.feature[node], codes) for tree in self.trees for node, codes in tree.sets.items()
+        )
+
+    def up_to_best_iteration(self) -> "Document":
         kept = self.best_trees
         require(0 < kept <= len(self.trees), "its best iteration is not one of its rounds")
         return replace(
@@ -92,7 +101,7 @@ def release_of(document: dict[str, Any]) -> tuple[int, ...]:
     return tuple(whole_numbers(document, "version", 3, 0, 1000).tolist())
 
 
-def parse(document: dict[str, Any]) -> ModelJson:
+def parse(document: dict[str, Any]) -> Document:
     learner = document["learner"]
     booster, settings = learner["gradient_booster"], learner["learner_model_param"]
     if booster["name"] not in ("gbtree", "dart"):
@@ -134,7 +143,7 @@ def parse(document: dict[str, Any]) -> ModelJson:
     require(type(objective) is str, "its objective has no name")
     attributes = learner.get("attributes", {})
     wrapper_settings = json.loads(attributes.get("scikit_learn", "null"))
-    return ModelJson(
+    return Document(
         version=release_of(document),
         width=width,
         names=names or None,
@@ -169,7 +178,7 @@ def _best_trees(model: dict[str, Any], recorded: dict[str, Any], outputs: int) -
 
 
 def _check_index(cats: dict[str, Any]) -> None:
-    """XGBoost looks categories up through their sorted order, and so it must be theirs."""
+    """XGBoost finds a category by binary search in `sorted_idx`, so that must be in order."""
     order = whole_numbers(cats, "sorted_idx", None, 0, _CODES_END).tolist()
     bounds = whole_numbers(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
     require(are_offsets(bounds, len(order)), "its categories do not fit their index")
@@ -205,7 +214,7 @@ def _flat(holder: Any, key: str, count: int | None, types: set[type], dtype: Any
     return np.array(listed, dtype)
 
 
-def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTree:
+def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> DocumentTree:
     settings = tree["tree_param"]
     _refuse_unknown_fields(tree=tree, tree_param=settings)
     nodes, per_leaf = int(settings["num_nodes"]), int(settings["size_leaf_vector"]) or 1
@@ -218,7 +227,7 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTr
     require((feature < width).all(), "a split reads a column that is not there")
     parents, splits = whole_numbers(tree, "parents", nodes, -1, 2**32), np.flatnonzero(is_split)
     is_linked = (parents[left[splits]] == splits) & (parents[right[splits]] == splits)
-    # A pruned node hangs from a split that became a leaf, so any other is a child lost.
+    # Every node must be the root, a split's child, or one that pruning deleted.
     reached = 2 * len(splits) + 1 + int(settings.get("num_deleted", 0))
     require(is_linked.all() and reached == nodes, f"the nodes of tree {number} do not form a tree")
 
@@ -233,10 +242,10 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> JsonTr
 
     def statistic(key: str) -> Array:
         found = _floats(tree, key, nodes) if key in tree else np.zeros(nodes)
-        return np.where(np.isfinite(found), found, 0.0)
+        return np.nan_to_num(found, posinf=0, neginf=0)
 
     default_left = whole_numbers(tree, "default_left", nodes, 0, 2) == 1
-    return JsonTree(
+    return DocumentTree(
         left=left,
         right=right,
         feature=feature,

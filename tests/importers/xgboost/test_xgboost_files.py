@@ -14,7 +14,7 @@ import xgboost as xgb
 import gbdtlr_export as gx
 from gbdtlr_export.cli import main
 from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
-from gbdtlr_export.importers import ubjson
+from gbdtlr_export.importers.xgboost import ubjson
 from tests.support.ensembles import as_labels, as_values, categories, numbers
 from tests.support.exactness import FLOAT32, assert_exact
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers.categories import codes_in_bitset
-from gbdtlr_export.importers.source import UPGRADE, refusal, refuse_unknown
+from gbdtlr_export.importers.category_codes import codes_in_bitset
+from gbdtlr_export.importers.refusals import UPGRADE, refusal, refuse_unknown
 from gbdtlr_export.model.arrays import Array, are_offsets
 from gbdtlr_export.model.checks import require
 
@@ -143,7 +143,7 @@ def _tree(fields: dict[str, str], number: int, width: int) -> TextTree:
 
     def statistic(key: str, count: int) -> Array:
         found = _numbers(fields, key, np.float64, count) if fields.get(key) else np.zeros(count)
-        return np.where(np.isfinite(found), found, 0.0)
+        return np.nan_to_num(found, posinf=0, neginf=0)
 
     threshold = _numbers(fields, "threshold", np.float64, leaves - 1)
     sets = _sets(fields)

@@ -1,7 +1,16 @@
-"""Finding what each split must be tried with, and packing those trials into few rows.
+"""The compiled part of `probes`: list the trials that a row can reach, and pack them into few rows.
 
-A column's values are of two sorts. *Plain* ones are ordered, so that a set of them is a range of
-their indices. *Special* ones (missing values and categories) are a bit each.
+A *trial* is one value to be tried at one split, by a row that reaches that split. A column's
+candidate values are of two sorts. *Plain* ones are ordered numbers, so a set of them is a range of
+indices. *Special* ones (missing values and categories) have no order, so a set of them is a bitset.
+
+The bitsets are stored end to end in arrays of 64-bit words:
+
+    every     by column: all its special values
+    allowed   by column: those that the row being built may still take
+    left      by split: those that go left
+    reach     by split: those that can arrive there
+    wanted    by split: those still to be tried there
 """
 
 import numpy as np
@@ -10,16 +19,16 @@ from gbdtlr_export.jit import helper, kernel, reads, writes
 from gbdtlr_export.jit.memory import lowest_bit
 from gbdtlr_export.model.arrays import Array
 
-# A split: plain values below CUT go left, and its bits start at word BITS. Those from LOW up to
-# HIGH reach it. ON and ABOVE are the plain values still to try, or -1. OPEN counts the trials left
-# in its subtree.
+# The fields of a split's record. Plain values below index CUT go left, and those in LOW:HIGH can
+# arrive. ON and ABOVE are the plain values still to try on each side, or -1. Its bitsets start at
+# word BITS. OPEN counts the trials left in its subtree.
 COLUMN, CUT, BITS, LEFT, RIGHT, PARENT, LOW, HIGH, ON, ABOVE, OPEN = range(SPLIT_FIELDS := 11)
-# A column: how many plain values and words it has, and where its words start in `allowed`. The row
-# being built may still take the plain values FROM:TO, and the bits in words FIRST:END.
+# The fields of a column's record. It has PLAIN plain values, and bitsets of WORDS words that start
+# at word START. The row being built may still take plain values FROM:TO and the words FIRST:END.
 PLAIN, WORDS, START, FROM, TO, FIRST, END = range(COLUMN_FIELDS := 7)
 
 _NONE, _ONE = np.uint64(0), np.uint64(1)
-_TABLE, _WORDS, _FIXED_WORDS = writes(np.int64, 2), writes(np.uint64), reads(np.uint64)
+_RECORDS, _WORDS, _FIXED_WORDS = writes(np.int64, 2), writes(np.uint64), reads(np.uint64)
 
 
 @helper
@@ -61,7 +70,7 @@ def _inherit(
         reach[bits + word] = reach[theirs + word] & _side(left[theirs + word], is_left)
 
 
-@kernel(_TABLE, _TABLE, _FIXED_WORDS, _FIXED_WORDS, _WORDS, _WORDS, writes(np.bool_))
+@kernel(_RECORDS, _RECORDS, _FIXED_WORDS, _FIXED_WORDS, _WORDS, _WORDS, writes(np.bool_))
 def plan_trials(
     splits: Array,
     columns: Array,
@@ -69,15 +78,15 @@ def plan_trials(
     left: Array,
     reach: Array,
     wanted: Array,
-    ends: Array,
+    is_reached: Array,
 ) -> None:
     """Keep the trials that a row can reach, at least one for each side that it can take.
 
-    `ends` is by split, then by leaf from the back, and has the roots set. It gains all that can be
-    reached.
+    `is_reached` has a flag for each node, indexed as children are (leaf `i` is `~i`). The roots'
+    flags are set on entry, and those of all reachable nodes on return.
     """
     for at in range(len(splits)):
-        if not ends[at]:
+        if not is_reached[at]:
             continue
         _inherit(splits, columns, every, left, reach, at)
         first = splits[at, BITS]
@@ -98,7 +107,7 @@ def plan_trials(
                 bit = lowest_bit(reach[spare] & _side(left[spare], is_left))
                 wanted[spare] |= _ONE << np.uint64(bit)
                 trials = 1
-            ends[splits[at, LEFT if is_left else RIGHT]] = trials > 0
+            is_reached[splits[at, LEFT if is_left else RIGHT]] = trials > 0
             _count_trials(splits, at, trials)
 
 
@@ -160,7 +169,7 @@ def _settle(columns: Array, allowed: Array, column: int, chance: int) -> int:
     return -1
 
 
-@kernel(_TABLE, _TABLE, _FIXED_WORDS, _FIXED_WORDS, _WORDS, _WORDS, reads(np.int64), _TABLE)
+@kernel(_RECORDS, _RECORDS, _FIXED_WORDS, _FIXED_WORDS, _WORDS, _WORDS, reads(np.int64), _RECORDS)
 def pack_rows(
     splits: Array,
     columns: Array,
@@ -171,10 +180,11 @@ def pack_rows(
     roots: Array,
     rows: Array,
 ) -> int:
-    """Turn random numbers in `rows` into indices of values until no trial is left; count the rows.
+    """Fill `rows`, which hold random numbers, with indices of values; return how many it filled.
 
-    A row starts free and goes down each tree toward open trials, which narrows it. It is still free
-    in the first such tree, so it always gets one; the other trees take what it can still give.
+    A row starts with every value allowed, and goes down each tree toward open trials. Each split on
+    the way rules some values out. So it always makes a trial in its first tree, and in later trees
+    those that its remaining values allow.
     """
     for row in range(len(rows)):
         for column in range(len(columns)):

@@ -7,12 +7,7 @@ import numpy as np
 
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.measures.tolerances import (
-    FLOAT32_TOLERANCE,
-    ONNX_TOLERANCE,
-    SCORER_TOLERANCE,
-    largest_error,
-)
+from gbdtlr_export.measures import tolerances
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.parity.batches import Batch
@@ -29,7 +24,7 @@ _ONE_HOT_CELLS, _ALL_ONE_HOT_CELLS = 2**22, 2**27
 _ONNX_ROWS = 1024
 
 
-class Engine(ABC):
+class BackEnd(ABC):
     def __init__(self, model: Model, name: str, tolerance: float) -> None:
         self._model, self._name, self.tolerance = model, name, tolerance
         self._rows, self._max_error = 0, 0.0
@@ -46,7 +41,7 @@ class Engine(ABC):
         )
 
     def _compare_scores(self, found: Array, expected: Array) -> None:
-        self._max_error = max(self._max_error, largest_error(found, expected))
+        self._max_error = max(self._max_error, tolerances.largest_error(found, expected))
 
     def _compare_leaves(self, batch: Batch, start: int, found: Array, expected: Array) -> None:
         wrong = found != expected
@@ -60,9 +55,9 @@ class Engine(ABC):
                 self.mismatches.setdefault((tree, split), Mismatch(self._name, tree, *pair, *where))
 
 
-class ScorerEngine(Engine):
+class ScorerBackEnd(BackEnd):
     def __init__(self, model: Model) -> None:
-        super().__init__(model, "Scorer", SCORER_TOLERANCE)
+        super().__init__(model, "Scorer", tolerances.SCORER_TOLERANCE)
         self.scorer = Scorer(model)
 
     def check(self, batch: Batch, answer: Answer) -> None:
@@ -74,13 +69,14 @@ class ScorerEngine(Engine):
             self._compare_scores(self.scorer.predict(batch.data), predictions)
 
 
-class OnnxEngine(Engine):
+class OnnxBackEnd(BackEnd):
     def __init__(self, model: Model, exported: Any) -> None:
         from gbdtlr_export.onnx_export import open_session, read_description
 
         self._session = open_session(exported)
         description = read_description(self._session)
-        tolerance = FLOAT32_TOLERANCE if description["dtype"] == "float32" else ONNX_TOLERANCE
+        is_float32 = description["dtype"] == "float32"
+        tolerance = tolerances.FLOAT32_TOLERANCE if is_float32 else tolerances.ONNX_TOLERANCE
         super().__init__(model, f"ONNX {description['graph']}", tolerance)
         self._step, self._most_rows = _ONNX_ROWS, 2**62
         if description["graph"] == "one_hot":
@@ -104,11 +100,11 @@ class OnnxEngine(Engine):
                 self._compare_scores(outputs["prediction"], predictions[start:stop])
 
 
-def onnx_engines(model: Model) -> tuple[list[Engine], list[str]]:
-    """An engine for each graph that is practical, and a note on each other one."""
+def onnx_back_ends(model: Model) -> tuple[list[BackEnd], list[str]]:
+    """A back end for each graph that is practical, and a note on each other one."""
     from gbdtlr_export.onnx_export import to_onnx
 
-    engines: list[Engine] = []
+    back_ends: list[BackEnd] = []
     notes = []
     graph: Any
     for graph, most in _MOST_LEAVES.items():
@@ -116,10 +112,10 @@ def onnx_engines(model: Model) -> tuple[list[Engine], list[str]]:
             notes.append(f"ONNX {graph} was left out: the model has over {most:,} leaves.")
             continue
         try:
-            engines.append(OnnxEngine(model, to_onnx(model, graph=graph)))
+            back_ends.append(OnnxBackEnd(model, to_onnx(model, graph=graph)))
         except UnsupportedError as error:
             notes.append(f"ONNX {graph} was left out. {error}")
-    return engines, notes
+    return back_ends, notes
 
 
 def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:

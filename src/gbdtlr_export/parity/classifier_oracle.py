@@ -6,18 +6,18 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import Example, Source, adopt
+from gbdtlr_export.importers import Source, adopt_as_converted
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.measures.tolerances import SCORER_TOLERANCE, largest_error
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.parity import plain
+from gbdtlr_export.parity import plain_evaluator
 from gbdtlr_export.parity.oracles import Answer, Oracle, Refused, ask_library
 
 
-class EstimatorOracle(Oracle):
-    """Takes leaves from the library, and reads the data and adds the terms by `plain`.
+class ClassifierOracle(Oracle):
+    """Takes leaves from the library, and reads the data and adds the terms by `plain_evaluator`.
 
     The estimator's own `predict_proba`, which runs the fitted regression, must agree with that.
     `model` is the estimator's `to_model()`.
@@ -44,7 +44,7 @@ class EstimatorOracle(Oracle):
         return self.answer(X)
 
     def _answer(self, data: Any, leaves: Array) -> Answer:
-        predictions = plain.predict(self._model, leaves, self._read(data))
+        predictions = plain_evaluator.predict(self._model, leaves, self._read(data))
         own = self._estimator.predict_proba(data)[:, -self._model.outputs :]
         if largest_error(own, predictions) > SCORER_TOLERANCE:
             self.problems.add(
@@ -56,7 +56,7 @@ class EstimatorOracle(Oracle):
     def _read(self, data: Any) -> Array:
         """Encoded rows, by the plain reading of each column that has one."""
         rows = np.array(self._encoder.encode(data), np.float64)
-        columns = plain.read_columns(self.schema, data)
+        columns = plain_evaluator.read_columns(self.schema, data)
         for name, ours, second in zip(self.schema.names, rows.T, columns, strict=True):
             if second is None or len(second) != len(ours):
                 self.notes.add(
@@ -70,7 +70,4 @@ class EstimatorOracle(Oracle):
 
     @lazy
     def _adopted_trees(self) -> Source:
-        try:
-            return adopt(self._estimator.trees_, example=Example.of_model(self._model))
-        except InputError:  # The model's terms may hold categories that the trees do not.
-            return adopt(self._estimator.trees_)
+        return adopt_as_converted(self._estimator.trees_, self._model)

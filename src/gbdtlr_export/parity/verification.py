@@ -9,8 +9,8 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.parity.back_ends import BackEnd, OnnxBackEnd, ScorerBackEnd, onnx_back_ends
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches, rereadable
-from gbdtlr_export.parity.engines import Engine, OnnxEngine, ScorerEngine, onnx_engines
 from gbdtlr_export.parity.oracles import Answer, Oracle, ReferenceOracle, Refused
 from gbdtlr_export.parity.probes import Probes
 from gbdtlr_export.parity.report import ParityReport
@@ -50,7 +50,9 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
 def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> ParityReport:
     """Where there is no source: hold `Scorer` and ONNX against the slow, obvious evaluator."""
     require_model(model)
-    if X is not None and _input_type(exported) == "float32":  # All get what the graph can take.
+    if (
+        X is not None and _description(exported)["dtype"] == "float32"
+    ):  # All get what the graph can take.
         encoder, numeric = Encoder(model.schema), model.schema.positions("numeric")
         rows = np.array(encoder.encode(X), np.float64)
         with np.errstate(over="ignore"):
@@ -64,7 +66,7 @@ def check_routing(model: Model, oracle: Oracle) -> None:
 
     A few rows are also scored, loosely, which would show a link or a base score read wrongly.
     """
-    scorer, encoder, faults = ScorerEngine(model), Encoder(model.schema), []
+    scorer, encoder, faults = ScorerBackEnd(model), Encoder(model.schema), []
     for rows in Probes(model).batches(batch_size(model)):
         batch = Batch.of_rows(encoder, rows)
         if (leaves := oracle.leaves(batch.data)).shape[1] != model.source_trees:
@@ -96,11 +98,11 @@ class _Comparison:
         self._problems: list[str] = []
         self._unchecked: list[str] = []
         self._notes: list[str] = []
-        self._engines = [ScorerEngine(model), *self._graphs(exported)]
+        self._back_ends = [ScorerBackEnd(model), *self._graphs(exported)]
         if oracle.sums_in_float32:
-            for engine in self._engines:
-                engine.tolerance = FLOAT32_TOLERANCE
-        self._probes = Probes(model, _input_type(exported))
+            for back_end in self._back_ends:
+                back_end.tolerance = FLOAT32_TOLERANCE
+        self._probes = Probes(model, _description(exported)["dtype"])
         self._router = Router(model.forest, len(model.schema.columns))
         self._reached = np.zeros(model.forest.leaf_count, bool)
         self._probe_rows = self._given_rows = 0
@@ -129,7 +131,7 @@ class _Comparison:
             self._notes.append(_ONLY_GIVEN_ROWS)
 
     def report(self) -> ParityReport:
-        results = tuple(engine.result() for engine in self._engines)
+        results = tuple(back_end.result() for back_end in self._back_ends)
         problems = (*dict.fromkeys(self._problems), *sorted(self._oracle.problems))
         notes = [*self._notes, *sorted(self._oracle.notes)]
         leaves_agree = not (problems or any(result.leaf_mismatches for result in results))
@@ -144,7 +146,7 @@ class _Comparison:
             leaves_reached=int(self._reached[source_leaves].sum()),
             leaves_reachable=int((self._probes.reachable | self._reached)[source_leaves].sum()),
             mismatches=next(
-                (tuple(e.mismatches.values()) for e in self._engines if e.mismatches), ()
+                (tuple(e.mismatches.values()) for e in self._back_ends if e.mismatches), ()
             ),
             problems=problems,
             notes=tuple(notes),
@@ -156,31 +158,26 @@ class _Comparison:
         if answer.leaves is not None and answer.leaves.shape[1] != self._model.source_trees:
             self._problems.append(_other_tree_count(self._model, answer.leaves))
             answer = Answer(None, answer.predictions)
-        for engine in self._engines:
-            engine.check(batch, answer)
+        for back_end in self._back_ends:
+            back_end.check(batch, answer)
 
-    def _graphs(self, exported: Any) -> list[Engine]:
+    def _graphs(self, exported: Any) -> list[BackEnd]:
         if exported is None:
-            engines, self._notes = onnx_engines(self._model)
-            return engines
-        from gbdtlr_export.onnx_export import read_description
-
-        held, wanted = read_description(exported)["model_id"], self._model.id
+            back_ends, self._notes = onnx_back_ends(self._model)
+            return back_ends
+        held, wanted = _description(exported)["model_id"], self._model.id
         if held == wanted:
-            return [OnnxEngine(self._model, exported)]
+            return [OnnxBackEnd(self._model, exported)]
         self._problems.append(
             f"The ONNX graph holds another model: {held[:12]!r}, not {wanted[:12]!r}."
         )
         return []
 
 
-def _input_type(exported: Any) -> str:
-    """The type of number that the graphs take."""
-    if exported is None:
-        return "float64"
+def _description(exported: Any) -> dict[str, Any]:
     from gbdtlr_export.onnx_export import read_description
 
-    return str(read_description(exported)["dtype"])
+    return {"dtype": "float64"} if exported is None else read_description(exported)
 
 
 def _without_missing(encoder: Encoder, rows: Array) -> Batch:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gbdtlr_export.importers.source import UPGRADE, refusal
-from gbdtlr_export.importers.xgboost_json import ModelJson
+from gbdtlr_export.importers.refusals import UPGRADE, refusal
+from gbdtlr_export.importers.xgboost.document import Document
 
 NEWEST_KNOWN = (3, 4)
 # From release 3.2, a base score that is a probability is kept this far from 0 and 1.
@@ -28,14 +28,14 @@ def refuse_unknown_release(release: tuple[int, ...], *, is_live: bool) -> None:
         )
 
 
-def refuse_old_routing(model: ModelJson) -> None:
+def refuse_old_routing(model: Document) -> None:
     """Before 1.7.3, some codes outside a split's set went to the side of missing values."""
     if model.version < (1, 7, 3) and any(tree.sets for tree in model.trees):
         what = f"the categorical splits of XGBoost {dotted(model.version)}, which later ones route"
         raise refusal(f"{what} differently,", TAKE_TODAYS_MEANING)
 
 
-def old_scoring(model: ModelJson) -> str | None:
+def old_scoring(model: Document) -> str | None:
     """The part of a file that today's releases score differently, if it has one."""
     release, base = dotted(model.version), model.base_score
     if model.objective == "binary:logitraw" and model.version < (1, 3, 1):
@@ -48,7 +48,7 @@ def old_scoring(model: ModelJson) -> str | None:
     return None
 
 
-def misreading(installed: tuple[int, ...], model: ModelJson) -> str | None:
+def misreading(installed: tuple[int, ...], model: Document) -> str | None:
     """Why the installed release cannot tell what a file's scores are, if it cannot."""
     if old := old_scoring(model):
         return f"The installed XGBoost misreads {old}."

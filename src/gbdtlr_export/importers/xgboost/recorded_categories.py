@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers.example import Categories, Example, names_of
-from gbdtlr_export.importers.xgboost_json import ModelJson, whole_numbers
+from gbdtlr_export.importers.example import Categories, Example
+from gbdtlr_export.importers.xgboost.document import Document, whole_numbers
 from gbdtlr_export.model.checks import require
 
 _ID_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
 
 
-def category_values(model: ModelJson, example: Example) -> dict[int, Any]:
+def category_values(model: Document, example: Example) -> dict[int, Any]:
     """Each category column's values, in the order of their codes.
 
     XGBoost recodes every column whose categories it recorded, whatever `feature_types` says.
     """
     found: dict[int, Any] = {}
-    names = names_of(example)
+    names = example.column_names
     for at, stored in enumerate(model.encodings):
         if "type" in stored:
             require(set(map(type, stored["values"])) <= {int}, "an id is not a whole number")
@@ -28,16 +28,18 @@ def category_values(model: ModelJson, example: Example) -> dict[int, Any]:
         elif len(stored["offsets"]) > 1:
             found[at] = _texts(stored, model.version, example.categories.get(at), names[at])
 
-    # Names without encodings are what a frame left before release 3.1, even if saved again since.
+    # Before release 3.1, training on a frame recorded its names but not its categories.
     may_be_lost = model.names and not model.encodings and not example.is_given
-    categorical = {at for at, kind in enumerate(model.types) if kind == "c"}
-    categorical |= {int(tree.feature[node]) for tree in model.trees for node in tree.sets}
-    for at in sorted(categorical - found.keys()):
+    declared = {at for at, kind in enumerate(model.types) if kind == "c"}
+    for at in sorted((declared | model.listed_codes.keys()) - found.keys()):
         offered = example.categories.get(at)
         if offered is not None and offered.in_code_order:
             found[at] = list(offered.values)
         elif offered is not None or may_be_lost:
             raise _needs_example(f"XGBoost did not record the categories of column {names[at]!r}.")
+    for at in found.keys() & model.listed_codes.keys():
+        are_known = (model.listed_codes[at] < len(found[at])).all()
+        require(are_known, "a split lists a category that is not known")
     return found
 
 

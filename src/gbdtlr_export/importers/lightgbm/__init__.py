@@ -1,0 +1,1 @@
+"""LightGBM: boosters, their scikit-learn wrappers, and text files."""

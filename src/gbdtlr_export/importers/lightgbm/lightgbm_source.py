@@ -1,0 +1,130 @@
+"""The `Source` for LightGBM: its columns, its link, and how to ask the library."""
+
+import re
+import sys
+from typing import Any, Self
+
+import numpy as np
+
+from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.category_codes import CodedColumns, Codes
+from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.lightgbm.category_columns import category_columns
+from gbdtlr_export.importers.lightgbm.lightgbm_forest import read_forest
+from gbdtlr_export.importers.lightgbm.text_format import ModelText, parse
+from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.importers.source import Source, provenance, summed_leaves, wrapper_predict
+from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model import Link, Model
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require
+
+_LINKS: dict[str, Link] = {
+    **dict.fromkeys(("regression", "regression_l1", "huber", "fair"), "identity"),
+    **dict.fromkeys(("quantile", "mape", "lambdarank", "rank_xendcg"), "identity"),
+    **dict.fromkeys(("poisson", "gamma", "tweedie"), "exp"),
+    **dict.fromkeys(("binary", "cross_entropy", "xentropy", "multiclassova"), "sigmoid"),
+    "multiclass": "softmax",
+}
+_OLD_FOREST = "a random forest of format v2, whose leaves may already be past the link function"
+_RECORDED = ("boosting", "objective", "learning_rate", "num_leaves", "max_depth", "num_iterations")
+
+
+class LightGBMSource(Source):
+    """`fitted` is the booster or wrapper that wrote `text`, if it is at hand."""
+
+    def __init__(self, text: str, example: Example | None, fitted: Any = None) -> None:
+        self._fitted, self.is_live = fitted, fitted is not None
+        self._file_text = "" if self.is_live else text
+        self._is_wrapper = hasattr(fitted, "booster_")
+        self._text = parsed = parse(text)
+        has_link = _LINKS.get(parsed.objective[0]) != "identity"
+        self._is_old_forest = parsed.is_averaged and parsed.version == "v2" and has_link
+        is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(parsed.names))
+        example = aligned(example, None if is_unnamed else parsed.names, len(parsed.names))
+        lists = map(Codes, parsed.pandas_categories)
+        self._columns = CodedColumns.of(
+            example, dict(zip(category_columns(parsed, example), lists, strict=True))
+        )
+        self.schema = self._columns.schema
+        self._monotone_signs = parsed.monotone
+        # LightGBM makes float32 of any other type of array. A wrapper first makes objects float64.
+        kinds = "iub" if self._is_wrapper else "iubO"
+        is_rounded = example.dtype is not None and example.dtype.kind in kinds
+        self._rounds_to_float32 = is_rounded and not self._columns.codes
+        forest, self._values = read_forest(parsed, self._rounds_to_float32)
+        self.forest = self._columns.restate(forest)
+
+    @classmethod
+    def of_fitted(cls, fitted: Any, example: Example | None) -> Self:
+        # The text stops at the best iteration, as `predict` does.
+        return cls(getattr(fitted, "booster_", fitted).model_to_string(), example, fitted)
+
+    def to_model(self) -> Model:
+        text = self._text
+        if any(tree.is_linear for tree in text.trees):
+            raise refusal("a LightGBM model with linear trees")
+        if self._is_wrapper and self._fitted.get_params().get("pred_early_stop"):
+            raise refusal("a model that uses pred_early_stop", "Set pred_early_stop=False first.")
+        link, scale = _link(text)
+        if self._is_old_forest:
+            raise refusal(
+                f"{_OLD_FOREST},",
+                "Train it again. Or, if LightGBM 2.2.3 or later trained it, load it with "
+                "`lightgbm.Booster(model_file=...)` and convert that.",
+            )
+        if text.is_averaged:
+            scale /= len(text.trees) // text.outputs
+        tree_outputs = np.arange(len(text.trees)) % text.outputs
+        parameters: dict[str, Any] = {name: text.parameters.get(name) for name in _RECORDED}
+        parameters["rounds_to_float32"] = self._rounds_to_float32 or None
+        version = sys.modules["lightgbm"].__version__ if self.is_live else None
+        regression = summed_leaves(self._values, tree_outputs, text.outputs)
+        origin = provenance("lightgbm", version, parameters)
+        return self._model(regression, link, scale, self._fitted, origin)
+
+    def misreading(self) -> str | None:
+        return f"The installed LightGBM may misread {_OLD_FOREST}." if self._is_old_forest else None
+
+    def library_leaves(self, X: Any) -> Array:
+        # A wrapper only adds its own conversion of the input, which float arrays do not need.
+        is_float = isinstance(X, np.ndarray) and X.dtype.kind == "f"
+        predictor = self._fitted if self._is_wrapper and not is_float else self._booster
+        return np.asarray(predictor.predict(X, pred_leaf=True))
+
+    def library_predict(self, X: Any) -> Array:
+        if self._is_wrapper:
+            return wrapper_predict(self._fitted, X, self._text.outputs)
+        return np.asarray(self._booster.predict(X))
+
+    def _library_input(self, rows: Array) -> Any:
+        if self._columns.codes:
+            return self._columns.frame(rows)
+        return float32.rounded(rows) if self._rounds_to_float32 else rows
+
+    @lazy
+    def _booster(self) -> Any:
+        if self.is_live:
+            return getattr(self._fitted, "booster_", self._fitted)
+        import lightgbm
+
+        # Given sizes, LightGBM reads trees in threads, where any fault aborts the process.
+        return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", self._file_text, count=1))
+
+
+def _link(text: ModelText) -> tuple[Link, float]:
+    name, *rest = text.objective
+    options = dict(option.partition(":")[::2] for option in rest)
+    if name == "custom":
+        raise refusal("a LightGBM model with a custom objective, whose link is not known,")
+    if name not in _LINKS or not options.keys() <= {"sigmoid", "num_class"}:
+        raise refusal(f"the LightGBM objective {' '.join(text.objective)[:60]!r}")
+    has_scale, has_classes = name in ("binary", "multiclassova"), name.startswith("multiclass")
+    require(
+        options.get("num_class", "1") == str(text.outputs)
+        and ("num_class" in options) == has_classes
+        and ("sigmoid" in options) == has_scale
+        and re.fullmatch(r"\d+(\.\d+)?(e[-+]\d+)?", scale := options.get("sigmoid", "1")),
+        "its objective's options are not the ones that LightGBM writes",
+    )
+    return _LINKS[name], float(scale)

@@ -1,0 +1,19 @@
+"""The errors for a source that is well formed, but that we cannot reproduce."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from gbdtlr_export.errors import UnsupportedError, listed
+
+_USE_AS_TREES = "Its leaves can still feed a regression: pass it to GBDTLRClassifier as `trees`."
+UPGRADE = "Upgrade gbdtlr-export, or train with an earlier release of the library."
+
+
+def refusal(what: str, advice: str = _USE_AS_TREES) -> UnsupportedError:
+    return UnsupportedError(f"Cannot convert {what} exactly. {advice}")
+
+
+def refuse_unknown(what: str, found: Iterable[Any], known: Collection[Any]) -> None:
+    """Refuse fields or kinds of node that we do not know, since any of them may change a score."""
+    if unknown := sorted(set(found).difference(known)):
+        raise refusal(f"{what} {listed(unknown)}, whose meaning is not known,", UPGRADE)

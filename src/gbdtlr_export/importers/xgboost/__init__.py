@@ -1,0 +1,1 @@
+"""XGBoost: boosters, their scikit-learn wrappers, and JSON and UBJSON files."""
