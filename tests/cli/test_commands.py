@@ -63,6 +63,19 @@ def test_train_passes_on_its_flags(gbdtlr, trained, write):
     assert_exact(gbdtlr("score", out, validation).scores, estimator.predict_proba(later)[:, 1])
 
 
+def test_train_holds_out_groups_together(gbdtlr, trained, write):
+    X, y = (part[:400] for part in day(trained, 0))
+    users = [f"u{row // 8}" for row in range(400)]
+    data = write(X.assign(user=users, y=y).to_csv(index=False))
+    flags = ["--label", "y", "--group", "user", "--drop", "user", "--json"]
+    found = reported(gbdtlr("train", data, *flags, "--out", data.with_name("model")))
+    grouped, plain = (
+        gx.GBDTLRClassifier(random_state=0).fit(X, y, groups=groups).to_model().id
+        for groups in (users, None)
+    )
+    assert found["model_id"] == grouped != plain
+
+
 def test_a_file_without_a_header_is_laid_out_as_in_training(gbdtlr, trained, write):
     X, y = (part[:400] for part in day(trained, 0))
     X.insert(0, "row", range(400))

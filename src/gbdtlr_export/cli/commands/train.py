@@ -50,10 +50,10 @@ def run(args: Namespace) -> bool:
         )
         split = len(data.features) - data.validation_rows
         validation = tuple(column[split:] for column in columns) if args.validation else None
-        grouping = {"groups": typed_alone(data.group, True)[:split]} if data.group else {}
+        groups = data.group and typed_alone(data.group, categorical=True)[:split]
         with _showing_progress(data.features[:split]):
             estimator.fit(
-                *(column[:split] for column in columns), validation=validation, **grouping
+                *(column[:split] for column in columns), validation=validation, groups=groups
             )
 
         tell("Checking that Numba and ONNX agree with the trained model.")
