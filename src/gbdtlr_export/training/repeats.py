@@ -19,6 +19,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.special import bdtrc
+from scipy.stats import fisher_exact
 
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.measures.metrics import ratio
@@ -191,11 +192,9 @@ class _Cells:
         quiet = rare[is_quiet]
         factor = ratio(quiet.sum(), (quiet > 0).sum()) * (quiet == 0).mean()
         factors = np.full(len(self.rows.classes), factor)
-        # A class that is common, yet more often alone than the rare one, was not copied.
-        alone = [
-            ratio((c == 1).sum(), ((c > 0) & (c <= _SMALL_CELL)).sum()) for c in (common, rare)
-        ]
-        if alone[0] > 1.5 * alone[1]:
+        # Were both classes copied, the common one would be alone less often than the rare one.
+        tallies = [[(c == 1).sum(), ((c > 1) & (c <= _SMALL_CELL)).sum()] for c in (common, rare)]
+        if fisher_exact(tallies, alternative="greater").pvalue < 0.01:
             factors[self.rows.labels[~self.is_rare][0]] = 1
         return factors if factor > _FEWEST_COPIES else None
 
