@@ -17,17 +17,10 @@ from gbdtlr_export.model import (
     Tree,
     reference,
 )
-from gbdtlr_export.scoring import Scorer, engine, planning
-from gbdtlr_export.scoring.planning import Plan
+from gbdtlr_export.scoring import Router, Scorer, engine, planning
 from tests.support.exactness import assert_exact
+from tests.support.plans import PLANS
 from tests.support.random_models import edge_rows, random_model
-
-PLANS = {
-    "circuit": Plan(False, 0, 1),
-    "masks": Plan(True, np.inf, 1),
-    "top, then walk": Plan(False, 0, 1, top_levels=3),
-    "walk": Plan(False, np.inf, 1),
-}
 
 
 @pytest.fixture
@@ -36,6 +29,8 @@ def scorers(monkeypatch):
 
     def each(model):
         for plan in PLANS.values():
+            if plan.uses_masks and model.forest.split_count > 20_000:
+                continue  # they would take gigabytes
             monkeypatch.setattr(engine, "plan_for", lambda *_, plan=plan: plan)
             yield Scorer(model)
 
@@ -76,7 +71,7 @@ def test_vocabularies_of_every_size(scorers, categories):
     check(scorers, model, edge_rows(model, 600))
 
 
-@pytest.mark.parametrize("count", [0, 1, 7, 8, 31, 33, 129, 511, 512, 513, 1100])
+@pytest.mark.parametrize("count", [0, 1, 7, 8, 17, 31, 33, 128, 129, 511, 512, 513, 1100])
 def test_batches_of_every_size(scorers, count):
     model = random_model(2)
     rows = edge_rows(model, 1100)
@@ -108,6 +103,56 @@ def test_arrays_of_every_layout(scorers, dtype, width):
             assert_array_equal(scorer.predict(layout), expected)
             assert scorer.predict_one(layout[3]) == expected[3]
         assert_array_equal(scorer.predict(np.broadcast_to(rows[0], rows.shape)), expected[0])
+
+
+THRESHOLDS = {
+    "one": [0.5],
+    "around zero": [-1e-35, -5e-324, 0, 5e-324, 1e-35, 1],
+    "neighbours": 1 + np.arange(40) * 2.0**-52,
+    "infinite": [-np.inf, -1.7e308, -1, 1, 1e300, 1.7e308, np.inf],
+    "only infinite": [-np.inf, np.inf],
+    "timestamps": 1.7e9 + np.arange(200) * 0.5,
+    "long tails": np.sinh(np.linspace(-60, 60, 301)),
+    "subnormal": np.arange(30) * 5e-324,
+    "two clusters": np.append(np.linspace(0, 1e-9, 150), np.linspace(1e9, 1e9 + 1, 150)),
+    "more than 16 bits count": np.linspace(-1, 1, 70_000),
+}
+
+
+@pytest.mark.parametrize("missing_from", [0, 0.4, 1, None], ids="missing goes left from {}".format)
+@pytest.mark.parametrize("name", THRESHOLDS)
+def test_a_number_finds_its_place_among_any_thresholds(scorers, name, missing_from):
+    thresholds, rng = np.asarray(THRESHOLDS[name], float), np.random.default_rng(0)
+    rank = np.arange(len(thresholds)) / len(thresholds)
+    missing_left = rng.random(len(rank)) < 0.5 if missing_from is None else rank >= missing_from
+    builder = ForestBuilder()
+    feature = builder.add_feature(Feature.number(0))
+    for part in np.array_split(np.arange(len(thresholds)), len(thresholds) // 40_000 + 1):
+        builder.add_tree(search_tree(feature, thresholds[part], missing_left[part]))
+    forest = builder.build()
+    tried = rng.permutation(thresholds)[:300]
+    with np.errstate(over="ignore"):
+        values = [tried, np.nextafter(tried, np.inf), np.nextafter(tried, -np.inf)]
+    rows = np.concatenate([*values, [np.nan, -np.nan, np.inf, -np.inf, -0.0, 1e308]])[:, None]
+    regression = Regression.of_leaves(rng.normal(size=(forest.leaf_count, 1)))
+    check(scorers, Model(Schema((Column("x"),)), forest, regression, "identity"), rows)
+
+
+def search_tree(feature, thresholds, missing_left):
+    """A balanced tree, numbered like a heap, with a leaf between each two thresholds."""
+    count, nodes = len(thresholds), np.arange(2 * len(thresholds) + 1)
+    depth = np.frexp(nodes[:count] + 1)[1] - 1
+    rank = np.argsort(np.argsort((2 * (nodes[:count] + 1 - 2**depth) + 1) / 2.0**depth))
+    left, right = (np.where(nodes < count, 2 * nodes + side, -1) for side in (1, 2))
+    tests = (np.resize(values[rank], len(nodes)) for values in (thresholds, missing_left))
+    return Tree(left, right, feature, *tests, nodes)
+
+
+def test_a_router_needs_only_a_forest():
+    model = random_model(6, trees=20)
+    rows = edge_rows(model)
+    found = Router(model.forest, rows.shape[1]).positions(rows)
+    assert_array_equal(found, reference.reached_leaves(model.forest, rows))
 
 
 def test_codes_too_sparse_for_a_direct_table(scorers):
@@ -145,7 +190,7 @@ def test_links_over_their_whole_range(link, outputs, scale):
 
 
 def test_past_the_caps_the_walk_takes_over(monkeypatch):
-    monkeypatch.setattr(planning, "MASK_TABLE_BYTES", 0)
+    monkeypatch.setattr(planning, "MASK_BYTES", 0)
     monkeypatch.setattr(planning, "BLOCK_SCRATCH_BYTES", 0)
     monkeypatch.delattr(engine, "build_masks")
     monkeypatch.delattr(engine, "build_circuit")

@@ -9,9 +9,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import cgutils
 from numpy.typing import DTypeLike
 
 from gbdtlr_export.jit.cache import attach_cache, sources_digest
+from gbdtlr_export.jit.memory import intrinsic
 from gbdtlr_export.lazy import lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,6 +54,12 @@ class Kernel:
     def _entry_point(self) -> Callable[..., Any]:
         return cast(Callable[..., Any], self._dispatcher.get_overload(self._arguments))
 
+    @lazy
+    def address(self) -> int:
+        """Where the machine code is, for other compiled code to call: see `caller`."""
+        compiled = self._dispatcher.overloads[self._arguments]
+        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
     def __call__(self, *arguments: Any) -> Any:
         return self._dispatcher(*arguments)
 
@@ -59,6 +67,30 @@ class Kernel:
 def kernel(*arguments: Any, nogil: bool = True) -> Callable[[Callable[..., Any]], Kernel]:
     """Mark a function that Python calls, with the Numba types of its arguments."""
     return lambda function: Kernel(function, arguments, nogil)
+
+
+def caller(*kinds: Any) -> Callable[..., Any]:
+    """An intrinsic `call(address, arguments)`, for kernels with such arguments and no result.
+
+    A helper is compiled anew into each kernel that uses it. A large function that is called by
+    its address is compiled once, and can be exchanged for one that suits another processor.
+    """
+
+    @intrinsic
+    def call(_: Any, address: Any, arguments: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            convention = context.call_conv
+            pointer = convention.get_function_type(numba.void, kinds).as_pointer()
+            given = zip(cgutils.unpack_tuple(builder, values[1]), arguments, kinds, strict=True)
+            passed = [context.cast(builder, *argument) for argument in given]
+            function = builder.inttoptr(values[0], pointer)
+            status = convention.call_function(builder, function, numba.void, kinds, passed)[0]
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+
+        return numba.void(numba.intp, arguments), build
+
+    return call
 
 
 def helper(function: Function) -> Function:

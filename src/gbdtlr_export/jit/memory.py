@@ -4,10 +4,14 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.np.arrayobj import populate_array
+
+# Widens an index to 64 signed bits. Given a constant, it spares Numba a compile for that constant.
+int64 = cast(Callable[[Any], int], np.int64)
 
 
 def intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,18 +62,15 @@ def word_at(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def pair_at(_: Any, array: Any, index: Any) -> Any:
-    """`array[index], array[index + 1]` of uint32, in one load."""
-    kind = types.UniTuple(types.int64, 2)
+def tail(_: Any, array: Any, index: Any) -> Any:
+    """`array[index:]` of a flat array, without the tests for an index out of range."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        word = builder.load(
-            pointer_into(context, builder, signature, values, ir.IntType(64)), align=1
-        )
-        halves = builder.and_(word, word.type(2**32 - 1)), builder.lshr(word, word.type(32))
-        return context.make_tuple(builder, kind, halves)
+        whole = context.make_array(array)(context, builder, values[0])
+        start = builder.gep(whole.data, [values[1]])
+        return flat_array(context, builder, array, start, builder.sub(whole.nitems, values[1]))
 
-    return (kind(array, index), build) if array.dtype == types.uint32 else None
+    return array(array, types.intp), build
 
 
 @intrinsic
@@ -80,6 +81,17 @@ def lowest_bit(_: Any, word: Any) -> Any:
         return builder.cttz(values[0], cgutils.true_bit)
 
     return types.int64(types.uint64), build
+
+
+@intrinsic
+def as_bit(_: Any, condition: Any) -> Any:
+    """1 or 0, behind a barrier. LLVM would turn a sum with a plain boolean back into a branch."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bit = builder.zext(values[0], ir.IntType(64))
+        return builder.asm(ir.FunctionType(bit.type, [bit.type]), "", "=r,0", [bit], False)
+
+    return types.int64(types.boolean), build
 
 
 @intrinsic
@@ -110,7 +122,8 @@ def flat_array(context: Any, builder: Any, kind: Any, address: Any, length: Any)
     """An array value of this type over memory that something else owns."""
     array = context.make_array(kind)(context, builder)
     itemsize = length.type(kind.dtype.bitwidth // 8)
-    data = builder.inttoptr(address, array.data.type)
+    as_pointer = builder.inttoptr if isinstance(address.type, ir.IntType) else builder.bitcast
+    data = as_pointer(address, array.data.type)
     populate_array(array, data, [length], [itemsize], itemsize, meminfo=None)
     return array._getvalue()
 
@@ -122,6 +135,28 @@ def flat_view(_: Any, array: Any, dtype: Any, length: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
-        return flat_array(context, builder, kind, builder.ptrtoint(data, values[2].type), values[2])
+        return flat_array(context, builder, kind, data, values[2])
 
     return kind(array, dtype, types.intp), build
+
+
+@intrinsic
+def retyped(_: Any, array: Any, dtype: Any) -> Any:
+    """The same memory, strides and `itemsize`, read as another type."""
+    kind = array.copy(dtype=dtype.dtype)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = context.make_array(array)(context, builder, values[0])
+        view = context.make_array(kind)(context, builder)
+        data = builder.bitcast(given.data, view.data.type)
+        populate_array(view, data, given.shape, given.strides, given.itemsize, meminfo=None)
+        return view._getvalue()
+
+    return kind(array, dtype), build
+
+
+@intrinsic
+def no_items(_: Any, dtype: Any, dimensions: Any) -> Any:
+    """An empty array, which compiled code cannot allocate."""
+    kind = types.Array(dtype.dtype, dimensions.literal_value, "C")
+    return kind(dtype, dimensions), lambda context, *_: context.get_constant_null(kind)

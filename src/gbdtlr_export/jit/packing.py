@@ -6,7 +6,7 @@ Numba unpacks each array argument on every call, which would cost more than scor
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_type_hints
 
 import numba
 import numpy as np
@@ -17,6 +17,7 @@ from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, models, register_model, unbox
 
 from gbdtlr_export.jit.memory import flat_array
+from gbdtlr_export.jit.targets import Target, TargetType
 from gbdtlr_export.model.arrays import Array
 
 U8 = Annotated[Array, np.uint8]
@@ -47,6 +48,11 @@ class Packed:
     long as the object lives.
     """
 
+    if TYPE_CHECKING:
+
+        @property
+        def target(self) -> Target: ...
+
     def __post_init__(self) -> None:
         words: list[int] = []
         for name, kind in _fields(self.numba_type()).items():
@@ -66,8 +72,9 @@ class Packed:
         self.address = self._directory.ctypes.data
 
     @classmethod
-    def numba_type(cls) -> Any:
-        return _PackedType(cls)
+    def numba_type(cls, target: Target | None = None) -> Any:
+        """Given a target, compiled code is built for it, and reads it as the field `target`."""
+        return _PackedType(cls, target)
 
 
 @cache
@@ -82,9 +89,9 @@ def _fields(kind: "_PackedType") -> dict[str, Any]:
 
 
 class _PackedType(types.Type):  # type: ignore[misc]
-    def __init__(self, packed: type) -> None:
-        self.packed = packed
-        super().__init__(f"packed({packed.__name__})")
+    def __init__(self, packed: type, target: Target | None) -> None:
+        self.packed, self.target = packed, target
+        super().__init__(f"packed({packed.__name__}, {target})")
 
 
 @register_model(_PackedType)
@@ -103,12 +110,16 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
     key = _PackedType
 
     def generic_resolve(self, kind: _PackedType, name: str) -> Any:
-        return _fields(kind).get(name)
+        return (
+            TargetType(kind.target) if kind.target and name == "target" else _fields(kind).get(name)
+        )
 
 
 @lower_getattr_generic(_PackedType)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, kind: _PackedType, address: Any, name: str) -> Any:
     fields = _fields(kind)
+    if name not in fields:
+        return context.get_dummy_value()  # a target
     directory = builder.inttoptr(address, _WORD.as_pointer())
     place = 2 * list(fields).index(name)
     value, length = (builder.load(builder.gep(directory, [_WORD(place + at)])) for at in (0, 1))

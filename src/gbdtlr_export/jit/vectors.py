@@ -1,8 +1,8 @@
 """Vectors for compiled code: a Numba type that is an LLVM vector, of any number of lanes.
 
 LLVM lowers these to AVX-512, AVX2, SSE or NEON, splitting a long vector over several registers.
-Operators work lane by lane and broadcast a scalar. `choose` and `convert` take scalars too, so one
-function can serve a row and a vector of rows with the same arithmetic.
+Operators work lane by lane and broadcast a scalar. `choose`, `convert` and `reinterpret` take
+scalars too, so one function can serve a row and a vector of rows with the same arithmetic.
 """
 
 import operator
@@ -64,6 +64,8 @@ def _define(functions: tuple[Any, ...], on_floats: str, on_integers: str) -> Non
         if compares:
             compare = builder.fcmp_ordered if is_float else builder.icmp_signed
             return compare(on_integers, *operands)
+        if on_integers == "ashr" and not kind.dtype.signed:
+            return builder.lshr(*operands)
         return getattr(builder, on_floats if is_float else on_integers)(*operands)
 
     for function in functions:
@@ -77,7 +79,7 @@ _define((operator.sub,), "fsub", "sub")
 _define((operator.mul,), "fmul", "mul")
 _define((operator.truediv,), "fdiv", "sdiv")
 _define((operator.and_, operator.iand), "", "and_")
-_define((operator.or_,), "", "or_")
+_define((operator.or_, operator.ior), "", "or_")
 _define((operator.xor, operator.ixor), "", "xor")
 _define((operator.lshift,), "", "shl")
 _define((operator.rshift,), "", "ashr")
@@ -112,29 +114,14 @@ def load(_: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def load_bits(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Booleans from the bits that start at `array[index]`, lowest first."""
-    kind = Vector(types.boolean, lanes.literal_value)
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = pointer_into(context, builder, signature, values, ir.IntType(kind.lanes))
-        return builder.bitcast(builder.load(pointer, align=1), context.get_value_type(kind))
-
-    return kind(array, index, lanes), build
-
-
-@intrinsic
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector from `array[index]` on; booleans take a bit each."""
+    """`array[index : index + lanes] = vector`"""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        value = values[2]
-        if vector.dtype == types.boolean:
-            value = builder.bitcast(value, ir.IntType(vector.lanes))
-        builder.store(value, pointer_into(context, builder, signature, values, value.type), align=1)
+        pointer = pointer_into(context, builder, signature, values, values[2].type)
+        builder.store(values[2], pointer, align=1)
 
-    fits = vector.dtype in (array.dtype, types.boolean)
-    return (types.void(array, index, vector), build) if fits else None
+    return (types.void(array, index, vector), build) if vector.dtype == array.dtype else None
 
 
 @intrinsic
@@ -157,7 +144,7 @@ def choose(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, value: Any, dtype: Any) -> Any:
-    """The value in another type: floats truncate and must fit, integers and floats only widen."""
+    """The value in another type: floats truncate and must fit; integers keep their low bits."""
     is_vector = isinstance(value, Vector)
     source, target = value.dtype if is_vector else value, dtype.dtype
     kind = Vector(target, value.lanes) if is_vector else target
@@ -169,6 +156,8 @@ def convert(_: Any, value: Any, dtype: Any) -> Any:
             instruction = builder.fpext if isinstance(target, types.Float) else builder.fptosi
         elif isinstance(target, types.Float):
             instruction = builder.sitofp
+        elif target.bitwidth < getattr(source, "bitwidth", 1):
+            instruction = builder.trunc
         else:
             instruction = builder.sext if getattr(source, "signed", False) else builder.zext
         return instruction(values[0], context.get_value_type(kind))
@@ -177,11 +166,11 @@ def convert(_: Any, value: Any, dtype: Any) -> Any:
 
 
 @intrinsic
-def reinterpret(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same bits as lanes of another type of the same width."""
-    kind = Vector(dtype.dtype, vector.lanes)
+def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
+    """The same bits as another type of the same width."""
+    kind = Vector(dtype.dtype, value.lanes) if isinstance(value, Vector) else dtype.dtype
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], context.get_value_type(kind))
 
-    return kind(vector, dtype), build
+    return kind(value, dtype), build

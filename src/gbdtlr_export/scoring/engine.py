@@ -1,55 +1,64 @@
-"""Choosing kernels by a model's shape, and running them on encoded rows."""
+"""A forest's program and loaded kernels, and running them on encoded rows."""
 
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from gbdtlr_export.inputs.values import FLOAT_TYPES
-from gbdtlr_export.jit import kernel, reads, writes
-from gbdtlr_export.model import Model
+from gbdtlr_export.jit import kernel, reads
+from gbdtlr_export.jit.memory import item, no_items
+from gbdtlr_export.jit.targets import Target, host_target
+from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.kernels.dispatch import score
-from gbdtlr_export.scoring.kernels.routing import build_masks
-from gbdtlr_export.scoring.kernels.rows import score_one
+from gbdtlr_export.scoring.kernels.dispatch import RESULTS, kernels_for, score
 from gbdtlr_export.scoring.planning import plan_for
-from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit
-from gbdtlr_export.scoring.tables.classes import Classes, build_classes
+from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit, no_circuit
 from gbdtlr_export.scoring.tables.columns import Places, places_of
+from gbdtlr_export.scoring.tables.masks import build_masks, no_masks
+from gbdtlr_export.scoring.tables.nodes import build_nodes, no_nodes
 from gbdtlr_export.scoring.tables.program import (
     LEAVES,
+    LINK_LANES,
+    PREDICTION,
     Job,
-    RowJob,
-    Tables,
+    Program,
     new_block_job,
     new_row_job,
 )
-from gbdtlr_export.scoring.tables.routes import build_nodes, no_masks
-from gbdtlr_export.scoring.tables.weights import build_weights
+from gbdtlr_export.scoring.tables.splits import bin_forest
+from gbdtlr_export.scoring.tables.weights import Weights, build_weights, no_weights
 
 _NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 _NO_NAMES = np.empty(0, np.int32)
-_RESULTS = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32, 2))
+
+
+def _score(job: Job, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
+    score(job, rows, wanted, scores, names, leaves)
+
+
+def _score_one(job: Job, row: Array) -> float:
+    """Leaves the prediction in `job.rows.raw`, and returns its first output."""
+    no_leaves = no_items(np.int32, 1), no_items(np.int32, 2)
+    score(job, row[None, :], int(PREDICTION), no_items(np.float64, 2), *no_leaves)
+    return float(item(job.rows.raw, 0))
 
 
 @cache
-def _entry_points(
-    function: Callable[..., Any], job: Any, dimensions: int, *rest: Any
-) -> dict[Any, Any]:
+def _entry_points(function: Callable[..., Any], dimensions: int, *rest: Any) -> dict[Any, Any]:
     """One for each float type of the rows, whatever their layout."""
     return {
-        dtype: kernel(job, reads(dtype, dimensions, "A"), *rest)(function).load()
-        for dtype in FLOAT_TYPES
+        dtype: kernel(Job.numba_type(), reads(dtype, dimensions, "A"), *rest)(function).load()
+        for dtype in map(np.dtype, (np.float64, np.float32))
     }
 
 
 class Jobs:
     """Idle jobs. A call takes one to itself and gives it back, so threads need no lock."""
 
-    def __init__(self, new_job: Callable[[], Job]) -> None:
-        self._new_job, self._idle = new_job, [new_job()]
+    def __init__(self, program: Program, target: Target) -> None:
+        self._program, self._kernels = program, kernels_for(target)
+        self._idle = [self._new_job()]
         self.give_back = self._idle.append
 
     def take(self) -> Job:
@@ -58,52 +67,57 @@ class Jobs:
         except IndexError:
             return self._new_job()
 
-
-def _prepare(model: Model) -> tuple[Places, Classes, Tables]:
-    places = places_of(model)
-    classes, weights = build_classes(model.forest, places), build_weights(model, places)
-    leaf_starts = model.forest.leaf_offsets[:-1]
-    return (
-        places,
-        classes,
-        Tables(places.columns, classes.numbers, classes.categories, weights, leaf_starts),
-    )
-
-
-def _score(job: Job, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
-    score(job, rows, wanted, scores, names, leaves)
+    def _new_job(self) -> Job:
+        for_rows, for_blocks = (compiled.address for compiled in self._kernels)
+        return Job(new_row_job(self._program), for_rows, new_block_job(self._program), for_blocks)
 
 
 class Engine:
-    """A model's tables and loaded kernels. Callers see to it that rows have the model's width."""
+    """Scores encoded rows, or only routes them. Callers see to it that their width is right."""
 
-    def __init__(self, model: Model) -> None:
-        places, classes, tables = _prepare(model)
-        forest, plan = model.forest, plan_for(model, places, classes)
+    @classmethod
+    def of_model(cls, model: Model, target: Target | None = None) -> "Engine":
+        regression = model.regression
+        terms = [term.column for term in regression.category_terms]
+        terms += [term.column for term in regression.numeric_terms]
+        places = places_of(model.forest, len(model.schema.columns), terms)
+        return cls(model.forest, places, build_weights(model, places), target or host_target())
+
+    @classmethod
+    def of_forest(cls, forest: Forest, width: int) -> "Engine":
+        places = places_of(forest, width, ())
+        return cls(forest, places, no_weights(places), host_target())
+
+    def __init__(self, forest: Forest, places: Places, weights: Weights, target: Target) -> None:
+        binned = bin_forest(forest, places)
+        plan = plan_for(binned, weights, len(places.columns), target)
+        walks = not plan.uses_masks or plan.fewest_for_block < plan.fewest_for_circuit
+        self.program = Program(
+            places.columns,
+            binned.numbers,
+            binned.categories,
+            build_masks(binned) if plan.uses_masks else no_masks(),
+            build_nodes(binned) if walks else no_nodes(),
+            build_circuit(binned) if plan.fewest_for_circuit <= BLOCK else no_circuit(),
+            weights,
+            forest.leaf_offsets[:-1],
+            plan.fewest_for_block,
+            plan.fewest_for_circuit,
+        )
         self.rows_for_a_thread = plan.rows_for_a_thread
-        self._is_multiclass = model.outputs > 1
-
-        nodes = build_nodes(forest, classes, for_masks=plan.uses_masks)
-        masks = build_masks(forest, classes, nodes) if plan.uses_masks else no_masks()
-        has_circuit = plan.fewest_for_block <= BLOCK and not plan.top_levels
-        circuit = build_circuit(forest, classes) if has_circuit else None
-
-        def new_job() -> Job:
-            rows = new_row_job(tables, nodes, masks)
-            if circuit is None:
-                return Job(rows, rows, 2**62)  # type: ignore[arg-type]
-            return Job(rows, new_block_job(tables, circuit), int(plan.fewest_for_block))
-
-        self.jobs = Jobs(new_job)
-        self._score = _entry_points(_score, Job.numba_type(), 2, *_RESULTS)
-        self._score_one = _entry_points(score_one, RowJob.numba_type(), 1)
+        self.jobs = Jobs(self.program, target)
+        self._is_multiclass = len(weights.bias) > 1
+        self._score, self._score_one = (
+            _entry_points(_score, 2, *RESULTS),
+            _entry_points(_score_one, 1),
+        )
 
     def score_one(self, row: Array) -> Any:
         """The prediction for a flat row."""
         job = self.jobs.take()
-        score = self._score_one[row.dtype](job.rows.address, row)
+        score = self._score_one[row.dtype](job.address, row)
         if self._is_multiclass:
-            score = job.rows.raw[:: job.rows.rows].copy()
+            score = job.rows.raw[::LINK_LANES].copy()
         self.jobs.give_back(job)
         return score
 

@@ -52,7 +52,7 @@ class Scorer:
         self._optional = check_optional(model.schema, optional)
         self._schema = narrowed(model.schema, noticed_categories(model))
         self._weighed = pruned(model)
-        self._engine = Engine(self._weighed)
+        self._engine = Engine.of_model(self._weighed)
         self._encode_row = RowEncoder(self._schema, self._optional).encode
         # The shape of an array that is its own encoding.
         self._ready_shape = (len(model.schema.columns),) if model.schema.is_numeric else None
@@ -91,7 +91,7 @@ class Scorer:
 
     @lazy
     def _leaf_engine(self) -> Engine:
-        return self._engine if self._weighed is self.model else Engine(self.model)
+        return self._engine if self._weighed is self.model else Engine.of_model(self.model)
 
     @lazy
     def _encoded_schema(self) -> Schema:

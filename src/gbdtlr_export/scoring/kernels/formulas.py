@@ -6,17 +6,11 @@ import numpy as np
 
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.memory import item
-from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, splat, store
+from gbdtlr_export.jit.vectors import Lanes, choose, load, reinterpret, splat, store
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.tables.lookups import (
-    MISSING_ENTRY,
-    OTHER_ENTRY,
-    SEARCH,
-    ZERO_ENTRY,
-    Lookups,
-)
+from gbdtlr_export.scoring.kernels.binning import clip
 from gbdtlr_export.scoring.tables.program import LINK_LANES
-from gbdtlr_export.scoring.tables.weights import IDENTITY, SIGMOID, SOFTMAX, Weights
+from gbdtlr_export.scoring.tables.weights import IDENTITY, SIGMOID, SOFTMAX, NumericTerms, Weights
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact
@@ -25,45 +19,11 @@ _TAYLOR = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 
 
 @inlined
-def clip(value: Lanes, low: float, high: float) -> Lanes:
-    """NaN becomes `low`."""
-    return choose(value > low, choose(value < high, value, high), low)
-
-
-@inlined
-def direct_entry(value: Lanes, span: float) -> Lanes:
-    """Where a categorical value is in its direct table."""
-    clipped = clip(value, float(OTHER_ENTRY - ZERO_ENTRY), span)
-    is_whole = convert(convert(clipped, np.int32), np.float64) == clipped
-    entry = choose(is_whole, clipped + float(ZERO_ENTRY), float(OTHER_ENTRY))
-    return convert(choose(value == value, entry, float(MISSING_ENTRY)), np.int32)
-
-
-@helper
-def searched(lookups: Lookups, feature: int, value: float) -> int:
-    """The answer for a value whose direct entry is `SEARCH`."""
-    low, high = lookups.edge_starts[feature], lookups.edge_starts[feature + 1] - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if value > lookups.edges[middle] else (low, middle)
-    return int(lookups.answers[low])
-
-
-@inlined
-def looked_up(lookups: Lookups, feature: int, values: Array, start: int) -> int:
-    value = item(values, start + item(lookups.places, feature))
-    entry = direct_entry(value, item(lookups.spans, feature))
-    answer = item(lookups.direct, item(lookups.direct_starts, feature) + entry)
-    return searched(lookups, feature, value) if answer == SEARCH else int(answer)
-
-
-@inlined
-def numeric_term(weights: Weights, output: int, term: int, value: Lanes) -> Lanes:
-    ranges, at = weights.ranges, output * weights.term_rows + weights.numeric_row + 2 * term
-    clipped = clip(value, item(ranges, 4 * term), item(ranges, 4 * term + 1))
-    standard = (clipped - item(ranges, 4 * term + 2)) / item(ranges, 4 * term + 3)
-    weighed = standard * item(weights.term_weights, at)
-    return choose(value == value, weighed, item(weights.term_weights, at + 1))
+def numeric_term(terms: NumericTerms, output: int, term: int, value: Lanes) -> Lanes:
+    clipped = clip(value, item(terms.lows, term), item(terms.highs, term))
+    standard = (clipped - item(terms.centers, term)) / item(terms.scales, term)
+    at = output * len(terms.places) + term
+    return choose(value == value, standard * item(terms.slopes, at), item(terms.where_missing, at))
 
 
 @inlined

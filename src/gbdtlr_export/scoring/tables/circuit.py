@@ -1,4 +1,4 @@
-"""The forest as a logic circuit, which routes a block of rows at once.
+"""The forest as a bit-sliced logic circuit, which routes a block of rows at once.
 
 A *wire* holds one bit for each row of the block. Number a tree's leaves from left to right, and let
 `from[k]` be the wire of the rows that reach leaf `k` or a later one. A split over the leaves
@@ -7,24 +7,31 @@ A *wire* holds one bit for each row of the block. Number a tree's leaves from le
     from[middle] = from[first] where the row would go right, else from[end]
 
 Rows that never come to the split are in both of those wires or in neither, so its test does them no
-harm. The search tree of a numeric feature is a tree as well, with a level's comparisons as the test
-of all its nodes, and its wires `from[k]` are just the tests that the forest's splits need.
+harm. The bins of a numeric feature are the leaves of a tree as well, with one bit of the bin's
+number as the test of each level, and its wires `from[k]` are just the tests that the splits need.
+
+A wire of `n` bytes has row `r` in bit `r // n` of byte `r % n`. Transposing the bits of eight such
+wires gives a byte for each row, in order, and the reverse: that is how bins enter and leaves leave.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from gbdtlr_export.jit.packing import I64, U32, Packed
-from gbdtlr_export.model import Forest
 from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of, owners_of
-from gbdtlr_export.scoring.tables.classes import Classes, search_tree
-from gbdtlr_export.scoring.tables.weights import bits_per_leaf
+from gbdtlr_export.scoring.tables.splits import FROM_ALL, FROM_NONE, BinnedForest
 
-BLOCK = 512
-WIRE = BLOCK // 8
+# A wire's bytes: for a whole block, and for the few rows of a request.
+WIDE, NARROW = 64, 16
+BLOCK = 8 * WIDE
+# The program counts in eighths of a wire, which an x86 address can scale to either width.
+WIRE = 8
 MOST_LEAF_BITS = 16
-NONE, ALL, PLANES = 0, 1, 2
+# Wires that every circuit has. `PLANES + b` is bit `b` of the bins, or of the leaves, at hand.
+NONE, ALL, IS_MISSING, PLANES, FIRST_FREE = 0, 1, 2, 3, 35
+RESULT, TEST, WHERE_SET, WHERE_CLEAR = range(GATE_FIELDS := 4)
+PARTS_A_STEP = 4
 
 # Trees are routed in groups whose wires stay in the first-level cache.
 _GROUP_LEAVES = 256
@@ -32,138 +39,141 @@ _GROUP_LEAVES = 256
 
 @dataclass(eq=False)
 class Circuit(Packed):
-    """The circuit's program. Wires are given as byte offsets.
+    """The circuit's program. Wires are given as their numbers times `WIRE`.
 
     Attributes
     ----------
-    inputs
-        Each feature's first wire. A number has "is missing", then a wire per level of its search;
-        a categorical feature has a wire per class.
-    gates
-        (result, test, where set, where clear). Stage 0 makes the numeric tests; stage `g + 1`
-        routes the trees `group_starts[g]:group_starts[g + 1]`, each after its parent.
-    sets, parts
-        (result, end of its parts): a categorical test is the XOR of its parts.
-    trees
-        (wire of its leaf 0, leaves, bits in a leaf's number).
+    gates, stage_starts
+        A stage of gates for each numeric feature, which makes its tests, and then one for each
+        group of trees, `group_starts[g]:group_starts[g + 1]`. A gate's `WHERE_SET` has all the rows
+        of its `WHERE_CLEAR`, so that an AND and an OR select between them.
+    set_starts, set_results, part_starts, parts
+        The tests of each categorical feature. Each is the XOR of its parts, among which are the
+        wires of the feature's bins, from `FIRST_FREE` on.
+    first_leaves, leaf_counts
+        Each tree's wire `from[0]`, which the others follow.
     """
 
     wire_count: int
-    inputs: I64
+    bin_counts: I64
     gates: U32
     stage_starts: I64
-    sets: U32
+    set_starts: I64
+    set_results: U32
+    part_starts: U32
     parts: U32
     group_starts: I64
-    trees: I64
+    first_leaves: I64
+    leaf_counts: I64
+    leaf_bits: I64
 
 
 class _Wiring:
     """Hands out wires, and notes for each split the wire of the rows that would go right."""
 
-    def __init__(self, forest: Forest, classes: Classes) -> None:
-        self.count = PLANES + MOST_LEAF_BITS
-        self.forest, self.classes = forest, classes
-        self.tests = np.empty(forest.split_count, np.int64)
+    def __init__(self, binned: BinnedForest, shared: int) -> None:
+        self.binned, self.count = binned, FIRST_FREE + shared
+        self.tests = np.empty(binned.forest.split_count, np.int64)
+        self.splits_of = grouped(binned.feature, len(binned.bin_counts))
 
     def take(self, count: int) -> Array:
         self.count += count
         return np.arange(self.count - count, self.count)
 
 
-def build_circuit(forest: Forest, classes: Classes) -> Circuit:
-    wiring = _Wiring(forest, classes)
-    levels = classes.numbers.levels
-    inputs = wiring.count + offsets_of(np.append(1 + levels, classes.counts[len(levels) :]))
-    wiring.count = int(inputs[-1])
-    number_gates = _wire_numbers(wiring, inputs)
-    sets, parts = _wire_sets(wiring, inputs)
-    tree_gates, group_starts, trees = _wire_trees(wiring)
-    return Circuit(
-        wire_count=wiring.count,
-        inputs=inputs * WIRE,
-        gates=np.vstack((number_gates, tree_gates)) * WIRE,
-        stage_starts=np.append(0, len(number_gates) + forest.split_offsets[group_starts]),
-        sets=sets * (WIRE, 1),
-        parts=parts * WIRE,
-        group_starts=group_starts,
-        trees=trees * (WIRE, 1, 1),
-    )
-
-
-def _wire_numbers(wiring: _Wiring, inputs: Array) -> Array:
-    classes, numbers = wiring.classes, wiring.classes.numbers
-    searches = {depth: search_tree(depth) for depth in set(numbers.levels.tolist())}
-    firsts = wiring.count + offsets_of(numbers.counts)
-    gates = [np.empty((0, 4), np.int64)]
-    for feature, (count, depth) in enumerate(zip(numbers.counts, numbers.levels, strict=True)):
-        middle, half = searches[depth]
-        from_class = np.concatenate(([ALL], wiring.take(count), np.full(2**depth - count, NONE)))
-        level = inputs[feature] + 1 + np.repeat(np.arange(depth), 2 ** np.arange(depth))
-        ends = from_class[middle - half], from_class[middle + half]
-        gates.append(np.column_stack((from_class[middle], level, *ends))[middle <= count])
-
-    # NaN exceeds no threshold, so only splits that send it right need a gate more.
-    is_number = classes.feature < len(numbers.counts)
-    wiring.tests[is_number] = firsts[classes.feature[is_number]] + classes.cut[is_number]
-    splits = np.flatnonzero(is_number & ~wiring.forest.missing_left)
-    plain, example, which = np.unique(wiring.tests[splits], return_index=True, return_inverse=True)
-    wires, is_missing = wiring.take(len(plain)), inputs[classes.feature[splits[example]]]
-    wiring.tests[splits] = wires[which]
-    return np.vstack(
-        (*gates, np.column_stack((wires, is_missing, np.full_like(wires, ALL), plain)))
-    )
-
-
-def _wire_sets(wiring: _Wiring, inputs: Array) -> tuple[Array, Array]:
-    """A row is in one class, so XOR with a class's wire adds the class to a set or removes it.
-
-    Each set starts from whichever is nearest: all classes, none, or the next smaller set. The last
-    makes nested sets, which ordered categories give, as cheap as thresholds.
-    """
-    classes = wiring.classes
-    results, sizes, parts = [], [], []
-    splits = grouped(classes.feature, len(classes.counts))
-    for feature, left_sets in enumerate(classes.sets, classes.number_count):
-        order = np.argsort(np.bitwise_count(left_sets).sum(axis=1), kind="stable")
-        left, wires = left_sets[order], wiring.take(len(order))
-        every_class = np.packbits(np.ones(classes.counts[feature], bool), bitorder="little")
-        previous = np.vstack((np.zeros_like(every_class), left[:-1]))
-        changes = np.stack((left, left ^ every_class, left ^ previous))
-        nearest = np.bitwise_count(changes).sum(axis=2).argmin(axis=0)
-        change = changes[nearest, np.arange(len(order))]
-        changed = np.flatnonzero(np.unpackbits(change, bitorder="little").view(bool))
-        owner, class_ = np.divmod(changed, 8 * len(every_class))
-        counts = np.bincount(owner, minlength=len(order))
-        bases = np.select([nearest == 0, nearest == 1], [ALL, NONE], wires - 1)
-        parts.append(np.insert(inputs[feature] + class_, offsets_of(counts)[:-1], bases))
-        sizes.append(counts + 1)
-        results.append(wires)
-        wiring.tests[splits[feature][order]] = wires
-    return np.column_stack((joined(results), np.cumsum(joined(sizes)))), joined(parts)
-
-
-def _wire_trees(wiring: _Wiring) -> tuple[Array, Array, Array]:
-    forest = wiring.forest
-    offsets, sizes = forest.leaf_offsets, np.diff(forest.leaf_offsets)
+def build_circuit(binned: BinnedForest) -> Circuit:
+    offsets, numbers = binned.forest.leaf_offsets, binned.number_count
     _, starts, group = np.unique(
         offsets[:-1] // _GROUP_LEAVES, return_index=True, return_inverse=True
     )
-    group_starts = np.append(starts, forest.tree_count)
-    shared = wiring.take(np.diff(offsets[group_starts]).max())[0]  # every group uses these wires
-    shift = shared - offsets[starts][group]
+    group_starts = np.append(starts, binned.forest.tree_count)
+    first_leaves = FIRST_FREE + offsets[:-1] - offsets[starts][group]
+    # Each categorical feature, and then each group of trees, uses the same wires in turn.
+    shared = np.append(np.diff(offsets[group_starts]), binned.bin_counts[numbers:]).max()
+    wiring = _Wiring(binned, int(shared))
 
-    tree = owners_of(forest.split_offsets)
+    stages = [_wire_number(wiring, feature) for feature in range(numbers)]
+    sets = [_wire_sets(wiring, feature) for feature in range(numbers, len(binned.bin_counts))]
+    results, part_counts, parts = ([found[at] for found in sets] for at in range(3))
+    gates = np.vstack((*stages, _wire_trees(wiring, group, first_leaves)))
+    gate_counts = [*map(len, stages), *np.diff(binned.forest.split_offsets[group_starts])]
+    return Circuit(
+        wire_count=wiring.count,
+        bin_counts=binned.bin_counts,
+        gates=gates * WIRE,
+        stage_starts=offsets_of(gate_counts),
+        set_starts=offsets_of(list(map(len, results))),
+        set_results=joined(results) * WIRE,
+        part_starts=offsets_of(joined(part_counts)),
+        parts=joined(parts) * WIRE,
+        group_starts=group_starts,
+        first_leaves=first_leaves * WIRE,
+        leaf_counts=np.diff(offsets),
+        leaf_bits=_bit_lengths(np.diff(offsets) - 1),
+    )
+
+
+def _bit_lengths(numbers: Array) -> Array:
+    return np.asarray(np.frexp(numbers)[1], np.int64)
+
+
+def _wire_number(wiring: _Wiring, feature: int) -> Array:
+    """Bin `k` is the middle of the bins that differ from it only up to its lowest set bit."""
+    binned, splits = wiring.binned, wiring.splits_of[feature]
+    count = binned.bin_counts[feature]
+    from_bin = np.concatenate(([ALL], wiring.take(count - 1), np.full(count, NONE)))
+    middle = np.arange(1, int(count))
+    half = middle & -middle
+    plane = PLANES + _bit_lengths(half) - 1
+    gates = np.column_stack(
+        (from_bin[middle], plane, from_bin[middle - half], from_bin[middle + half])
+    )
+    wiring.tests[splits] = from_bin[binned.cut[splits] + 1]
+
+    splits = splits[binned.zero_goes_right[splits]]
+    plain, which = np.unique(wiring.tests[splits], return_inverse=True)
+    or_missing = wiring.take(len(plain))
+    wiring.tests[splits] = or_missing[which]
+    more = np.column_stack(np.broadcast_arrays(or_missing, IS_MISSING, ALL, plain))
+    return np.vstack((gates[np.argsort(-half, kind="stable")], more))
+
+
+def _wire_sets(wiring: _Wiring, feature: int) -> tuple[Array, Array, Array]:
+    """A row is in one bin, so XOR with a bin's wire adds the bin to a set or removes it.
+
+    Returns the tests' wires, how many parts each has, and the parts.
+    """
+    binned = wiring.binned
+    order, nearest, changes = binned.set_recipes[feature - binned.number_count]
+    wires = wiring.tests[wiring.splits_of[feature][order]] = wiring.take(len(order))
+    changed = np.flatnonzero(np.unpackbits(changes, bitorder="little").view(bool))
+    owner, bin_ = np.divmod(changed, 8 * changes.shape[1])
+    counts = np.bincount(owner, minlength=len(order))
+    starts = offsets_of((counts // PARTS_A_STEP + 1) * PARTS_A_STEP)
+    parts = np.full(starts[-1], NONE)
+    parts[starts[1:] - 1] = np.select(
+        [nearest == FROM_ALL, nearest == FROM_NONE], [ALL, NONE], wires - 1
+    )
+    parts[np.arange(len(owner)) + (starts - offsets_of(counts))[owner]] = FIRST_FREE + bin_
+    return wires, np.diff(starts), parts
+
+
+def _wire_trees(wiring: _Wiring, group: Array, first_leaves: Array) -> Array:
+    forest = wiring.binned.forest
+    tree, offsets = owners_of(forest.split_offsets), forest.leaf_offsets
+    shift = (first_leaves - offsets[:-1])[tree]
     first, middle, end = forest.spans
     gates = np.column_stack(
         (
-            middle + shift[tree],
+            middle + shift,
             wiring.tests,
-            np.where(first == offsets[tree], ALL, first + shift[tree]),
-            np.where(end == offsets[tree + 1], NONE, end + shift[tree]),
+            np.where(first == offsets[tree], ALL, first + shift),
+            np.where(end == offsets[tree + 1], NONE, end + shift),
         )
     )
     # Level by level, so that no gate waits for the one just before it.
-    order = np.lexsort((forest.depths, group[tree]))
-    trees = np.column_stack((offsets[:-1] + shift, sizes, bits_per_leaf(sizes)))
-    return gates[order], group_starts, trees
+    return gates[np.lexsort((forest.depths, group[tree]))]
+
+
+def no_circuit() -> Circuit:
+    return Circuit(0, *np.empty((len(fields(Circuit)) - 1, 0)))

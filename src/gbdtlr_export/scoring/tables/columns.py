@@ -1,11 +1,12 @@
 """Which input columns the kernels copy into their scratch space, and to which places."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.jit.permutes import TILE
-from gbdtlr_export.model import Model
+from gbdtlr_export.jit.transposes import TILE
+from gbdtlr_export.model import Forest
 from gbdtlr_export.model.arrays import Array
 
 
@@ -17,13 +18,10 @@ class Places:
     of_column: Array
 
 
-def places_of(model: Model) -> Places:
+def places_of(forest: Forest, width: int, other_columns: Iterable[int]) -> Places:
     """The columns in use, rounded out to whole runs of `TILE` if the input is that wide."""
-    forest, regression = model.forest, model.regression
-    used = [forest.features[index].column for index in np.unique(forest.feature)]
-    used += [feature.column for feature in regression.category_terms]
-    used += [term.column for term in regression.numeric_terms]
-    columns, width = np.unique(np.array(used, np.int64)), len(model.schema.columns)
+    used = [*(forest.features[index].column for index in np.unique(forest.feature)), *other_columns]
+    columns = np.unique(np.array(used, np.int64))
     if width >= TILE:
         starts = np.minimum(np.unique(columns // TILE) * TILE, width - TILE)
         columns = (starts[:, None] + np.arange(TILE)).ravel()

@@ -1,11 +1,11 @@
-"""Tables that take a categorical feature's value to a number chosen for each of its slots."""
+"""Look-ups from a categorical feature's value to an *answer*: its bin, or which weight it picks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.jit.packing import F64, I64, U32, Packed
+from gbdtlr_export.jit.packing import F64, I64, U8, U32, Packed
 from gbdtlr_export.model import Feature
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
 from gbdtlr_export.scoring.tables.columns import Places
@@ -18,14 +18,15 @@ _SPARE_ENTRIES = 2**21  # shared among the features, for codes that lie far apar
 
 @dataclass(eq=False)
 class Lookups(Packed):
-    """For each feature, a direct table for the usual values and a search for the rest.
+    """For each feature, a direct look-up for the usual values and a search for the rest.
 
-    The direct table's entries are: missing; any other value; the whole numbers from -1 up to
+    The entries of `direct` are: missing; any other value; the whole numbers from -1 up to
     `spans`; and everything above those. An entry of `SEARCH` sends the value on to `edges`, where
     it gets the answer beside the first edge that it does not exceed.
     """
 
     places: I64
+    has_vocabulary: U8
     spans: F64
     direct_starts: I64
     direct: U32
@@ -40,16 +41,19 @@ def build_lookups(features: Sequence[Feature], by_slot: Sequence[Array], places:
         low, high = np.vstack((feature.intervals, feature.missing)).T
         with np.errstate(over="ignore"):
             ends = np.unique(np.concatenate((np.nextafter(low, -np.inf), high, [np.inf])))
-        highest = feature.size - 1 if feature.rule == "vocabulary" else high.max(initial=0)
-        span = int(min(highest, 4 * feature.size + _SPARE_ENTRIES // max(len(features), 32))) + 1
-        above = answer[feature.size] if span > highest else SEARCH
-        wholes = answer[feature.slots(np.arange(-1.0, span))]
-        direct.append(np.concatenate(([answer[-1], SEARCH], wholes, [above])).astype(np.uint32))
-        spans.append(span)
+        slots, is_complete = feature.code_slots(
+            4 * feature.size + _SPARE_ENTRIES // max(len(features), 32)
+        )
+        below = answer[feature.slots(np.array([-1.0]))[0]]
+        above = answer[feature.size] if is_complete else SEARCH
+        entries = ([answer[-1], SEARCH, below], answer[slots], [above])
+        direct.append(np.concatenate(entries).astype(np.uint32))
+        spans.append(len(slots))
         edges.append(ends)
         answers.append(answer[np.append(feature.slots(ends[:-1]), _slot_of_infinity(feature))])
     return Lookups(
         places=places.of_column[[feature.column for feature in features]],
+        has_vocabulary=np.array([feature.rule == "vocabulary" for feature in features]),
         spans=np.array(spans),
         direct_starts=offsets_of(list(map(len, direct))),
         direct=joined(direct),

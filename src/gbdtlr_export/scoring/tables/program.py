@@ -1,121 +1,139 @@
-"""All that a kernel is handed: the tables, and scratch space of its own."""
+"""All that a kernel is handed: the program, and scratch space of its own."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.jit.packing import F64, I32, I64, U8, U16, U32, Packed, aligned_zeros
-from gbdtlr_export.scoring.tables.circuit import ALL, BLOCK, WIRE, Circuit
-from gbdtlr_export.scoring.tables.classes import Numbers
+from gbdtlr_export.jit.packing import F64, I64, U8, U32, U64, Packed, aligned_zeros
+from gbdtlr_export.scoring.tables.circuit import BLOCK, WIDE, Circuit
 from gbdtlr_export.scoring.tables.lookups import Lookups
-from gbdtlr_export.scoring.tables.routes import Masks, Nodes
+from gbdtlr_export.scoring.tables.masks import Masks
+from gbdtlr_export.scoring.tables.nodes import ABREAST, Nodes
+from gbdtlr_export.scoring.tables.thresholds import Thresholds
 from gbdtlr_export.scoring.tables.weights import Weights
 
 PREDICTION, RAW, LEAVES = range(3)
+NEVER = 2**62
 
 # Runs of a block's values lie a cache line further apart than they must; at 4096 bytes apart they
 # would all compete for one set of the cache.
 PITCH = BLOCK + 8
 LINK_LANES = 8
-
-_WALKERS = BLOCK
-_WALK_CELLS = 2**18
+CROWD = 128
+# What to fetch ahead. A feature fetches from `NEXT_BLOCK`, plus its number times `FEATURE_STEP`,
+# plus its column times `COLUMN_STEP`: that is `FETCH_START`. Each row moves it on by `FETCH_STEP`.
+NEXT_BLOCK, FEATURE_STEP, COLUMN_STEP, FETCH_START, FETCH_STEP = range(FETCH_FIELDS := 5)
 
 
 @dataclass(eq=False)
-class Tables(Packed):
-    """What both kernels read. `leaf_starts` is each tree's first leaf in the forest."""
+class Program(Packed):
+    """A model as the kernels read it. `leaf_starts` is each tree's first leaf in the forest.
+
+    Fewer than `fewest_for_block` rows go one at a time: by `masks` if there are any, or else by
+    `nodes`. A block takes the `circuit` from `fewest_for_circuit` rows on, and `nodes` below that.
+    """
 
     columns: I64
-    numbers: Numbers
+    numbers: Thresholds
     categories: Lookups
+    masks: Masks
+    nodes: Nodes
+    circuit: Circuit
     weights: Weights
     leaf_starts: I64
+    fewest_for_block: int
+    fewest_for_circuit: int
 
 
 @dataclass(eq=False)
 class RowJob(Packed):
-    """For scoring up to `rows` rows, each on its own.
+    """For one row at a time. `raw` has a run of `LINK_LANES` rows for each output."""
 
-    `values` has a run for each row, and `raw` a run of `rows` for each output. `inputs` and
-    `leaves` have a run for each input and tree, `2**shift` long: enough for the rows at hand.
-    `starts`, unless it is empty, has the nodes from which each row walks in place of the roots.
-    """
-
-    tables: Tables
-    nodes: Nodes
-    masks: Masks
-    rows: int
+    program: Program
     values: F64
-    inputs: I64
+    inputs: U32
     mask_starts: I64
     possible: U8
-    starts: I32
-    walker_nodes: I32
-    walker_places: U32
+    walkers: U32
     leaves: U32
-    term_rows: U32
+    picks: U32
     raw: F64
 
 
 @dataclass(eq=False)
 class BlockJob(Packed):
-    """For scoring a block at a time. `values` and `raw` have a run of rows every `PITCH`."""
+    """For a block of rows at a time.
 
-    tables: Tables
-    circuit: Circuit
+    `values` and `raw` have a run of rows every `PITCH`. `picks` and the leaves have one every
+    `BLOCK`: `leaf_bytes` if a circuit routes trees of up to 256 leaves, and `leaves` otherwise.
+    """
+
+    program: Program
     ahead: I64
     values: F64
-    entries: I32
-    answers: U32
+    spare_values: F64
+    buckets: U64
+    bins: U32
+    row_bytes: U8
     wires: U8
-    leaves: U16
+    inputs: U32
+    walkers: U32
+    leaf_bytes: U8
+    leaves: U32
+    picks: U32
     raw: F64
 
 
 @dataclass(eq=False)
 class Job(Packed):
-    """All that one call needs. From `fewest_for_block` rows on, it scores a block at a time."""
+    """All that one call needs: a job for each kernel, and the address of its machine code."""
 
     rows: RowJob
+    row_kernel: int
     blocks: BlockJob
-    fewest_for_block: int
+    block_kernel: int
 
 
-def new_row_job(tables: Tables, nodes: Nodes, masks: Masks, has_starts: bool = False) -> RowJob:
-    trees, features = len(nodes.roots), len(tables.numbers.places) + len(tables.categories.places)
-    cells = len(tables.columns) + 2 * features + trees + len(tables.weights.bias)
-    rows = LINK_LANES if masks.width else min(BLOCK, _WALK_CELLS // cells + 1)
-    rows = max(LINK_LANES, 1 << (rows.bit_length() - 1))
+def _input_count(program: Program) -> int:
+    """A forest without splits still reads one."""
+    return max(1, 2 * (len(program.numbers.places) + len(program.categories.places)))
+
+
+def new_row_job(program: Program) -> RowJob:
     return RowJob(
-        tables,
-        nodes,
-        masks,
-        rows,
-        values=np.zeros(rows * len(tables.columns)),
-        inputs=np.zeros(rows * 2 * features, np.int64),
-        mask_starts=np.zeros(features, np.int64),
-        possible=np.zeros(masks.width + 8, np.uint8),  # the last tree is read as a whole word too
-        starts=np.zeros(rows * trees if has_starts else 0, np.int32),
-        walker_nodes=np.zeros(_WALKERS, np.int32),
-        walker_places=np.zeros(_WALKERS, np.uint32),
-        leaves=np.zeros(rows * trees, np.uint32),
-        term_rows=np.zeros(len(tables.weights.terms.places), np.uint32),
-        raw=np.zeros(rows * len(tables.weights.bias)),
+        program,
+        values=np.zeros(len(program.columns)),
+        inputs=aligned_zeros(
+            0 if program.masks.width else ABREAST * _input_count(program), np.uint32
+        ),
+        mask_starts=np.zeros(_input_count(program) // 2, np.int64),
+        possible=np.zeros(program.masks.width + 8, np.uint8),  # the last tree is read as a word too
+        walkers=np.zeros(CROWD, np.uint32),
+        leaves=np.zeros(len(program.leaf_starts) + ABREAST, np.uint32),
+        picks=np.zeros(len(program.weights.term_picks.places), np.uint32),
+        raw=np.zeros(len(program.weights.bias) * LINK_LANES),
     )
 
 
-def new_block_job(tables: Tables, circuit: Circuit) -> BlockJob:
-    job = BlockJob(
-        tables,
-        circuit,
-        ahead=np.zeros(3, np.int64),
-        values=aligned_zeros(len(tables.columns) * PITCH, np.float64),
-        entries=np.zeros(BLOCK, np.int32),
-        answers=np.zeros(BLOCK, np.uint32),
-        wires=aligned_zeros(circuit.wire_count * WIRE, np.uint8),
-        leaves=aligned_zeros(len(tables.leaf_starts) * BLOCK, np.uint16),
-        raw=np.zeros(len(tables.weights.bias) * PITCH),
+def new_block_job(program: Program) -> BlockJob:
+    def runs(count: int, dtype: type, length: int = BLOCK) -> np.ndarray:
+        return aligned_zeros(count * length if program.fewest_for_block < NEVER else 0, dtype)
+
+    trees, walks = len(program.leaf_starts), program.fewest_for_block < program.fewest_for_circuit
+    takes_bytes = 0 < program.circuit.leaf_counts.max(initial=0) <= 256
+    return BlockJob(
+        program,
+        ahead=np.zeros(FETCH_FIELDS, np.int64),
+        values=runs(len(program.columns), np.float64, PITCH),
+        spare_values=runs(1, np.float64),
+        buckets=runs(1, np.uint64),
+        bins=runs(1, np.uint32),
+        row_bytes=runs(2, np.uint8),
+        wires=runs(program.circuit.wire_count, np.uint8, WIDE),
+        inputs=runs(_input_count(program) * walks, np.uint32),
+        walkers=np.zeros(CROWD, np.uint32),
+        leaf_bytes=runs(trees * takes_bytes, np.uint8),
+        leaves=runs(trees * (walks or not takes_bytes), np.uint32),
+        picks=runs(len(program.weights.term_picks.places), np.uint32),
+        raw=runs(len(program.weights.bias), np.float64, PITCH),
     )
-    job.wires[ALL * WIRE : (ALL + 1) * WIRE] = 255
-    return job

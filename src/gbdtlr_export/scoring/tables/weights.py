@@ -6,73 +6,106 @@ from typing import get_args
 import numpy as np
 
 from gbdtlr_export.jit.packing import F64, I64, U32, Packed
-from gbdtlr_export.jit.permutes import SMALLEST_TABLE
+from gbdtlr_export.jit.registers import ENTRY_RUN, as_byte_planes
+from gbdtlr_export.jit.targets import AVX2, AVX512
 from gbdtlr_export.model import Link, Model
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
 from gbdtlr_export.scoring.tables.columns import Places
-from gbdtlr_export.scoring.tables.lookups import Lookups, build_lookups
+from gbdtlr_export.scoring.tables.lookups import ZERO_ENTRY, Lookups, build_lookups
 
 IDENTITY, SIGMOID, SOFTMAX, EXP = range(len(get_args(Link)))
 
 
 @dataclass(eq=False)
-class Weights(Packed):
-    """What each output adds up, in order.
+class Addends(Packed):
+    """Weights of which a row picks one from each group: a tree's leaves, or a term's categories.
 
-    Output `o` has the addends `addend_starts[o]:addend_starts[o + 1]`, one for each tree that gives
-    it any weight: `leaf_weights[table_starts[addend] + leaf]`, the leaf counted within its tree.
-    `term_weights` is (outputs, rows of terms); `terms` gives a category's row there, and the
-    numeric terms' pairs start at `numeric_row`. `ranges` is (low, high, center, scale) for each.
+    Output `o` adds the addends `starts[o]:starts[o + 1]`, one for each group that gives it any
+    weight: `weights[weight_starts[addend] + the row's pick in groups[addend]]`. If the groups are
+    small, `byte_planes` has the same weights as a look-up by shuffles reads them.
     """
 
+    starts: I64
+    groups: U32
+    weight_starts: U32
+    weights: F64
+    byte_planes: F64
+    largest_group: int
+
+
+@dataclass(eq=False)
+class NumericTerms(Packed):
+    """The fields of each `NumericTerm`, and its two weights as (outputs, terms)."""
+
+    places: I64
+    lows: F64
+    highs: F64
+    centers: F64
+    scales: F64
+    slopes: F64
+    where_missing: F64
+
+
+@dataclass(eq=False)
+class Weights(Packed):
+    """What each output adds up, in order. `term_picks` gives a row's pick among `categories`."""
+
     bias: F64
-    addend_starts: I64
-    addend_trees: U32
-    table_starts: U32
-    leaf_weights: F64
-    terms: Lookups
-    term_weights: F64
-    term_rows: int
-    numeric_row: int
-    numeric_places: I64
-    ranges: F64
+    leaves: Addends
+    term_picks: Lookups
+    categories: Addends
+    numbers: NumericTerms
     link: int
     link_scale: float
 
 
-def bits_per_leaf(leaves: Array) -> Array:
-    """How many bits number the leaves of trees of these sizes."""
-    return np.asarray(np.frexp(leaves - 1)[1], np.int64)
-
-
 def build_weights(model: Model, places: Places) -> Weights:
-    forest, regression = model.forest, model.regression
-    firsts, sizes = forest.leaf_offsets[:-1], np.diff(forest.leaf_offsets)
-    outputs, trees = np.nonzero(np.logical_or.reduceat(regression.leaf_weights != 0, firsts).T)
-    table_starts = offsets_of(np.maximum(2 ** bits_per_leaf(sizes[trees]), SMALLEST_TABLE))
-    filled = offsets_of(sizes[trees])
-    addend = owners_of(filled)
-    leaf = np.arange(filled[-1]) - filled[addend]
-    leaf_weights = np.zeros(table_starts[-1])
-    leaf_weights[table_starts[addend] + leaf] = regression.leaf_weights[
-        firsts[trees[addend]] + leaf, outputs[addend]
+    regression = model.regression
+    terms, numbers = regression.category_terms, regression.numeric_terms
+    # Weights are put in the order of a look-up's entries, so that a vocabulary needs no look-up.
+    slots = [np.r_[t.size + 1, t.size, t.size, : t.size, t.size] for t in terms]
+    picks = [np.r_[ZERO_ENTRY : ZERO_ENTRY + t.size, ZERO_ENTRY - 1, 0] for t in terms]
+    by_entry = [
+        weights[order] for weights, order in zip(regression.category_weights, slots, strict=True)
     ]
-
-    rows = regression.term_rows - regression.term_rows[0]
-    categories, numbers = regression.category_terms, regression.numeric_terms
-    rows_by_slot = [np.arange(rows[at], rows[at + 1]) for at in range(len(categories))]
     return Weights(
         bias=regression.bias,
-        addend_starts=offsets_of(np.bincount(outputs, minlength=model.outputs)),
-        addend_trees=trees,
-        table_starts=table_starts,
-        leaf_weights=leaf_weights,
-        terms=build_lookups(categories, rows_by_slot, places),
-        term_weights=regression.weights[regression.term_rows[0] :].T,
-        term_rows=rows[-1],
-        numeric_row=rows[len(categories)],
-        numeric_places=places.of_column[[term.column for term in numbers]],
-        ranges=np.array([(term.low, term.high, term.center, term.scale) for term in numbers]),
+        leaves=_addends(regression.leaf_weights, model.forest.leaf_offsets),
+        term_picks=build_lookups(terms, picks, places),
+        categories=_addends(
+            np.vstack([np.empty((0, regression.outputs)), *by_entry]),
+            offsets_of(list(map(len, slots))),
+        ),
+        numbers=NumericTerms(
+            places.of_column[[term.column for term in numbers]],
+            *np.reshape([(t.low, t.high, t.center, t.scale) for t in numbers], (-1, 4)).T,
+            *regression.numeric_weights.transpose(1, 2, 0),
+        ),
         link=get_args(Link).index(model.link),
         link_scale=model.link_scale,
     )
+
+
+def no_weights(places: Places) -> Weights:
+    """For a forest that only routes rows: no outputs."""
+    nothing = _addends(np.empty((0, 0)), np.zeros(1, int))
+    numbers = NumericTerms(*np.empty((7, 0)))
+    return Weights(
+        np.empty(0), nothing, build_lookups([], [], places), nothing, numbers, IDENTITY, 1.0
+    )
+
+
+def _addends(weights: Array, offsets: Array) -> Addends:
+    """`weights` has a column for each output, and `offsets` divides its rows into groups."""
+    sizes = np.diff(offsets)
+    outputs, groups = np.nonzero(np.logical_or.reduceat(weights != 0, offsets[:-1]).T)
+    starts = offsets_of(sizes[groups] + -sizes[groups] % ENTRY_RUN)
+    filled = offsets_of(sizes[groups])
+    addend = owners_of(filled)
+    pick = np.arange(filled[-1]) - filled[addend]
+    laid_out = np.zeros(starts[-1] + AVX512.most_in_registers)  # a look-up may read past the end
+    laid_out[starts[addend] + pick] = weights[offsets[groups[addend]] + pick, outputs[addend]]
+    addend_starts = offsets_of(np.bincount(outputs, minlength=weights.shape[1]))
+    largest = sizes.max(initial=0)
+    byte_planes = as_byte_planes(laid_out) if largest <= AVX2.most_in_registers else np.empty(0)
+    return Addends(addend_starts, groups, starts, laid_out, byte_planes, largest)
