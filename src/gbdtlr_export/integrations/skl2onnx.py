@@ -26,7 +26,7 @@ from gbdtlr_export.training import GBDTLRClassifier
 _FLOATS = data_types.DoubleTensorType, data_types.FloatTensorType
 
 
-class _Source(NamedTuple):
+class _Origin(NamedTuple):
     """Where a column of the schema comes from: one of skl2onnx's variables, and a place in it."""
 
     column: Column
@@ -53,11 +53,11 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     outer = {variable.full_name: variable.full_name for variable in operator.inputs}
 
     before = Graph(GraphProto())
-    sources = _find_sources(model.schema, operator.inputs)
+    origins = _find_origins(model.schema, operator.inputs)
     matrices = {
         name: _matrix(before, kind, own)
         for kind, name in GROUP_NAMES.items()
-        if (own := [source for source in sources if source.column.kind == kind])
+        if (own := [origin for origin in origins if origin.column.kind == kind])
     }
     fed = _splice(before.proto, outer, scope, container)
     inner = to_onnx(model).graph
@@ -88,7 +88,7 @@ def _labels(classifier: Any) -> Any:
     return labels.astype(object if labels.dtype.kind == "U" else np.int64)
 
 
-def _find_sources(schema: Schema, variables: Any) -> list[_Source]:
+def _find_origins(schema: Schema, variables: Any) -> list[_Origin]:
     """Bind one input per column by name, and anything else by position."""
     if any(len(variable.type.shape) != 2 for variable in variables):
         raise InputError("GBDTLRClassifier needs inputs of shape [None, columns].")
@@ -99,12 +99,12 @@ def _find_sources(schema: Schema, variables: Any) -> list[_Source]:
     if schema.named and len(offered) == len(variables) and set(names) & set(schema.names):
         offered = [offered[at] for at in locate(schema, names, ()) if at is not None]
     check_width(schema, len(offered))
-    return [_Source(column, *where) for column, where in zip(schema.columns, offered, strict=True)]
+    return [_Origin(column, *where) for column, where in zip(schema.columns, offered, strict=True)]
 
 
-def _matrix(graph: Graph, kind: Kind, sources: list[_Source]) -> str:
+def _matrix(graph: Graph, kind: Kind, origins: list[_Origin]) -> str:
     parts = []
-    for variable, grouped in groupby(sources, lambda source: source.variable):
+    for variable, grouped in groupby(origins, lambda origin: origin.variable):
         columns, _, places = zip(*grouped, strict=True)
         if isinstance(variable.type, data_types.StringTensorType) != (kind == "string"):
             raise InputError(
