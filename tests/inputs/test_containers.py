@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.binding import bind, decode, encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Column, Schema
 
 nan = np.nan
@@ -71,7 +71,7 @@ CONTAINERS = {
 
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_every_container_encodes_alike(container):
-    table = bind(SCHEMA, CONTAINERS[container])
+    table = Encoder(SCHEMA).bind(CONTAINERS[container])
     assert_array_equal(table.encode(0, 7), ENCODED)
     assert_array_equal(table.encode(2, 6), ENCODED[2:6])
     assert_array_equal(table.encode(6, 7), ENCODED[6:])
@@ -91,7 +91,7 @@ def test_arrow_strings_match_exactly(known, data):
     ]
     for layout in (pa.string(), pa.large_string(), pa.string_view()):
         assert_array_equal(
-            encode(Schema((column,)), {"s": pa.array(offered, layout)}).T, [expected]
+            Encoder(Schema((column,))).encode({"s": pa.array(offered, layout)}).T, [expected]
         )
 
 
@@ -100,10 +100,12 @@ def test_long_columns_of_objects(odd):
     schema = Schema(SCHEMA.columns[1:2])
     texts = [*COLUMNS["site"] * 30, odd]
     expected = [*ENCODED[:, 1].tolist() * 30, {"a": 0, "\ud800": -1}.get(odd, nan)]
-    assert_array_equal(encode(schema, {"site": texts}).T, [expected])
-    assert_array_equal(encode(schema, np.array([texts], object).T[::-1]).T, [expected[::-1]])
+    assert_array_equal(Encoder(schema).encode({"site": texts}).T, [expected])
+    assert_array_equal(
+        Encoder(schema).encode(np.array([texts], object).T[::-1]).T, [expected[::-1]]
+    )
     with pytest.raises(InputError, match=r"holds 1\.5"):
-        encode(schema, {"site": [*texts, 1.5]})
+        Encoder(schema).encode({"site": [*texts, 1.5]})
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -114,51 +116,51 @@ def test_ids_in_a_numeric_matrix(dtype):
     matrix = np.tile([[0, 3, -5], [7, 4, 7]], (50, 1)).astype(dtype)
     expected = np.tile([[1.0, 3, 0], [0, 4, -1]], (50, 1))
     matrix[99, 2], expected[99, 2] = (2**53 + 1, 1) if dtype is np.int64 else (nan, nan)
-    assert_array_equal(encode(schema, matrix), expected)
+    assert_array_equal(Encoder(schema).encode(matrix), expected)
     for unfit in () if dtype is np.int64 else (0.5, np.inf, 2.0 ** (np.finfo(dtype).nmant + 1)):
         matrix[70, 0] = unfit
         with pytest.raises(InputError, match="Column 'a' holds"):
-            encode(schema, matrix)
+            Encoder(schema).encode(matrix)
 
 
 def test_a_scalar_stands_for_a_whole_column():
     request = {"price": np.array([1, 2]), "site": "a", "user": np.array(7)}
-    assert_array_equal(encode(SCHEMA, request), [[1, 0, 1], [2, 0, 1]])
-    assert_array_equal(bind(SCHEMA, request).values(2), [7, 7])
-    assert_array_equal(encode(SCHEMA, request | {"price": 3}), [[3, 0, 1]])
-    assert encode(SCHEMA, request | {"price": []}).shape == (0, 3)
+    assert_array_equal(Encoder(SCHEMA).encode(request), [[1, 0, 1], [2, 0, 1]])
+    assert_array_equal(Encoder(SCHEMA).bind(request).values(2), [7, 7])
+    assert_array_equal(Encoder(SCHEMA).encode(request | {"price": 3}), [[3, 0, 1]])
+    assert Encoder(SCHEMA).encode(request | {"price": []}).shape == (0, 3)
 
 
 def test_other_spellings_of_a_value():
     Site = enum.Enum("Site", {"FIRST": "a"}, type=str)
     row = {"price": Decimal("1.5"), "site": Site.FIRST, "user": 7.0}
-    assert_array_equal(encode(SCHEMA, [row]), [[1.5, 0, 1]])
+    assert_array_equal(Encoder(SCHEMA).encode([row]), [[1.5, 0, 1]])
     empty = pd.DataFrame({"price": [pd.NA], "site": [nan], "user": [nan]})
-    assert np.isnan(encode(SCHEMA, empty)).all()
-    assert np.isnan(encode(SCHEMA, [["", "", ""]])).all()
-    assert encode(SCHEMA, []).shape == (0, 3)
+    assert np.isnan(Encoder(SCHEMA).encode(empty)).all()
+    assert np.isnan(Encoder(SCHEMA).encode([["", "", ""]])).all()
+    assert Encoder(SCHEMA).encode([]).shape == (0, 3)
 
 
 def test_unsigned_ids_keep_their_bits():
     schema = Schema((Column("id", "integer", (-1, -2)),))
     for ids in ([2**64 - 2], np.array([2**64 - 2], np.uint64), pa.array([2**64 - 2], pa.uint64())):
-        assert encode(schema, {"id": ids}) == 1
+        assert Encoder(schema).encode({"id": ids}) == 1
 
 
 @pytest.mark.parametrize(("absent_is_missing", "absent"), [(False, 0), (True, nan)])
 def test_absent_sparse_entries(absent_is_missing, absent):
     schema = Schema((Column("a"), Column("b")), absent_is_missing=absent_is_missing)
     matrix = sparse.coo_array(([0.0, 2.0], ([0, 1], [0, 1])), shape=(2, 2))
-    assert_array_equal(encode(schema, matrix), [[0, absent], [absent, 2]])
-    assert_array_equal(bind(schema, matrix).values(1), [absent, 2])
+    assert_array_equal(Encoder(schema).encode(matrix), [[0, absent], [absent, 2]])
+    assert_array_equal(Encoder(schema).bind(matrix).values(1), [absent, 2])
 
 
 def test_arrays_lose_no_precision_and_no_mask():
     schema = Schema((Column("a"),))
-    assert encode(schema, np.array([[2**24 + 1]], np.int32)) == 2**24 + 1
-    assert_array_equal(encode(schema, np.ma.masked_equal([[1], [2]], 2)), [[1], [nan]])
-    assert encode(schema, np.array([[1.5]], ">f8")).dtype == np.float64
+    assert Encoder(schema).encode(np.array([[2**24 + 1]], np.int32)) == 2**24 + 1
+    assert_array_equal(Encoder(schema).encode(np.ma.masked_equal([[1], [2]], 2)), [[1], [nan]])
+    assert Encoder(schema).encode(np.array([[1.5]], ">f8")).dtype == np.float64
 
 
 def test_decoding_inverts_encoding():
-    assert_array_equal(encode(SCHEMA, decode(SCHEMA, ENCODED)), ENCODED)
+    assert_array_equal(Encoder(SCHEMA).encode(Encoder(SCHEMA).decode(ENCODED)), ENCODED)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Column, Schema
 
 SCHEMA = Schema(
@@ -44,14 +44,14 @@ ROW = {"price": 1, "site": "1", "user": 1}
 )
 def test_a_wrong_value_is_named(change, message):
     with pytest.raises(InputError, match=message):
-        encode(SCHEMA, ROW | change)
+        Encoder(SCHEMA).encode(ROW | change)
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
         ({"prices": 1, "site": "1", "user": 1}, "no column 'price'.*does have 'prices'"),
-        ([ROW, {"site": "1", "user": 1}], "Row 1 has no 'price'"),
+        ([ROW, {"site": "1", "user": 1}], "In row 1: The data has no column 'price'"),
         (pd.DataFrame([[1, 1, "1", 1]], columns=["price", *ROW]), "two columns named 'price'"),
         (np.zeros((2, 4)), "has 4 columns, but the model expects 3"),
         (np.zeros(3), "predict_one"),
@@ -64,10 +64,10 @@ def test_a_wrong_value_is_named(change, message):
 )
 def test_a_wrong_table_is_explained(data, message):
     with pytest.raises(InputError, match=message):
-        encode(SCHEMA, data)
+        Encoder(SCHEMA).encode(data)
 
 
 def test_optional_columns_are_missing_where_absent():
     rows = [{"site": "1"}, {"site": "1", "user": 1}]
-    encoded = encode(SCHEMA, rows, optional={"price", "user"})
+    encoded = Encoder(SCHEMA, {"price", "user"}).encode(rows)
     assert_array_equal(encoded, [[np.nan, 0, np.nan], [np.nan, 0, 0]])

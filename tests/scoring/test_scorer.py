@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
 from tests.support.random_models import edge_rows, random_model
@@ -88,7 +88,7 @@ def test_one_visitor_with_many_candidates(scorer, trees, frame):
 def test_categories_that_no_split_or_term_notices(seed):
     model = random_model(seed, trees=2, leaves=4, terms=seed % 2, categories=300)
     rows = edge_rows(model, 1500)
-    scorer, columns = gx.Scorer(model), decode(model.schema, rows)
+    scorer, columns = gx.Scorer(model), Encoder(model.schema).decode(rows)
     assert_array_equal(scorer.predict_raw(columns), reference.predict_raw(model, rows)[:, 0])
     assert_array_equal(scorer.predict_leaves(columns), reference.predict_leaves(model, rows))
 

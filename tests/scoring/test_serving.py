@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gbdtlr_export as gx
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from tests.support.random_models import edge_rows, random_model
 
 MODEL = random_model(0, trees=200, leaves=30)
@@ -27,20 +27,21 @@ def expected():
 @pytest.mark.parametrize("threads", [2, 5, None])
 def test_the_thread_count_changes_no_bit(expected, threads):
     assert_array_equal(
-        gx.Scorer(MODEL, threads=threads).predict(decode(MODEL.schema, ROWS)), expected[:, 0]
+        gx.Scorer(MODEL, threads=threads).predict(Encoder(MODEL.schema).decode(ROWS)),
+        expected[:, 0],
     )
 
 
 def test_an_error_in_any_thread_reaches_the_caller():
     for bad_row in (0, -1):
-        columns = decode(MODEL.schema, ROWS)
+        columns = Encoder(MODEL.schema).decode(ROWS)
         columns["site"][bad_row] = 5
         with pytest.raises(gx.GbdtlrError, match="'site' holds 5"):
             gx.Scorer(MODEL, threads=4).predict(columns)
 
 
 def test_many_callers_share_a_scorer(expected):
-    scorer, columns = gx.Scorer(MODEL, threads=2), decode(MODEL.schema, ROWS)
+    scorer, columns = gx.Scorer(MODEL, threads=2), Encoder(MODEL.schema).decode(ROWS)
 
     def call(start):
         stop = start + (3, 700, 20_000)[start % 3]

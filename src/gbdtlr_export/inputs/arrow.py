@@ -1,7 +1,9 @@
-"""Arrow arrays, seen through NumPy without copying. PyArrow loads only if input came from it."""
+"""Arrow arrays, read without copying. PyArrow loads only if the input needs it."""
 
+import ctypes
 import sys
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +15,70 @@ _NUMBER_TYPES = {"float": "f4", "double": "f8"} | {
 _OFFSET_TYPES = {"string": np.int32, "large_string": np.int64}
 _TEXT_TYPES = frozenset((*_OFFSET_TYPES, "string_view"))
 _TYPE_NAMES: dict[int, str] = {}
+
+# An ArrowSchema or an ArrowArray as words, and where some of their fields are.
+_Structure = ctypes.c_int64 * 10
+_LENGTH, _SCHEMA_RELEASE, _ARRAY_RELEASE = 0, 7, 8
+_Getter = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
+_Release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Exported(NamedTuple):
+    """An array or a batch in Arrow's C data interface, for compiled code.
+
+    For an array, `schema` and `array` are capsules. For a batch they are addresses, and `original`
+    is the `_Batch` that owns the memory.
+    """
+
+    schema: Any
+    array: Any
+    original: Any
+
+
+class _Batch:
+    """The first batch of a stream. `cells` gives a column of the table that it came from."""
+
+    def __init__(self, data: Any, cells: Callable[[int], Any]) -> None:
+        self.cells, self.schema, self.array = cells, _Structure(), _Structure()
+        capsule = data.__arrow_c_stream__()
+        stream = _capsule_pointer(capsule, b"arrow_array_stream")
+        get_schema, get_next = (_Getter * 2).from_address(stream)
+        failed = get_schema(stream, self.schema) or get_next(stream, self.array)
+        self.rows = 0 if failed else self.array[_LENGTH]
+
+    def __del__(self) -> None:
+        for structure, release in ((self.schema, _SCHEMA_RELEASE), (self.array, _ARRAY_RELEASE)):
+            if structure[release]:
+                _Release(structure[release])(structure)
+
+
+def export_table(data: Any, rows: int, cells: Callable[[int], Any]) -> Exported | None:
+    """All the columns of an Arrow or a polars table at once; None if it has several chunks."""
+    batch = _Batch(data, cells)
+    if batch.rows != rows:
+        return None
+    return Exported(ctypes.addressof(batch.schema), ctypes.addressof(batch.array), batch)
+
+
+def export(cells: Any) -> Exported | None:
+    """One column; None if it has chunks that cannot be joined."""
+    pyarrow = sys.modules["pyarrow"]
+    if isinstance(cells, pyarrow.ChunkedArray):
+        try:
+            cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+        except pyarrow.ArrowException:
+            return None
+    schema, array = cells.__arrow_c_array__()
+    return Exported(schema, array, cells)
+
+
+def pieces(cells: Any, start: int, stop: int) -> Iterator[Any]:
+    """The cells of these rows, in runs that are neither empty nor chunked."""
+    part = cells if stop - start == len(cells) else cells[start:stop]
+    return filter(len, getattr(part, "chunks", (part,)))
 
 
 def is_arrow(cells: Any) -> bool:
@@ -45,11 +111,6 @@ def plain(array: Any) -> Any:
     return (values.cast("large_string") if is_text(values) else values).take(array.indices)
 
 
-def validity(array: Any) -> Array:
-    """The bits that tell present values from nulls; the first value's is bit `array.offset`."""
-    return np.frombuffer(array.buffers()[0], np.uint8)
-
-
 def stored_numbers(array: Any) -> Array | None:
     """The values of a numeric array, arbitrary where it is null. None for other types."""
     if _type_name(array) == "bool":
@@ -59,13 +120,6 @@ def stored_numbers(array: Any) -> Array | None:
         return None
     stored = np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))
     return stored[array.offset :]
-
-
-def string_views(array: Any) -> Array | None:
-    """The 16 bytes of each string view, or None for the other string layouts."""
-    if _type_name(array) in _OFFSET_TYPES:
-        return None
-    return np.frombuffer(array.buffers()[1], np.uint8, 16 * len(array), 16 * array.offset)
 
 
 def string_bytes(array: Any) -> tuple[Array, Array]:

@@ -1,161 +1,216 @@
-"""A table, bound to a schema and read as encoded rows."""
+"""The caller's data, matched to a schema's columns and cut into requests for the kernels."""
 
-from collections.abc import Collection
-from itertools import count
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
-from gbdtlr_export.inputs.cells import blank_nulls, fill_numbers, read_ids, read_texts
-from gbdtlr_export.inputs.names import check_width, locate
-from gbdtlr_export.inputs.tables import Table, is_sparse, open_table, pieces
-from gbdtlr_export.inputs.vocabulary import number_encoder_of, vocabulary_of
+from gbdtlr_export.inputs.cells import typed_values as typed_values
+from gbdtlr_export.inputs.describing import encode_request, place_lists
+from gbdtlr_export.inputs.names import check_width
+from gbdtlr_export.inputs.tables import Table, is_sparse
+from gbdtlr_export.inputs.values import FLOAT_TYPES
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, Column, Schema
-from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.arrays import Array, batch_bounds, owners_of
 
-# Columns are read in long runs, to spread the cost of each call; a matrix in runs that stay cached.
-_COLUMN_RUN_CELLS, _MATRIX_RUN_CELLS = 2**20, 2**16
+if TYPE_CHECKING:
+    from gbdtlr_export.inputs.encoder import Encoder
+
+# A source, its places and the number of its first row, as `describing` explains them.
+Request = tuple[Any, Array, int]
+NO_PLACES = np.empty(0, np.int64)
+
+# Columns are read in long runs, to spread the cost of slicing; rows in runs that stay cached.
+_COLUMN_RUN_CELLS, _ROW_RUN_CELLS = 2**20, 2**16
 
 
-class BoundTable:
-    """The caller's data, with a source for each schema column. Make one with `bind`.
+class BoundTable(ABC):
+    """Data with a source for each of the schema's columns. Get one from `Encoder.bind`.
 
-    `run_rows` is how many rows to encode at a time, for speed in bounded memory.
+    Attributes
+    ----------
+    run_rows
+        How many rows to encode at a time, for speed in bounded memory.
+    is_encoded
+        Whether the data is a matrix of numbers that is its own encoding.
     """
 
-    def __init__(self, schema: Schema, table: Table, optional: Collection[str]) -> None:
-        self.schema, self.rows = schema, table.rows
-        self._matrix = table.matrix
-        cells = (
-            _MATRIX_RUN_CELLS
-            if isinstance(table.matrix, np.ndarray) and table.matrix.dtype != object
-            else _COLUMN_RUN_CELLS
-        )
-        self.run_rows = cells // len(schema.columns) + 1
-        if table.names is None:
-            check_width(schema, table.width)
-            return
-        places = locate(schema, table.names, optional, ordered=table.ordered)
-        self._columns = [[None] if at is None else table.cells(at) for at in places]
-        if table.records:
-            pairs = zip(schema.names, places, strict=True)
-            _check_keys(
-                table, [at for name, at in pairs if at is not None and name not in optional]
-            )
+    is_encoded = False
+
+    def __init__(self, encoder: "Encoder", rows: int, run_cells: int) -> None:
+        self._encoder, self.schema, self.rows = encoder, encoder.schema, rows
+        self.run_rows = run_cells // len(self.schema.columns) + 1
+
+    def __len__(self) -> int:
+        return self.rows
+
+    @abstractmethod
+    def request(self, start: int, stop: int) -> Request:
+        """These rows, of which there is at least one, in the form that the kernels take."""
+
+    @abstractmethod
+    def _cells(self, position: int) -> Any:
+        """A column's cells. A single one stands for every row."""
 
     def encode(self, start: int, stop: int) -> Array:
         """These rows, encoded. The result may be a view of the caller's float array."""
-        if self._matrix is None:
-            columns = self._columns
-        else:
-            block = self._dense(self._matrix[start:stop])
-            if (encoded := number_encoder_of(self.schema).encode(block)) is not None:
-                return encoded
-            columns, start, stop = list(block.T), 0, len(block)
-        encoded = np.empty((len(columns), stop - start))
-        for column, cells, out in zip(self.schema.columns, columns, encoded, strict=True):
-            if len(cells) == 1 and self.rows > 1:
-                _fill(column, cells, out[:1])
-                out[1:] = out[:1]
-                continue
-            done = 0
-            for piece in pieces(cells, start, stop):
-                _fill(column, piece, out[done : done + len(piece)])
-                done += len(piece)
-        return encoded.T
+        if not 0 <= start <= stop <= self.rows:
+            raise IndexError(f"rows {start} to {stop} are not among the table's {self.rows}")
+        rows, reader = stop - start, self._encoder.reader
+        cells, encode = np.empty(len(self.schema.columns) * rows), encode_request.load()
+        for done, end in batch_bounds(rows, self.run_rows):
+            source, places, first = self.request(start + done, start + end)
+            encode(reader.address, id(source), places, first, end - done, cells[done:], rows)
+        return cells.reshape(len(self.schema.columns), rows).T
 
     def values(self, position: int) -> Array:
         """A column's own values, as float64, int64 or `str` objects.
 
         A missing value is NaN, or the column's stand-in.
         """
-        if self._matrix is None:
-            cells = self._columns[position]
-        else:
-            cells = self._dense(self._matrix[:, position : position + 1])[:, 0]
-        values = typed_values(self.schema.columns[position], cells)
+        values = typed_values(self.schema.columns[position], self._cells(position))
         return values if len(values) == self.rows else values.repeat(self.rows)
 
+
+class BoundRows(BoundTable):
+    """A list of rows, each of which binds on its own."""
+
+    def __init__(self, encoder: "Encoder", rows: Sequence[Any]) -> None:
+        super().__init__(encoder, len(rows), _ROW_RUN_CELLS)
+        self._source = rows
+
+    def request(self, start: int, stop: int) -> Request:
+        return self._source, NO_PLACES, start
+
+    def _cells(self, position: int) -> Any:
+        return [row[position] for row in self._usual_rows]
+
+    @lazy
+    def _usual_rows(self) -> list[list[Any]]:
+        return list(map(self._encoder.fallbacks.usual_row, self._source, range(self.rows)))
+
+
+class BoundMatrix(BoundTable):
+    """A dense or sparse matrix, which binds by position."""
+
+    def __init__(self, encoder: "Encoder", table: Table) -> None:
+        self._matrix = matrix = table.matrix
+        super().__init__(
+            encoder, table.rows, _COLUMN_RUN_CELLS if is_sparse(matrix) else _ROW_RUN_CELLS
+        )
+        check_width(self.schema, table.width)
+        self.is_encoded = self.schema.is_numeric and matrix.dtype.kind in "fiub"
+
+    def request(self, start: int, stop: int) -> Request:
+        return self._dense_rows(start, stop), self._encoder.locator.in_order, 0
+
+    def encode(self, start: int, stop: int) -> Array:
+        if not self.is_encoded:
+            return super().encode(start, stop)
+        rows = self._dense_rows(start, stop)
+        return rows if rows.dtype in FLOAT_TYPES else rows.astype(np.float64)
+
+    def _cells(self, position: int) -> Any:
+        return self._dense(self._matrix[:, position : position + 1])[:, 0]
+
+    def _dense_rows(self, start: int, stop: int) -> Array:
+        return self._dense(self._matrix if stop - start == self.rows else self._matrix[start:stop])
+
     def _dense(self, block: Any) -> Array:
-        if is_sparse(block) and self.schema.absent_is_missing:
-            block.sum_duplicates()  # in a slice, which is a copy
-            dense = np.full(block.shape, MISSING)
-            dense[owners_of(block.indptr), block.indices] = block.data
-            return dense
-        return np.asarray(block.toarray() if is_sparse(block) else block)
+        if type(block) is np.ndarray:
+            return block
+        if not self.schema.absent_is_missing:
+            return np.asarray(block.toarray())
+        if not block.has_canonical_format:
+            block = block.copy()
+            block.sum_duplicates()
+        dense = np.full(block.shape, MISSING)
+        dense[owners_of(block.indptr), block.indices] = block.data
+        return dense
+
+
+class BoundColumns(BoundTable):
+    """Columns that have names.
+
+    `cells` gives the one at a place. `whole`, unless it is None, is a source that has them all.
+    """
+
+    def __init__(
+        self, encoder: "Encoder", rows: int, cells: Callable[[int], Any], places: Array, whole: Any
+    ) -> None:
+        super().__init__(encoder, rows, _COLUMN_RUN_CELLS)
+        self._cells_at, self._places, self._whole = cells, places, whole
+
+    @classmethod
+    def of_table(cls, encoder: "Encoder", table: Table) -> "BoundColumns":
+        places = encoder.locator.places(tuple(table.names or ()), table.ordered)
+        # Exporting the whole table saves a step for each column, but costs for the unused ones.
+        is_small = 0 < table.rows * table.width <= _COLUMN_RUN_CELLS
+        whole = None
+        if table.stream is not None and is_small and table.width <= 16 + 4 * len(places):
+            whole = arrow.export_table(table.stream, table.rows, table.cells)
+        return cls(encoder, table.rows, table.cells, places, whole)
+
+    @classmethod
+    def of_lists(cls, encoder: "Encoder", mapping: dict[Any, Any]) -> "BoundColumns | None":
+        """A dict of lists, arrays and scalars, matched by compiled code; None if it is unusual."""
+        places, mapping = np.empty(len(encoder.schema.columns), np.int64), mapping.copy()
+        rows = place_lists.load()(encoder.reader.address, id(mapping), places)
+        if rows < 0:
+            return None
+        values = list(mapping.values())
+
+        def cells(at: int) -> Any:
+            return values[at] if type(values[at]) in (list, np.ndarray) else [values[at]]
+
+        return cls(encoder, rows, cells, places, values)
+
+    def request(self, start: int, stop: int) -> Request:
+        if self._whole is not None and stop - start == self.rows:
+            return self._whole, self._places, 0
+        pairs = zip(self.schema.columns, self._columns, strict=True)
+        runs = [self._run_of(column, cells, start, stop) for column, cells in pairs]
+        return runs, self._encoder.locator.in_order, 0
+
+    def _run_of(self, column: Column, cells: Any, start: int, stop: int) -> Any:
+        if len(cells) < self.rows:
+            return cells[0]
+        if stop - start < self.rows:
+            cells = cells[start:stop]
+        if type(cells) in (list, np.ndarray):
+            return cells
+        return arrow.export(cells) or typed_values(column, cells)
+
+    def _cells(self, position: int) -> Any:
+        return self._columns[position]
+
+    @lazy
+    def _columns(self) -> list[Any]:
+        columns = [[None] if at < 0 else self._cells_at(at) for at in self._places.tolist()]
+        for name, cells in zip(self.schema.names, columns, strict=True):
+            # The kernels check no length.
+            if len(cells) != self.rows and not (type(cells) is list and len(cells) == 1):
+                raise InputError(f"Column {name!r} has {len(cells)} values for {self.rows} rows.")
+        return columns
+
+
+def _encoder(schema: Schema, optional: Collection[str] = ()) -> "Encoder":
+    from gbdtlr_export.inputs.encoder import Encoder
+
+    return Encoder(schema, optional)
 
 
 def bind(schema: Schema, data: Any, optional: Collection[str] = ()) -> BoundTable:
-    """Match the data's columns to the schema's: by name if it has names, otherwise by position."""
-    if isinstance(data, list | tuple) and not data:
-        data = np.empty((0, len(schema.columns)))
-    return BoundTable(schema, open_table(data), optional)
+    return _encoder(schema, optional).bind(data)
 
 
 def encode(schema: Schema, data: Any, optional: Collection[str] = ()) -> Array:
-    """All the data as encoded rows, float32 only if it was a float32 array."""
-    table = bind(schema, data, optional)
-    return table.encode(0, table.rows)
+    return _encoder(schema, optional).encode(data)
 
 
 def decode(schema: Schema, rows: Array) -> dict[str, Array]:
-    """Columns of values that encode to `rows`, with a made-up value for an unseen category.
-
-    Categorical columns are object arrays, with None where missing.
-    """
-    columns = {}
-    for column, values in zip(schema.columns, rows.T, strict=True):
-        if column.kind == "numeric":
-            columns[column.name] = values.astype(np.float64)
-        else:
-            choices = np.array([*column.vocabulary, None, _unseen_value(column)], dtype=object)
-            columns[column.name] = choices[np.where(np.isnan(values), -2, values).astype(np.int64)]
-    return columns
-
-
-def typed_values(column: Column, cells: Any) -> Array:
-    """See `BoundTable.values`."""
-    dtype = {"numeric": np.float64, "integer": np.int64, "string": object}[column.kind]
-    values, done = np.empty(len(cells), dtype), 0
-    for piece in map(arrow.plain, pieces(cells, 0, len(cells))):
-        out = values[done : (done := done + len(piece))]
-        if column.kind == "numeric":
-            fill_numbers(column, piece, out)
-        elif column.kind == "integer":
-            out[:] = read_ids(column, piece)
-        else:
-            out[:] = [column.stand_in if t is None else t for t in read_texts(column, piece)]
-    return values
-
-
-def _fill(column: Column, cells: Any, out: Array) -> None:
-    if arrow.is_dictionary(cells):
-        if 0 < len(cells.dictionary) < len(cells):
-            distinct = np.empty(len(cells.dictionary))
-            _fill(column, cells.dictionary, distinct)
-            indices: Any = arrow.stored_numbers(cells.indices)
-            distinct.take(indices, out=out, mode="clip")
-            blank_nulls(cells, out)
-            return
-        cells = arrow.plain(cells)
-    if column.kind == "numeric":
-        fill_numbers(column, cells, out)
-    else:
-        vocabulary_of(column).fill(column, cells, out)
-
-
-def _check_keys(table: Table, needed: list[int]) -> None:
-    offered = table.names or []
-    for row, record in enumerate(table.records):
-        if len(record) < table.width:
-            keys = set(map(str, record))
-            for name in (offered[at] for at in needed if offered[at] not in keys):
-                raise InputError(f"Row {row} has no {name!r}. Give None for a missing value.")
-
-
-def _unseen_value(column: Column) -> Any:
-    known = vocabulary_of(column).codes
-    candidates = count(-1, -1) if column.kind == "integer" else (f"unseen-{n}" for n in count())
-    return next(value for value in candidates if value not in known)
+    return _encoder(schema).decode(rows)

@@ -1,10 +1,10 @@
-"""A run of cells, checked and typed for a column of each kind."""
+"""A column's cells, checked and typed by the Python rules."""
 
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.inputs import arrow, kernels
+from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.values import as_id, as_number, as_text, mismatch, whole_floats_end
 from gbdtlr_export.model import MISSING, Column
 from gbdtlr_export.model.arrays import Array
@@ -29,16 +29,33 @@ def machine_numbers(cells: Any) -> Array | None:
     return arrow.stored_numbers(cells) if arrow.is_arrow(cells) else None
 
 
-def blank_nulls(cells: Any, out: Array) -> None:
-    """Make `out` missing wherever `cells` has an Arrow null."""
-    if getattr(cells, "null_count", 0):
-        kernels.blank_invalid.load()(arrow.validity(cells), cells.offset, out)
+def typed_values(column: Column, cells: Any) -> Array:
+    """The cells as float64, int64 or `str` objects. A missing one is NaN, or else the stand-in."""
+    dtype = {"numeric": np.float64, "integer": np.int64, "string": object}[column.kind]
+    values, done = np.empty(len(cells), dtype), 0
+    for piece in map(arrow.plain, arrow.pieces(cells, 0, len(cells))):
+        out = values[done : (done := done + len(piece))]
+        if column.kind == "numeric":
+            _fill_numbers(column, piece, out)
+        elif column.kind == "integer":
+            out[:] = _read_ids(column, piece)
+        else:
+            out[:] = [column.stand_in if t is None else t for t in _read_texts(column, piece)]
+    return values
 
 
-def fill_numbers(column: Column, cells: Any, out: Array) -> None:
+def _nulls(cells: Any) -> Array | None:
+    """Where an Arrow array is null or NaN; None if the cells have no null."""
+    if not getattr(cells, "null_count", 0):
+        return None
+    return np.asarray(cells.is_null(nan_is_null=True))
+
+
+def _fill_numbers(column: Column, cells: Any, out: Array) -> None:
     if (stored := machine_numbers(cells)) is not None:
         out[:] = stored
-        blank_nulls(cells, out)
+        if (nulls := _nulls(cells)) is not None:
+            out[nulls] = MISSING
         return
     values = as_list(cells)
     try:
@@ -50,25 +67,24 @@ def fill_numbers(column: Column, cells: Any, out: Array) -> None:
     out[:] = [MISSING if (n := as_number(column.name, value)) is None else n for value in values]
 
 
-def read_ids(column: Column, cells: Any) -> Array:
-    """Contiguous int64 ids, with the column's stand-in for a missing one."""
+def _read_ids(column: Column, cells: Any) -> Array:
+    """int64 ids, with the column's stand-in for a missing one."""
     stored = machine_numbers(cells)
     if stored is None:
         ids = (as_id(column.name, value) for value in as_list(cells))
         return np.array([column.stand_in if id_ is None else id_ for id_ in ids], np.int64)
-    missing = np.isnan(stored) if stored.dtype.kind == "f" else None
-    if getattr(cells, "null_count", 0):
-        missing = cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+    missing = _nulls(cells)
     if stored.dtype.kind == "f":
-        stored = np.where(missing, 0, stored)  # type: ignore[arg-type]
+        missing = np.isnan(stored) if missing is None else missing
+        stored = np.where(missing, 0, stored)
         unfit = (stored != np.trunc(stored)) | (np.abs(stored) >= whole_floats_end(stored.dtype))
         if unfit.any():
             raise mismatch(column.name, "integer", stored[unfit][0])
-    whole = np.ascontiguousarray(stored, np.int64)
+    whole = stored.astype(np.int64)
     return whole if missing is None else np.where(missing, np.int64(column.stand_in), whole)
 
 
-def read_texts(column: Column, cells: Any) -> list[str | None]:
+def _read_texts(column: Column, cells: Any) -> list[str | None]:
     values = as_list(cells)
     if _PLAIN_TEXTS.issuperset(map(type, values)):
         return values

@@ -4,12 +4,34 @@ import difflib
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import numpy as np
 
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.model import Schema
+from gbdtlr_export.model.arrays import Array
 
 # What LightGBM, XGBoost and pandas call columns that came without names.
 _NUMBERED = ("Column_{}", "f{}", "{}")
+
+
+class Locator:
+    """`locate` for one schema, remembered for the last few sets of names that were offered.
+
+    `places(keys, ordered)` is an array, with -1 for an absent column.
+    """
+
+    def __init__(self, schema: Schema, optional: Collection[str]) -> None:
+        self.schema, self.optional = schema, optional
+        self.in_order = np.arange(len(schema.columns))
+        self.places = lru_cache(maxsize=64)(partial(_places, schema, optional))
+
+
+def _places(schema: Schema, optional: Collection[str], keys: Sequence[Any], ordered: bool) -> Array:
+    found = locate(schema, list(map(str, keys)), optional, ordered=ordered)
+    return np.array([-1 if at is None else at for at in found])
 
 
 def underscored(name: str) -> str:

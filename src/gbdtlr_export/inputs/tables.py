@@ -4,7 +4,7 @@ Cells are a list, a flat NumPy array, or an Arrow array, chunked or not.
 """
 
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.arrow import pieces as pieces
 from gbdtlr_export.inputs.cells import as_list
 
 # A spent Arrow reader looks like an empty one, so those whose rows were read here are remembered.
@@ -35,7 +36,9 @@ class Table:
     ordered
         Whether the order of the columns means anything, which that of a mapping's keys does not.
     records
-        The data itself, if it is a list of mappings, some of which may lack a key.
+        The data itself, if it is a list of rows that have names.
+    stream
+        The data itself, if it can give its columns through Arrow's C interface again and again.
     """
 
     rows: int
@@ -44,7 +47,8 @@ class Table:
     cells: Callable[[int], Any]
     matrix: Any = None
     ordered: bool = True
-    records: Sequence[Mapping[Any, Any]] = ()
+    records: Sequence[Any] = ()
+    stream: Any = None
 
 
 class _Repeat(NamedTuple):
@@ -63,10 +67,12 @@ def open_table(data: Any) -> Table:
         return data
     if type(data) is np.ndarray:
         return _from_array(data)
+    if isinstance(data, Mapping):
+        return _from_mapping(as_record(data) or {})
     if _is_a(data, "pandas", "DataFrame"):
         return _from_pandas(data)
     if _is_a(data, "polars", "DataFrame"):
-        return _named(data.columns, len(data), lambda at: cells_of(data.to_series(at)))
+        return _from_polars(data)
     if _is_a(data, "polars", "Series") and hasattr(data.dtype, "fields"):
         return open_table(data.struct.unnest())
     if arrow.is_arrow(data) and hasattr(data.type, "field") and hasattr(data, "flatten"):
@@ -76,8 +82,6 @@ def open_table(data: Any) -> Table:
         return Table(
             data.shape[0], data.shape[1], None, lambda at: matrix[:, [at]].toarray()[:, 0], matrix
         )
-    if isinstance(data, Mapping):
-        return _from_mapping(as_record(data) or {})
     if isinstance(data, list | tuple):
         return _from_rows(data)
     if hasattr(data, "__arrow_c_stream__") and not hasattr(data, "__array_ufunc__"):
@@ -95,8 +99,10 @@ def open_table(data: Any) -> Table:
 
 def as_record(row: Any) -> Mapping[Any, Any] | None:
     """A row whose values have names, as a mapping. None for any other row."""
-    if type(row) is dict or type(row) in (list, tuple):
-        return row if type(row) is dict else None
+    if type(row) is dict:
+        return row
+    if type(row) in (list, tuple):
+        return None
     if _is_a(row, "pyarrow", "StructScalar"):
         names, values = list(row), [row[at].as_py() for at in range(len(row))]
     elif isinstance(row, Mapping):
@@ -133,17 +139,21 @@ def is_flat(row: Any) -> bool:
     return is_sequence and not is_other and getattr(row, "ndim", 1) == 1
 
 
+def check_rows(rows: Sequence[Any]) -> None:
+    """Refuse a list that is not one of rows, or that has rows both with and without names."""
+    one_of_each_type = (
+        rows[:1] if len(set(map(type, rows))) < 2 else {type(r): r for r in rows}.values()
+    )
+    unnamed = [row for row in one_of_each_type if as_record(row) is None]
+    if 0 < len(unnamed) < len(one_of_each_type):
+        raise InputError("Some rows have names and some do not. Give them all in the same form.")
+    if unnamed and not (all(map(is_flat, unnamed)) and len(set(map(len, rows))) == 1):
+        raise _not_a_matrix((len(rows),))
+
+
 def is_sparse(data: Any) -> bool:
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(data))
-
-
-def pieces(cells: Any, start: int, stop: int) -> Iterator[Any]:
-    """The cells of these rows, in runs that are neither empty nor chunked."""
-    if getattr(cells, "num_chunks", 0) == 1:
-        cells = cells.chunk(0)  # quicker to slice
-    part = cells if stop - start == len(cells) else cells[start:stop]
-    return filter(len, getattr(part, "chunks", (part,)))
 
 
 def cells_of(column: Any) -> Any:
@@ -191,29 +201,40 @@ def _named(keys: Sequence[Any], rows: int, cells: Callable[[int], Any]) -> Table
     return Table(rows, len(keys), list(map(str, keys)), cells)
 
 
+def _not_a_matrix(shape: tuple[int, ...]) -> InputError:
+    return InputError(
+        f"Expected rows of equal length, but the data has the shape {shape}. "
+        "Reshape your data to (rows, columns), or give a single row to predict_one."
+    )
+
+
 def _from_array(array: Any) -> Table:
     if (fields := array.dtype.names) and array.ndim == 1:
         return _named(fields, len(array), lambda at: _unmasked(array[fields[at]]))
     array = _unmasked(array)
     if array.ndim != 2:
-        raise InputError(
-            f"Expected rows of equal length, but the data has the shape {array.shape}. "
-            "Reshape your data to (rows, columns), or give a single row to predict_one."
-        )
+        raise _not_a_matrix(array.shape)
     return Table(len(array), array.shape[1], None, lambda at: array[:, at], array)
 
 
 def _from_pandas(frame: Any) -> Table:
-    labels = frame.columns.tolist()
-    if frame.columns.is_unique and frame.columns.nlevels == 1:  # by label is the quicker way
-        return _named(labels, len(frame), lambda at: cells_of(frame[labels[at]]))
-    return _named(labels, len(frame), lambda at: cells_of(frame.iloc[:, at]))
+    # A Series costs more to make than its values do to encode. pandas has had this private way
+    # round it since 1.3, but nothing depends on its staying.
+    column = getattr(frame, "_get_column_array", None) or (lambda at: frame.iloc[:, at])
+    return _named(frame.columns.tolist(), len(frame), lambda at: cells_of(column(at)))
+
+
+def _from_polars(frame: Any) -> Table:
+    names, has_objects = frame.columns, sys.modules["polars"].Object in set(map(type, frame.dtypes))
+    table = Table(len(frame), len(names), names, lambda at: cells_of(frame.to_series(at)))
+    table.stream = None if has_objects else frame
+    return table
 
 
 def _from_arrow(data: Any) -> Table:
     import pyarrow
 
-    table = pyarrow.table(data)
+    table = data if isinstance(data, pyarrow.Table | pyarrow.RecordBatch) else pyarrow.table(data)
     if isinstance(data, pyarrow.RecordBatchReader):
         if table.num_rows:
             _SPENT_READERS.add(data)
@@ -222,29 +243,23 @@ def _from_arrow(data: Any) -> Table:
                 "This Arrow stream has been read already, and a stream gives its rows only once. "
                 "Keep them with read_all(), and pass that table."
             )
-    return _named(table.column_names, table.num_rows, table.column)
+    names = table.schema.names
+    return Table(table.num_rows, len(names), names, table.column, stream=table)
 
 
 def _from_rows(rows: Sequence[Any]) -> Table:
-    records = [record for row in rows if (record := as_record(row)) is not None]
-    if not records:
-        return _from_array(_object_matrix(rows))
-    if len(records) < len(rows):
-        raise InputError("Some rows have names and some do not. Give them all in the same form.")
+    check_rows(rows)
+    if not rows:
+        raise _not_a_matrix((0,))
+    if as_record(rows[0]) is None:
+        # Value by value, because `np.array` drops masks and turns times into integers.
+        values = chain.from_iterable(as_list(cells_of(row)) for row in rows)
+        return _from_array(np.fromiter(values, object).reshape(len(rows), len(rows[0])))
+    records = [as_record(row) or {} for row in rows]
     keys = list(dict.fromkeys(chain.from_iterable(records)))
     table = _named(keys, len(records), lambda at: [record.get(keys[at]) for record in records])
-    table.records, table.ordered = records, not any(isinstance(row, Mapping) for row in rows)
+    table.records, table.ordered = rows, not isinstance(rows[0], Mapping)
     return table
-
-
-def _object_matrix(rows: Sequence[Any]) -> Any:
-    """Built value by value, because `np.array` drops masks and turns times into integers."""
-    is_plain = {list, tuple}.issuperset(map(type, rows))
-    if not (is_plain or all(map(is_flat, rows))) or len(set(map(len, rows))) != 1:
-        return np.empty(len(rows))  # which is refused for its shape
-    lists = rows if is_plain else (as_list(cells_of(row)) for row in rows)
-    shape = len(rows), len(rows[0])
-    return np.fromiter(chain.from_iterable(lists), object, shape[0] * shape[1]).reshape(shape)
 
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:

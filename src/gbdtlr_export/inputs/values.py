@@ -3,6 +3,7 @@
 import datetime
 import reprlib
 import sys
+from collections.abc import Callable
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -92,4 +93,8 @@ def as_text(name: str, value: Any) -> str | None:
     raise mismatch(name, "string", value)
 
 
-READERS = {"numeric": as_number, "integer": as_id, "string": as_text}
+READERS: dict[Kind, Callable[[str, Any], float | int | str | None]] = {
+    "numeric": as_number,
+    "integer": as_id,
+    "string": as_text,
+}

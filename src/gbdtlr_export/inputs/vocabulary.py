@@ -1,173 +1,205 @@
-"""From categorical columns' values to their positions in the vocabularies."""
+"""Hash maps from categories to their codes, which are their positions in the vocabularies.
 
-import weakref
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import repeat
-from types import SimpleNamespace
-from typing import Any, TypeVar
+Each categorical column has an open-addressing map, mostly empty so that the first probe nearly
+always settles a look-up. A key is a 64-bit word and a length. An id, or a string of up to eight
+bytes, is its own word; a longer string's word is a hash, and a match is confirmed byte by byte.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr_export.inputs import arrow, kernels
-from gbdtlr_export.inputs.cells import blank_nulls, read_ids, read_texts
-from gbdtlr_export.inputs.values import FLOAT_TYPES, pandas_null, whole_floats_end
-from gbdtlr_export.lazy import lazy
+from gbdtlr_export.jit import helper, inlined, kernel
+from gbdtlr_export.jit.addresses import Record, start_of, value_at
+from gbdtlr_export.jit.memory import int64, item, word_at
+from gbdtlr_export.jit.packing import I64, U8, U32, Packed
+from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema
-from gbdtlr_export.model.arrays import Array, joined, offsets_of
+from gbdtlr_export.model.arrays import Array, offsets_of
 
-Owner = TypeVar("Owner")
-Built = TypeVar("Built")
+NUMERIC, STRING, INTEGER = range(3)
+_KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
 
+# float32 is exact for every code, since a column has fewer than 2^24 categories.
+_ENTRY = np.dtype([("word", np.uint64), ("length", np.uint32), ("code", np.float32)], align=True)
+_ENTRY_BYTES = _ENTRY.itemsize
 _SLOTS_PER_KEY = 8
-_FEWEST_OBJECTS_FOR_A_KERNEL = 100
-# By NumPy's type code: the size from which an id may have lost digits on its way to float64.
-_WHOLE_NUMBERS_END = {
-    code: whole_floats_end(code if code in "ef" else np.float64)
-    for code in "?efd" + np.typecodes["AllInteger"]
-}
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)
+_LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
-def _kept_with_its_owner(build: Callable[[Owner], Built]) -> Callable[[Owner], Built]:
-    """A cache by identity, since hashing a column would hash its whole vocabulary."""
-    built: dict[int, Built] = {}
+@dataclass(eq=False)
+class Vocabularies(Packed):
+    """The maps of all columns, end to end, and after them one from the columns' names.
 
-    def get(owner: Owner) -> Built:
-        if id(owner) not in built:
-            built.setdefault(id(owner), build(owner))
-            weakref.finalize(owner, built.pop, id(owner), None)
-        return built[id(owner)]
-
-    return get
-
-
-@dataclass(frozen=True)
-class _NarrowColumn(Column):
-    noticed: Array = field(default_factory=lambda: np.empty(0), compare=False)
-
-    def __post_init__(self) -> None:
-        """The column that this copies has been checked."""
-
-
-def narrowed(schema: Schema, noticed: Sequence[Array]) -> Schema:
-    """A schema that encodes only the categories at these positions, and the rest as unseen.
-
-    Trees use a small part of a large vocabulary, and that part's tables fit in the cache.
+    Attributes
+    ----------
+    kinds
+        Each column's: NUMERIC, STRING or INTEGER.
+    slots
+        Entry numbers, from `slot_starts[column]` on. An empty slot has entry 0, the unseen value.
+    entries
+        Keys and their codes, as `_ENTRY` records, from `entry_starts[column]` on.
+    text
+        Each entry's string as UTF-8, from `text_starts[entry]` on.
     """
-    pairs = zip(schema.columns, noticed, strict=True)
-    columns = tuple(_NarrowColumn(c.name, c.kind, c.vocabulary, kept) for c, kept in pairs)
-    return replace(schema, columns=columns)
+
+    kinds: I64
+    slot_starts: I64
+    slots: U32
+    entry_starts: I64
+    entries: U8
+    text_starts: I64
+    text: U8
 
 
-class Vocabulary:
-    """Look-up tables for one column, each built when first needed. Get one by `vocabulary_of`."""
+class Slots(NamedTuple):
+    """One column's part of `Vocabularies.slots`. Its size, `mask + 1`, is a power of two."""
 
-    def __init__(self, column: Column) -> None:
-        self._is_text = column.kind == "string"
-        known = column.vocabulary
-        kept = column.noticed if isinstance(column, _NarrowColumn) else np.arange(len(known))
-        self._keys: tuple[Any, ...] = (*map(known.__getitem__, kept.tolist()), column.stand_in)
-        self._codes = np.concatenate(([UNSEEN], kept, [MISSING]))
+    start: int
+    mask: int
 
-    @lazy
-    def codes(self) -> dict[Any, float]:
-        """The encoded value of each category, of the stand-in and of None."""
-        return dict(zip((*self._keys, None), [*self._codes[1:].tolist(), MISSING], strict=True))
 
-    @lazy
-    def table(self) -> tuple[Array, ...]:
-        """The first arguments of a look-up kernel."""
-        count = len(self._keys)
-        slots = np.zeros(1 << (_SLOTS_PER_KEY * count).bit_length(), np.uint32)
-        keys = np.zeros(2 * count + 2, np.uint64)
-        if self._is_text:
-            texts = list(map(str.encode, self._keys))
-            known = np.frombuffer(b"".join(texts), np.uint8)
-            bounds = offsets_of(list(map(len, texts)))
+def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabularies:
+    """`known` has, for each column, the codes to enter; other categories are then unseen."""
+    columns = (*schema.columns, Column("names", "string", schema.names))
+    counts = np.zeros(len(columns), np.int64)
+    entries, texts = [np.array([(0, 0, UNSEEN)], _ENTRY)], [b""]
+    for position, column in enumerate(columns):
+        if column.kind == "numeric":
+            continue
+        codes = known[position] if position < len(known) else np.arange(len(column.vocabulary))
+        keys: list[Any] = [*map(column.vocabulary.__getitem__, codes.tolist()), column.stand_in]
+        own = np.zeros(len(keys), _ENTRY)
+        own["code"] = np.append(codes, MISSING)
+        if column.kind == "string":
+            texts += map(str.encode, keys)
         else:
-            keys[2::2] = np.array(self._keys, np.int64).view(np.uint64)
-            known, bounds = np.empty(0, np.uint8), np.empty(0, np.int64)
-        kernels.fill_table.load()(known, bounds, keys, slots)
-        return slots, keys, self._codes, known, bounds
+            texts += [b""] * len(keys)
+            own["word"] = np.array(keys, np.int64).view(np.uint64)
+        entries.append(own)
+        counts[position] = len(keys)
 
-    def fill(self, column: Column, cells: Any, out: Array) -> None:
-        """Encode the cells into `out`, which is contiguous float64."""
-        if not self._is_text:
-            kernels.look_up_ids.load()(*self.table[:3], read_ids(column, cells), out)
-        elif arrow.is_text(cells):
-            views = arrow.string_views(cells)
-            if views is None or not kernels.look_up_views.load()(*self.table, views, out):
-                kernels.look_up_strings.load()(*self.table, *arrow.string_bytes(cells), out)
-            blank_nulls(cells, out)
-        elif not self._fill_from_objects(cells, out):
-            out[:] = list(map(self.codes.get, read_texts(column, cells), repeat(UNSEEN)))
-
-    def _fill_from_objects(self, cells: Any, out: Array) -> bool:
-        if len(cells) < _FEWEST_OBJECTS_FOR_A_KERNEL or arrow.is_arrow(cells):
-            return False
-        objects = np.fromiter(cells, object, len(cells)) if type(cells) is list else cells
-        if objects.dtype != object or objects.ndim != 1:
-            return False
-        # NumPy gives no view of an object array's addresses, but it does read this description.
-        integer = np.dtype(np.intp).str
-        layout = objects.__array_interface__ | {"typestr": integer, "descr": [("", integer)]}
-        addresses = np.asarray(SimpleNamespace(__array_interface__=layout))
-        usual = np.array([id(str), id(float), id(None), id(pandas_null())], np.intp)
-        return bool(kernels.look_up_objects.load()(*self.table, addresses, usual, out))
-
-
-vocabulary_of = _kept_with_its_owner(Vocabulary)
-
-
-class NumberEncoder:
-    """Encodes numeric arrays of the schema's width in one pass. Get one by `number_encoder_of`."""
-
-    def __init__(self, schema: Schema) -> None:
-        self._is_numeric, self._tables = schema.is_numeric, None
-        if not (schema.is_numeric or schema.positions("string")):
-            self._tables, self._encode_ids = _id_tables(schema), kernels.encode_id_columns.load()
-
-    def encode(self, values: Array) -> Array | None:
-        """A row or a matrix, encoded; None if it must go column by column."""
-        if (too_large := _WHOLE_NUMBERS_END.get(values.dtype.char)) is None:
-            return None
-        if self._is_numeric:
-            return values if values.dtype in FLOAT_TYPES else values.astype(np.float64)
-        if self._tables is None:
-            return None
-        rows = values.astype(np.float64, "C")
-        return rows if self._encode_ids(self._tables.address, rows.ravel(), too_large) else None
-
-
-number_encoder_of = _kept_with_its_owner(NumberEncoder)
-
-
-def _id_tables(schema: Schema) -> kernels.IdTables:
-    columns = schema.positions("integer")
-    tables = (vocabulary_of(schema.columns[at]).table for at in columns)
-    slots, keys, codes, *_ = zip(*tables, strict=True)
-    return kernels.IdTables(
-        width=len(schema.columns),
-        columns=np.array(columns),
-        slot_starts=offsets_of(list(map(len, slots))),
-        starts=offsets_of(list(map(len, codes))),
-        slots=joined(slots),
-        keys=joined(keys),
-        codes=joined(codes),
+    all_entries = np.concatenate(entries)
+    all_entries["length"] = np.fromiter(map(len, texts), np.uint32, len(texts))
+    slot_starts = offsets_of([1 << (_SLOTS_PER_KEY * n).bit_length() for n in counts.tolist()])
+    maps = Vocabularies(
+        kinds=np.array([_KINDS[column.kind] for column in columns]),
+        slot_starts=slot_starts,
+        slots=np.zeros(slot_starts[-1], np.uint32),
+        entry_starts=offsets_of(counts) + 1,
+        entries=all_entries.view(np.uint8),
+        text_starts=offsets_of(all_entries["length"]),
+        text=np.frombuffer(bytearray().join(texts), np.uint8),
     )
+    fill_slots.load()(maps.address)
+    return maps
 
 
-def prepare_vocabularies(schema: Schema) -> None:
-    """Load the kernels that input may need, so that no later request waits for a compile."""
-    needed = [kernels.blank_invalid]
-    if schema.positions("integer"):
-        needed += [kernels.fill_table, kernels.look_up_ids]
-    if schema.positions("string"):
-        needed += [
-            kernels.fill_table,
-            kernels.look_up_strings,
-            kernels.look_up_views,
-            kernels.look_up_objects,
-        ]
-    for kernel in needed:
-        kernel.load()
+@inlined
+def slots_of(maps: Vocabularies, position: int) -> Slots:
+    start = item(maps.slot_starts, position)
+    return Slots(start, item(maps.slot_starts, position + 1) - start - 1)
+
+
+@inlined
+def code_of_id(maps: Vocabularies, slots: Slots, id_: int) -> float:
+    word = np.uint64(id_)
+    slot = _probe(maps, slots, _first_slot(slots, word), word, np.uint64(0))
+    return np.float64(_entry(maps, item(maps.slots, slots.start + slot)).code)
+
+
+@inlined
+def float_ids_end(size: int) -> float:
+    """From this value on, a float of `size` bytes may be an id that has lost digits."""
+    return 2.0**24 if size == 4 else 2.0**53
+
+
+@inlined
+def code_of_float(maps: Vocabularies, slots: Slots, value: float, end: float) -> tuple[bool, float]:
+    """Whether a float is missing or a whole number below `end` in size; and its code as an id."""
+    id_ = np.int64(choose(abs(value) < end, value, 0.0))
+    code = choose(np.isnan(value), value, code_of_id(maps, slots, int(id_)))
+    return not abs(value - id_) > 0, code
+
+
+@inlined
+def code_of_text(maps: Vocabularies, slots: Slots, text: Array, start: int, length: int) -> float:
+    word = _word_of(text, start, length)
+    slot = _first_slot(slots, word)
+    while True:
+        slot = _probe(maps, slots, slot, word, np.uint64(length))
+        found = item(maps.slots, slots.start + slot)
+        if length <= 8 or found == 0 or _is_text_of(maps, found, text, start, length):
+            return np.float64(_entry(maps, found).code)
+        slot = (slot + 1) & slots.mask
+
+
+@inlined
+def _entry(maps: Vocabularies, number: np.uint32) -> Record:
+    return value_at(start_of(maps.entries) + _ENTRY_BYTES * np.int64(number), _ENTRY)
+
+
+@inlined
+def _mix(word: np.uint64) -> np.uint64:
+    return (word ^ (word >> np.uint64(32))) * _SPREAD
+
+
+@inlined
+def _first_slot(slots: Slots, word: np.uint64) -> int:
+    return int64(_mix(word * _SPREAD) >> np.uint64(33)) & slots.mask
+
+
+@inlined
+def _word_of(text: Array, start: int, length: int) -> np.uint64:
+    word = np.uint64(0)
+    if length > 8:
+        for at in range(start, start + length - 8, 8):
+            word = _mix(word ^ word_at(text, at))
+        word ^= word_at(text, start + length - 8)
+    elif start + 8 <= len(text):
+        word = word_at(text, start) & item(_LOW_BYTES, length)
+    else:
+        for at in range(length):
+            word |= np.uint64(item(text, start + at)) << np.uint64(8 * at)
+    return word
+
+
+@inlined
+def _probe(maps: Vocabularies, slots: Slots, slot: int, word: np.uint64, length: np.uint64) -> int:
+    """The first slot from this one on that is empty or holds the key."""
+    while True:
+        number = item(maps.slots, slots.start + slot)
+        entry = _entry(maps, number)
+        differs = (entry.word ^ word) | (entry.length ^ length)
+        # One test for both outcomes, because which of them it is cannot be predicted.
+        if min(np.uint64(number), differs) == 0:
+            return slot
+        slot = (slot + 1) & slots.mask
+
+
+@helper
+def _is_text_of(maps: Vocabularies, number: int, text: Array, start: int, length: int) -> bool:
+    """Whether an entry has this string. Both have the same length, of eight bytes or more."""
+    known = item(maps.text_starts, number)
+    differs = word_at(text, start + length - 8) ^ word_at(maps.text, known + length - 8)
+    for at in range(0, length - 8, 8):
+        differs |= word_at(text, start + at) ^ word_at(maps.text, known + at)
+    return bool(differs == 0)
+
+
+@kernel(Vocabularies.numba_type())
+def fill_slots(maps: Vocabularies) -> None:
+    for position in range(len(maps.kinds)):
+        slots = slots_of(maps, position)
+        for number in range(maps.entry_starts[position], maps.entry_starts[position + 1]):
+            entry = _entry(maps, np.uint32(number))
+            if maps.kinds[position] == STRING:
+                length = int64(entry.length)
+                entry.word = _word_of(maps.text, maps.text_starts[number], length)
+            slot = _first_slot(slots, entry.word)
+            while maps.slots[slots.start + slot]:
+                slot = (slot + 1) & slots.mask
+            maps.slots[slots.start + slot] = number

@@ -1,0 +1,73 @@
+"""Intrinsics that read memory at an address, which is how other libraries hand over their data."""
+
+from typing import Any
+
+from numba import types
+from numba.np.arrayobj import populate_array
+
+from gbdtlr_export.jit.memory import flat_array, intrinsic, pointer_into
+
+# An item of a structured NumPy type, whose fields compiled code reads as attributes.
+Record = Any
+
+
+@intrinsic
+def value_at(_: Any, address: Any, dtype: Any) -> Any:
+    """The number at an address, aligned or not. Of a record type, a view of the record there."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], context.get_data_type(dtype.dtype).as_pointer())
+        return pointer if isinstance(dtype.dtype, types.Record) else builder.load(pointer, align=1)
+
+    return dtype.dtype(types.intp, dtype), build
+
+
+@intrinsic
+def array_at(_: Any, address: Any, dtype: Any, length: Any) -> Any:
+    """The flat array that starts at an address."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return flat_array(context, builder, kind, values[0], values[2])
+
+    return kind(types.intp, dtype, types.intp), build
+
+
+@intrinsic
+def run_of(_: Any, array: Any, start: Any, length: Any) -> Any:
+    """`array[start : start + length]` of a flat array, without clipping. It must not be empty."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        item = context.get_data_type(array.dtype)
+        last = builder.add(values[1], builder.sub(values[2], values[2].type(1)))
+        pointer_into(context, builder, signature, (values[0], last), item)  # for its bounds check
+        first = pointer_into(context, builder, signature, values, item)
+        return flat_array(context, builder, array, builder.ptrtoint(first, last.type), values[2])
+
+    return array(array, types.intp, types.intp), build
+
+
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """The address of an array's first item."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.ptrtoint(data, context.get_value_type(types.intp))
+
+    return types.intp(array), build
+
+
+@intrinsic
+def column_major(_: Any, cells: Any, rows: Any, width: Any, pitch: Any) -> Any:
+    """A flat array as a read-only matrix, with a column starting every `pitch` items."""
+    kind = types.Array(cells.dtype, 2, "A", readonly=True)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flat = context.make_array(cells)(context, builder, values[0])
+        matrix = context.make_array(kind)(context, builder)
+        strides = [flat.itemsize, builder.mul(flat.itemsize, values[3])]
+        populate_array(matrix, flat.data, list(values[1:3]), strides, flat.itemsize, meminfo=None)
+        return matrix._getvalue()
+
+    return kind(cells, types.intp, types.intp, types.intp), build
