@@ -175,7 +175,8 @@ def _as_estimator(fit: Linear, blocks: Sequence[Block], design: Design, classes:
 
 def _gradient_squares(blocks: Sequence[Block], rows: Rows, raw: Array) -> Array:
     """What `refit` would have summed had it seen these rows, laid out like a model's weights."""
-    squares = np.ascontiguousarray((rows.shares * (probabilities(raw) - rows.targets)) ** 2)
+    gradients = rows.shares * (probabilities(raw) - rows.targets)
+    squares = np.ascontiguousarray(gradients**2 / rows.sizes)  # summed over a row's observations
     parts = [squares.sum(axis=1)]
     for block in blocks:
         hessians = [block.moments(output, output)[2] for output in squares]

@@ -228,7 +228,9 @@ def _originals(cells: _Cells) -> Array:
     ranks[order] = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[sets[order]]
     labels = rows.labels[firsts]
     # A whole log or class that was repeated shows, even among natural repeats, as a common divisor.
-    if cells.is_mixed.any() and (divisors := _divisors(sizes, labels)).max() > 1:
+    # Without mixed labels, a large divisor may be a grid of values that was replicated by design.
+    divisors = _divisors(sizes, labels)
+    if 1 < divisors.max() <= (np.inf if cells.is_mixed.any() else 3):
         return np.asarray(ranks < (sizes // divisors)[sets])
     if (suspects := cells.may_be_copies(_COPIES_MIX_BELOW)).any():
         are_copies = (suspects & ~cells.is_mixed)[cells.of_row[firsts]]

@@ -197,6 +197,8 @@ def _draw(rows: Rows, quota: Callable[[Array], Array], random: np.random.RandomS
         for label, rate in enumerate(quota(totals) / totals):
             chosen = rows.labels == label
             drawn[chosen] = random.binomial(rows.sizes[chosen], rate)
+            if not drawn[chosen].any():
+                drawn[chosen.argmax()] = 1
         return drawn
     units, strata = _units(rows)
     order, wanted = _shuffled(strata, random), quota(np.bincount(strata))

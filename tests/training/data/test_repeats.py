@@ -123,6 +123,19 @@ def test_labels_that_follow_from_few_distinct_rows_are_not_taken_for_copies():
     assert len(resolve_repeats(rows)) == 500
 
 
+def test_a_grid_that_was_loaded_twice_is_halved():
+    values = np.tile(np.column_stack(np.divmod(np.arange(400.0), 20)), (2, 1))
+    labels = np.tile(np.random.default_rng(0).integers(2, size=400), 2)
+    assert len(resolve_repeats(Rows(values, labels, np.arange(2)))) == 400
+
+
+def test_a_rolled_up_log_paces_refits_as_its_impressions_do():
+    X, y = few_cells(6000, 0)
+    ours, clean = (quick().fit(*data).to_model() for data in (rolled_up(X, y), (X, y)))
+    squares = ours.regression.gradient_squares[0], clean.regression.gradient_squares[0]
+    assert squares[0] == pytest.approx(squares[1], rel=0.02)
+
+
 def visits(users, seed):
     """Six rows a user, who has traits that give them away and a taste that no trait explains."""
     random = np.random.default_rng(seed)
