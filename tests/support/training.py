@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from gbdtlr_export import GBDTLRClassifier, Scorer
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from tests.support.exactness import assert_exact
 from tests.support.random_models import edge_rows
 
@@ -30,7 +30,7 @@ def assert_served_exactly(estimator, X):
     """On these rows, and on rows at every edge of the model."""
     model = estimator.to_model()
     scorer = Scorer(model)
-    for rows in (X, decode(model.schema, edge_rows(model, 300))):
+    for rows in (X, Encoder(model.schema).decode(edge_rows(model, 300))):
         expected = estimator.predict_proba(rows)
         assert_exact(scorer.predict(rows), expected[:, 1] if model.outputs == 1 else expected)
         assert (scorer.predict_leaves(rows) == estimator.apply(rows)).all()

@@ -9,9 +9,10 @@ from sklearn.linear_model import LogisticRegression
 
 import gbdtlr_export as gx
 from gbdtlr_export.inputs.inference import infer_schema
-from gbdtlr_export.training import recipes, terms
-from gbdtlr_export.training.libraries import library_of
-from gbdtlr_export.training.reading import training_rows
+from gbdtlr_export.training.data import rare_categories
+from gbdtlr_export.training.data.fit_arguments import training_rows
+from gbdtlr_export.training.trees import growth
+from gbdtlr_export.training.trees.libraries import library_of
 from tests.support.exactness import assert_exact
 from tests.support.shared import real_table
 from tests.support.training import assert_served_exactly, normalized_entropy, quick, small_trees
@@ -119,16 +120,16 @@ def test_rare_categories_train_the_weight_of_unseen_ones():
 
 
 def test_the_vocabulary_keeps_only_the_commonest(monkeypatch):
-    monkeypatch.setattr(terms, "MOST_CATEGORIES", 3)
+    monkeypatch.setattr(rare_categories, "MOST_CATEGORIES", 3)
     ids = np.repeat(2**62 + np.arange(6), 2 + np.arange(6))
     fit = quick(categorical=["ad"]).fit({"ad": ids}, ids % 2)
     assert fit.schema_.columns[0].vocabulary == (2**62 + 5, 2**62 + 4, 2**62 + 3)
 
 
-def test_rates_are_not_used_for_the_largest_vocabularies(monkeypatch, clicks):
-    monkeypatch.setattr(recipes, "MOST_RATED_CATEGORIES", 100)
+def test_target_statistics_are_not_used_for_the_largest_vocabularies(monkeypatch, clicks):
+    monkeypatch.setattr(growth, "MOST_CATEGORIES_FOR_STATISTICS", 100)
     schema = infer_schema(clicks[0])
-    recipe = recipes.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
+    recipe = growth.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
     forest = recipe.grow(training_rows(schema, *clicks, None)).forest
     assert 0 < max(forest.features[at].size for at in forest.feature) <= 100
 
@@ -139,7 +140,7 @@ def test_numbers_beyond_the_training_range_are_clipped(default_fit, clicks):
     assert_exact(far, further)
 
 
-def test_validation_rows_make_the_choices_and_are_not_trained_on(clicks, fresh_clicks):
+def test_validation_rows_do_the_tuning_and_are_not_trained_on(clicks, fresh_clicks):
     X, y = fresh_clicks[0][:2000].copy(), fresh_clicks[1][:2000]
     X.loc[:50, "site"] = "only in validation"
     true, flipped = (

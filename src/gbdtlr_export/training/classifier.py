@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,29 +17,31 @@ from sklearn.utils import check_random_state
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.source import provenance
-from gbdtlr_export.inputs.binding import bind
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
+from gbdtlr_export.measures.sampling import check_rate
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.adoption.from_fitted import from_fitted
-from gbdtlr_export.training.checks import check_rate, is_positive
-from gbdtlr_export.training.choosing import default_trees
-from gbdtlr_export.training.design import sparse_rows, without_names
-from gbdtlr_export.training.fitting import Fitted, Plan
-from gbdtlr_export.training.libraries import library_of
-from gbdtlr_export.training.monotone import check_signs
-from gbdtlr_export.training.reading import (
+from gbdtlr_export.training.data.fit_arguments import (
     check_table,
     group_numbers,
     training_rows,
     validation_rows,
 )
-from gbdtlr_export.training.recipes import Recipe
-from gbdtlr_export.training.repeats import resolve_repeats
-from gbdtlr_export.training.rows import Rows, batches, thin_negatives
-from gbdtlr_export.training.terms import Terms, choose_terms, pool_rare_categories
-from gbdtlr_export.training.trees import Trees, frozen_trees
+from gbdtlr_export.training.data.folds import thin_negatives
+from gbdtlr_export.training.data.labelled_rows import Rows, batches
+from gbdtlr_export.training.data.rare_categories import pool_rare_categories
+from gbdtlr_export.training.data.repeats import resolve_repeats
+from gbdtlr_export.training.fit import Fitted, Plan
+from gbdtlr_export.training.linear.design import sparse_rows, without_names
+from gbdtlr_export.training.linear.monotone import Signs, check_signs
+from gbdtlr_export.training.linear.terms import Terms, choose_terms
+from gbdtlr_export.training.trees.defaults import default_trees
+from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees
+from gbdtlr_export.training.trees.growth import Recipe
+from gbdtlr_export.training.trees.libraries import library_of
 
 _STARTING_POINTS: dict[str, Callable[[], Any]] = {
     "trees": default_trees,
@@ -57,9 +60,9 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     ----------
     trees
         An unfitted ensemble from LightGBM, XGBoost or scikit-learn, or a fitted one in a
-        `FrozenEstimator`. By default, LightGBM trees chosen on held-out rows.
+        `FrozenEstimator`. By default, LightGBM trees tuned by cross-validation.
     linear
-        An unfitted scikit-learn logistic model. By default, weights tuned on held-out rows.
+        An unfitted scikit-learn logistic model. By default, a stack of ridge regressions.
     categorical
         Names or positions of integer columns that hold ids. Text and category columns need none.
     passthrough
@@ -116,8 +119,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     ) -> Self:
         """Train on a table of numbers, strings and ids, any of which may be missing.
 
-        `validation` is `(X, y)` or `(X, y, sample_weight)`: rows, such as the latest day's, that
-        make the choices in place of randomly held-out ones. They are not trained on.
+        `validation` is `(X, y)` or `(X, y, sample_weight)`: rows, such as the latest day's, on
+        which to tune in place of cross-validation. They are not trained on.
 
         `groups` is a value for each row, such as a user id, or the name of a column. The rows of
         one group are held out together.
@@ -129,26 +132,19 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         seed = int(random.randint(2**31 - 1))
         frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
-        given = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
-        rows = resolve_repeats(given)
-        upstream_rate = self.upstream_negative_rate
-        for name in ("negative_sample_rate", "upstream_negative_rate"):
-            check_rate(name, getattr(self, name), len(rows.classes))
-        if _undoes_copies(upstream_rate, given, rows):
-            upstream_rate = 1.0
-        del given
+        rows = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
+        rows, upstream_rate = self._without_copies(rows)
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
             schema = pool_rare_categories(schema, rows)
         if validation is not None:
             validation = validation_rows(schema, rows.classes, validation)
-            validation = validation.with_negatives_weighed(kept)
-        trees = frozen or self._recipe(schema, rows, seed, is_sparse(X.matrix))
-        signs = (
-            trees.source.monotone
-            if isinstance(trees, Trees)
-            else trees.library.monotone_signs(schema)
-        )
+            validation = validation.before_sampling(1 / kept)  # as if thinned like the rest
+        if frozen:
+            trees: Trees | Recipe = frozen
+            signs: Signs = frozen.source.monotone
+        else:
+            trees, signs = self._recipe(schema, rows, seed, is_sparse(X.matrix))
         coded = self._coded_columns(frozen, X) if frozen else set()
         check_signs(signs, schema, coded, len(rows.classes), self.linear)
         plan = Plan(
@@ -160,7 +156,6 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             validation=validation,
             negative_rate=kept * upstream_rate,
             random=random,
-            is_frozen=frozen is not None,
         )
         return self._keep(plan.fit(rows))
 
@@ -248,7 +243,9 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         return tags
 
     def _check_parameters(self) -> None:
-        if self.holdout is not None and not (is_positive(self.holdout) and self.holdout < 1):
+        if self.holdout is not None and not (
+            isinstance(self.holdout, Real) and 0 < float(self.holdout) < 1
+        ):
             raise InputError(f"holdout is {self.holdout!r}. Give a share between 0 and 1, or None.")
         if self.linear is not None and not hasattr(self.linear, "predict_proba"):
             raise InputError(
@@ -258,11 +255,23 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if isinstance(self.linear, FrozenEstimator):
             raise InputError("`linear` is frozen. Adopt a fitted regression with `from_fitted`.")
 
-    def _recipe(self, schema: Schema, rows: Rows, seed: int, came_sparse: bool) -> Recipe:
+    def _without_copies(self, given: Rows) -> tuple[Rows, float]:
+        """The rows to train on, and the share of negatives that they kept upstream."""
+        for name in ("negative_sample_rate", "upstream_negative_rate"):
+            check_rate(name, getattr(self, name), len(given.classes))
+        rows, rate = resolve_repeats(given), self.upstream_negative_rate
+        # A rate that was given only to undo over-sampled positives must not undo them twice.
+        shift = rows.base_scores[0] - given.base_scores[0]
+        return rows, 1.0 if abs(shift - np.log(rate)) < -np.log(rate) / 10 else rate
+
+    def _recipe(
+        self, schema: Schema, rows: Rows, seed: int, came_sparse: bool
+    ) -> tuple[Recipe, Signs]:
         given = library_of(default_trees(rows) if self.trees is None else self.trees)
         library = library_of(_seeded(given.estimator, seed), sparse=came_sparse)
-        library = library.with_monotone(library.monotone_signs(schema), len(schema.columns))
-        return Recipe(library, schema, seed, is_default=self.trees is None)
+        signs = library.monotone_signs(schema)
+        library = library.with_monotone(signs, len(schema.columns))
+        return Recipe(library, schema, seed, is_default=self.trees is None), signs
 
     def _coded_columns(self, frozen: Trees, table: Table) -> set[int]:
         """The columns that hold ids, though the schema of frozen trees may call them numeric."""
@@ -275,7 +284,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         return coded
 
     def _keep(self, fitted: Fitted) -> Self:
-        self._fitted = fitted
+        self._fitted, self._encoder = fitted, Encoder(fitted.design.schema)
         self.trees_, self.linear_ = fitted.trees.estimator, fitted.linear
         self.schema_, self.metrics_ = fitted.design.schema, fitted.metrics
         self.classes_ = fitted.linear.classes_
@@ -300,7 +309,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
                 f"X has {offered.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns used in training."
             )
-        table = bind(self.schema_, offered)
+        table = self._encoder.bind(offered)
         for batch in batches(table.rows, trees.forest.tree_count + self.n_features_in_):
             values = np.asarray(table.encode(batch.start, batch.stop), np.float64)
             yield values, trees.library_leaves(values)
@@ -321,8 +330,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             own = part.get_params(deep=False) if hasattr(part, "get_params") else {}
             parameters |= {f"{name}__{key}": value for key, value in own.items()}
         metadata = provenance("scikit-learn", version("scikit-learn"), parameters)
-        metadata["libraries"] |= self._parts.trees.library_versions()
         parts = self._parts
+        metadata["libraries"] |= parts.trees.library_versions()
         if self.linear is None and (signs := parts.trees.source.monotone):
             metadata["monotone"] = {self.schema_.names[at]: sign for at, sign in signs.items()}
         if unit := parts.trees.source.leaf_counts:
@@ -330,16 +339,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         return metadata | {"metrics": self.metrics_}
 
 
-def _schema_of(frozen: Trees, X: Any) -> Schema:
+def _schema_of(frozen: Trees, X: Table) -> Schema:
     # Trees known to be trained sparse take 0 as missing, so the terms need not tell the two apart.
     schema = frozen.source.schema
     return replace(schema, absent_is_missing=False) if is_sparse(X.matrix) else schema
-
-
-def _undoes_copies(rate: float, given: Rows, kept: Rows) -> bool:
-    """Whether a negative rate was given for over-sampled positives, which are dropped anyway."""
-    shift = kept.base_scores[0] - given.base_scores[0]
-    return rate != 1 and bool(abs(shift - np.log(rate)) < -np.log(rate) / 10)
 
 
 def _seeded(estimator: Any, seed: int) -> Any:

@@ -9,8 +9,8 @@ from scipy.special import expit
 from sklearn import ensemble
 
 import gbdtlr_export as gx
-from gbdtlr_export.training.repeats import resolve_repeats
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.repeats import resolve_repeats
 from tests.support.repeated_logs import COPIES, ads_on_sites, copied, few_cells, measured, rolled_up
 from tests.support.training import normalized_entropy, quick, small_trees
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 import gbdtlr_export as gx
-from gbdtlr_export.training.monotone import bin_orders, put_in_order
+from gbdtlr_export.training.linear.monotone import bin_orders, put_in_order
 from tests.support.training import normalized_entropy, small_trees
 
 RANDOM = np.random.default_rng(0)

@@ -11,9 +11,9 @@ from gbdtlr_export.model import NumericTerm
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.layouts import GIVE_ENCODER, Layout
-from gbdtlr_export.training.design import NO_COLUMN, Design, coefficients_of
-from gbdtlr_export.training.terms import Terms
-from gbdtlr_export.training.trees import Trees
+from gbdtlr_export.training.linear.design import NO_COLUMN, Design, coefficients_of
+from gbdtlr_export.training.linear.terms import Terms
+from gbdtlr_export.training.trees.fitted_trees import Trees
 
 Numbers = dict[int, int]
 """For each of the regression's columns that is an original one, its place in the schema."""

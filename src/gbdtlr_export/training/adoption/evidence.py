@@ -8,8 +8,8 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import reference
-from gbdtlr_export.training.design import Design, without_names
-from gbdtlr_export.training.trees import Trees
+from gbdtlr_export.training.linear.design import Design, without_names
+from gbdtlr_export.training.trees.fitted_trees import Trees
 
 _FEWEST_DISTINCT_SCORES = 3  # fewer could match a wrong layout by chance
 

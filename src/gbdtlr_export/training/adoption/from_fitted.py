@@ -10,9 +10,9 @@ from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
 from gbdtlr_export.training.adoption.layouts import Layout
-from gbdtlr_export.training.design import check_logistic
-from gbdtlr_export.training.fitting import Fitted
-from gbdtlr_export.training.trees import frozen_trees
+from gbdtlr_export.training.fit import Fitted
+from gbdtlr_export.training.linear.design import check_logistic
+from gbdtlr_export.training.trees.fitted_trees import frozen_trees
 
 _Declared = Callable[[Numbers], Layout]
 

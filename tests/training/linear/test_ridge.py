@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
 
-from gbdtlr_export.training.blocks import Levels, Numbers
-from gbdtlr_export.training.ridge import Ridge, probabilities
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.linear.column_blocks import Levels, Numbers
+from gbdtlr_export.training.linear.ridge import Ridge, probabilities
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -23,7 +23,9 @@ def test_the_solver_agrees_with_scikit_learn(classes):
     matrix = np.hstack(
         [*(np.eye(size)[c] for size, c in zip(sizes, codes, strict=True)), numbers.T]
     )
-    oracle = LogisticRegression(C=1 / 5, tol=1e-10, max_iter=2000).fit(matrix, y, rows.shares)
+    oracle = LogisticRegression(C=1 / 5, tol=1e-10, max_iter=2000).fit(
+        matrix, y, rows.scaled_weights
+    )
     found = probabilities(ridge.fit.score(blocks, 800)).T
     np.testing.assert_allclose(found, oracle.predict_proba(matrix)[:, -rows.outputs :], atol=1e-5)
 

@@ -1,6 +1,7 @@
 """The regression's inputs, in groups whose weights can be solved for together.
 
-A tree or a category column is one small integer a row, where a sparse matrix takes twelve bytes.
+A tree's or a category column's one-hot columns are stored as one small integer a row, where a
+sparse matrix would take twelve bytes.
 """
 
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ import numpy as np
 
 from gbdtlr_export.jit import Kernel, kernel, reads, writes
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.monotone import Order, put_in_order
+from gbdtlr_export.training.linear.monotone import Order, put_in_order
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Levels:
         return cls(kind, np.ascontiguousarray(codes, code_type(size)), size)
 
     def moments(self, residual: Array, curvature: Array) -> tuple[Array, Array, Array]:
-        """X'r, X'h, and X'diag(h)X or, as here, its diagonal if the rest is zero."""
+        """X'r, X'h, and X'diag(h)X, of which one-hot columns have only the diagonal."""
         totals = np.zeros((self.size, 2))
         _kernels(self.codes.dtype)[0](self.codes, residual, curvature, totals)
         return totals[:, 0], totals[:, 1], totals[:, 1]

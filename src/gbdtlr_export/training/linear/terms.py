@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gbdtlr_export.model import (
-    MISSING,
-    UNSEEN,
     Feature,
     Forest,
     ForestBuilder,
@@ -16,12 +14,11 @@ from gbdtlr_export.model import (
     Tree,
 )
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.blocks import Block, Levels, Numbers
-from gbdtlr_export.training.monotone import Signs, bin_orders
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.rare_categories import common_categories
+from gbdtlr_export.training.linear.column_blocks import Block, Levels, Numbers
+from gbdtlr_export.training.linear.monotone import Signs, bin_orders
 
-MOST_CATEGORIES = 50_000
-_FEWEST_USES = 2
 _BINS = 31  # with "missing", a tree of 32 leaves
 _QUANTILES = np.concatenate(([0.005], np.linspace(0, 1, _BINS - 2)[1:-1], [0.99, 0.997]))
 _NUMBERS_IN_A_BLOCK = 128
@@ -99,7 +96,7 @@ def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Sign
         finite, sizes = rows.values[is_finite, at], rows.sizes[is_finite]
         if at in coded:
             codes, inverse = np.unique(finite, return_inverse=True)
-            kept = _worth_keeping(np.bincount(inverse, sizes))
+            kept = common_categories(np.bincount(inverse, sizes))
             categories.append(Feature.of_intervals(at, codes[kept].repeat(2)))
         elif len(finite):
             ascending = np.sort(finite)
@@ -111,34 +108,8 @@ def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Sign
     return Terms(edges, tuple(categories), tuple(numbers), counts, signs)
 
 
-def pool_rare_categories(schema: Schema, rows: Rows) -> Schema:
-    """Leave rare categories out of the vocabularies, and mark them unseen in `rows`.
-
-    They then train the weight that a category never seen will get.
-    """
-    columns, values = list(schema.columns), rows.values
-    for at, column in enumerate(columns):
-        if column.kind != "numeric":
-            size = len(column.vocabulary)
-            slots = Feature.of_vocabulary(at, size).slots(values[:, at])
-            uses = np.bincount(slots, rows.sizes, size)[:size]
-            # In the order of `infer_schema`, which counted copies and not `counts`.
-            kept = sorted(_worth_keeping(uses), key=lambda k: (-uses[k], column.vocabulary[k]))
-            codes = np.append(np.full(size + 1, UNSEEN), MISSING)
-            codes[kept] = np.arange(len(kept))
-            values[:, at] = codes[slots]
-            columns[at] = replace(column, vocabulary=tuple(column.vocabulary[k] for k in kept))
-    return replace(schema, columns=tuple(columns))
-
-
-def _worth_keeping(uses: Array) -> Array:
-    """The ascending positions of the categories that get weights of their own."""
-    commonest = np.argsort(-uses, kind="stable")[:MOST_CATEGORIES]
-    return np.sort(commonest[uses[commonest] >= _FEWEST_USES])
-
-
-def _quantiles(ascending: Array, shares: Array) -> Array:
-    return ascending[(shares * (len(ascending) - 1)).astype(np.int64)]
+def _quantiles(ascending: Array, levels: Array) -> Array:
+    return ascending[(levels * (len(ascending) - 1)).astype(np.int64)]
 
 
 def _edges(ascending: Array) -> Array:

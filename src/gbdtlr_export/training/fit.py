@@ -1,4 +1,4 @@
-"""The course of a fit: choose on held-out rows, then train on all of them."""
+"""The stages of a fit: tune by cross-validation, then train on all the rows."""
 
 import logging
 from collections.abc import Sequence
@@ -13,17 +13,18 @@ from sklearn.linear_model import LogisticRegression
 
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.blending import Mixture, tune_terms
-from gbdtlr_export.training.blocks import Block, Levels
-from gbdtlr_export.training.choosing import Trial, choose_trees, grow_once, regrow
-from gbdtlr_export.training.design import Design, check_logistic
-from gbdtlr_export.training.judging import Judge
-from gbdtlr_export.training.overlap import check_overlap
-from gbdtlr_export.training.recipes import Recipe
-from gbdtlr_export.training.ridge import Linear, probabilities
-from gbdtlr_export.training.rows import Fold, Rows, batches, make_folds, set_aside
-from gbdtlr_export.training.terms import Terms
-from gbdtlr_export.training.trees import Trees
+from gbdtlr_export.training.data.folds import Fold, make_folds, set_aside
+from gbdtlr_export.training.data.labelled_rows import Rows, batches
+from gbdtlr_export.training.default_regression import StackedRegression, tune_terms
+from gbdtlr_export.training.linear.column_blocks import Block, Levels
+from gbdtlr_export.training.linear.design import Design, check_logistic
+from gbdtlr_export.training.linear.ridge import Weights, probabilities
+from gbdtlr_export.training.linear.stacking import HeldOut
+from gbdtlr_export.training.linear.terms import Terms
+from gbdtlr_export.training.trees.fitted_trees import Trees
+from gbdtlr_export.training.trees.growth import Recipe
+from gbdtlr_export.training.trees.overlap import check_overlap
+from gbdtlr_export.training.trees.search import Trial, choose_trees, grow_once, regrow
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Plan:
     trees
         A recipe, or trees that are fitted already.
     linear
-        An unfitted estimator, or None for the tuned blend.
+        An unfitted estimator, or None for the default regression.
     negative_rate
         The share of negatives that is left in the rows, and in those of `validation`.
     """
@@ -59,42 +60,45 @@ class Plan:
     validation: Rows | None
     negative_rate: float
     random: np.random.RandomState
-    is_frozen: bool
 
     def fit(self, rows: Rows) -> Fitted:
         if isinstance(self.trees, Recipe) and self.holdout is not None:
             tree_rows, rows = set_aside(rows, self.holdout, self.random)
-            return replace(self, trees=self._grow(tree_rows).trees).fit(rows)
-        return self._fit_blend(rows) if self.linear is None else self._fit_given(rows)
+            return replace(self, trees=self._grow(tree_rows).trees)._fit_regression(rows)
+        tuning_rows = rows if self.validation is None else self.validation
+        if (
+            isinstance(self.trees, Trees)
+            and self.linear is None
+            and check_overlap(self.trees, tuning_rows)
+        ):
+            return replace(self._fit_regression(rows), metrics={})  # which would flatter
+        return self._fit_regression(rows)
 
-    def _fit_blend(self, rows: Rows) -> Fitted:
-        is_seen = False
-        if self.is_frozen and isinstance(self.trees, Trees):
-            is_seen = check_overlap(
-                self.trees, rows if self.validation is None else self.validation
-            )
+    def _fit_regression(self, rows: Rows) -> Fitted:
+        fitted = self._fit_default(rows) if self.linear is None else self._fit_given(rows)
+        fitted.linear.intercept_ = fitted.linear.intercept_ + np.log(self.negative_rate)
+        return fitted
+
+    def _fit_default(self, rows: Rows) -> Fitted:
         folds = self._folds(rows)
-        tuned = tune_terms(self.terms, folds)
-        trials = self._try(folds, tuned.scores if tuned else None)
-        mixture = Mixture(trials, tuned)
-        metrics = {} if is_seen else self._metrics(folds, mixture.blend.scores, mixture)
+        penalty = tune_terms(self.terms, folds)
+        trials = self._trials(folds, penalty.scores if penalty else None)
+        stacked = StackedRegression(trials, penalty)
+        metrics = self._metrics(folds, stacked.stack.scores, stacked)
         final = regrow(trials, rows)
-        rows = final.rows
         del folds, trials  # copies of the rows
+        trees, rows, leaves = final.trees, final.rows, final.train_leaves()
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
-        leaves, terms = final.seen(), self.terms.blocks(rows.values)
-        weights = mixture.fit(final.trees, leaves, terms, rows)
-        blocks = [*leaves, *terms]
-        design = self._design(final.trees, leaves, rows)
+        design, terms = self._design(trees, leaves, rows), self.terms.blocks(rows.values)
+        weights, blocks = stacked.fit(trees, leaves, terms, rows), [*leaves, *terms]
         squares = _gradient_squares(blocks, rows, weights.score(blocks, len(rows)))
         linear = _as_estimator(weights, blocks, design, rows.classes)
-        return Fitted(final.trees, design, self._corrected(linear), metrics, squares)
+        return Fitted(trees, design, linear, metrics, squares)
 
     def _fit_given(self, rows: Rows) -> Fitted:
         final = self._grow(rows)
-        rows = final.rows
+        trees, rows, leaves = final.trees, final.rows, final.train_leaves()
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
-        trees, leaves = final.trees, final.seen()
         design = self._design(trees, leaves, rows)
         matrix, labels = _matrix(design, leaves, rows), rows.classes[rows.labels]
         linear = clone(self.linear).fit(matrix, labels, sample_weight=rows.weights)
@@ -105,7 +109,7 @@ class Plan:
         if (held := self.validation) is not None:
             scores = linear.decision_function(_matrix(design, trees.blocks(held.values), held))
             metrics = self._metrics([Fold(rows, held)], np.atleast_2d(scores.T))
-        return Fitted(trees, design, self._corrected(linear), metrics, squares)
+        return Fitted(trees, design, linear, metrics, squares)
 
     def _design(self, trees: Trees, leaves: Sequence[Levels], rows: Rows) -> Design:
         # The library's own counts may be of a subsample, or sums of hessians.
@@ -117,42 +121,38 @@ class Plan:
             return [Fold(rows, self.validation)]
         return make_folds(rows, self.random)
 
-    def _try(self, folds: list[Fold], rival: Array | None = None) -> list[Trial]:
+    def _trials(self, folds: list[Fold], partner: Array | None = None) -> list[Trial]:
         if isinstance(self.trees, Trees):
             return [Trial(fold, self.trees) for fold in folds]
         held = sum(len(fold.held) for fold in folds)
         log.info("Growing trial trees, with %s rows held out", f"{held:,}")
-        return choose_trees(self.trees, folds, rival)
+        return choose_trees(self.trees, folds, partner)
 
     def _grow(self, rows: Rows) -> Trial:
         """The trees for these rows, chosen without regard to the regression."""
         if isinstance(self.trees, Trees):
             return Trial(Fold(rows, rows), self.trees)
         if self.trees.library.stops_early:
-            return regrow(self._try(self._folds(rows)), rows)
+            return regrow(self._trials(self._folds(rows)), rows)
         return grow_once(self.trees, rows)
 
-    def _corrected(self, linear: Any) -> Any:
-        linear.intercept_ = linear.intercept_ + np.log(self.negative_rate)
-        return linear
-
     def _metrics(
-        self, folds: list[Fold], scores: Array, mixture: Mixture | None = None
+        self, folds: list[Fold], scores: Array, stacked: StackedRegression | None = None
     ) -> dict[str, Any]:
-        if folds[0].held is folds[0].seen:
+        if folds[0].is_in_sample:
             return {}
-        judge = Judge(folds)
-        found = judge.measure(scores, self.negative_rate)
+        held_out = HeldOut(folds)
+        found = held_out.measure(scores, self.negative_rate)
         for part in ("trees", "regression"):
-            if mixture and part in mixture.parts:
-                alone = judge.measure(mixture.parts[part], self.negative_rate)
+            if stacked and part in stacked.parts:
+                alone = held_out.measure(stacked.parts[part], self.negative_rate)
                 found[f"{part}_alone"] = alone["normalized_entropy"]
         origin = "held-out rows" if self.validation is None else "validation rows"
         return {
-            "measured_on": f"{origin}, which also made the choices",
-            "rows": judge.rows.observations,
+            "measured_on": f"{origin} (also used for tuning)",
+            "rows": held_out.rows.observations,
             **{name: value if isfinite(value) else None for name, value in found.items()},
-            **({"shares": mixture.shares} if mixture else {}),
+            **({"shares": stacked.coefficients} if stacked else {}),
         }
 
 
@@ -164,7 +164,7 @@ def _matrix(design: Design, leaves: Sequence[Levels], rows: Rows) -> Any:
     return sparse.vstack(parts, format="csr").sorted_indices()
 
 
-def _as_estimator(fit: Linear, blocks: Sequence[Block], design: Design, classes: Array) -> Any:
+def _as_estimator(fit: Weights, blocks: Sequence[Block], design: Design, classes: Array) -> Any:
     linear = LogisticRegression()
     linear.classes_, linear.n_features_in_, linear.intercept_ = classes, design.width, fit.bias
     linear.coef_ = np.empty((len(fit.bias), design.width))
@@ -174,8 +174,8 @@ def _as_estimator(fit: Linear, blocks: Sequence[Block], design: Design, classes:
 
 
 def _gradient_squares(blocks: Sequence[Block], rows: Rows, raw: Array) -> Array:
-    """What `refit` would have summed had it seen these rows, laid out like a model's weights."""
-    gradients = rows.shares * (probabilities(raw) - rows.targets)
+    """AdaGrad's sums of squared gradients over these rows, from which `refit` continues."""
+    gradients = rows.scaled_weights * (probabilities(raw) - rows.targets)
     squares = np.ascontiguousarray(gradients**2 / rows.sizes)  # summed over a row's observations
     parts = [squares.sum(axis=1)]
     for block in blocks:

@@ -44,9 +44,9 @@ def bin_orders(bins: int, sign: int) -> list[Order]:
 
 
 def put_in_order(weights: Array, precisions: Array, orders: list[Order]) -> Array:
-    """The nearest weights that obey the orders, inner ones listed first: isotonic regression.
+    """The nearest weights that obey the orders, the innermost first: isotonic regression.
 
-    Where two runs overlap, both are clipped at the level at which their pulls balance.
+    Where two runs overlap, both are clipped at the level with the least weighted squared change.
     """
     weights = weights.copy()
     for first, middle, end, sign in orders:

@@ -1,4 +1,4 @@
-"""The columns of the regression: from a row's leaves and values to a sparse matrix, and back."""
+"""The design matrix of a scikit-learn regression, and its coefficients as a model's weights."""
 
 from copy import copy
 from dataclasses import dataclass, replace
@@ -12,8 +12,7 @@ from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array, offsets_of
-from gbdtlr_export.training.leaves import LeafIndex
-from gbdtlr_export.training.terms import Terms
+from gbdtlr_export.training.linear.terms import Terms
 
 NO_COLUMN = -1
 
@@ -42,7 +41,7 @@ class Design:
     def standard(cls, schema: Schema, forest: Forest, terms: Terms) -> "Design":
         """The one-hot leaves, then the terms in a model's order."""
         width = forest.leaf_count + terms.size
-        leaves = LeafIndex(forest).columns
+        leaves = np.argsort(forest.one_hot_order)
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
         return cls(schema, forest, terms, columns, width)
 

@@ -10,18 +10,18 @@ from sklearn.frozen import FrozenEstimator
 
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.importers import Source, adopt
-from gbdtlr_export.inputs.binding import decode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Model, Recoding, Regression, recode
+from gbdtlr_export.model import Forest, Model, Recoding, recode
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring import Scorer
-from gbdtlr_export.training.blocks import Levels, code_type
-from gbdtlr_export.training.leaves import LeafIndex
-from gbdtlr_export.training.monotone import Order, leaf_orders, put_in_order
-from gbdtlr_export.training.ridge import Linear
-from gbdtlr_export.training.rows import batches
+from gbdtlr_export.scoring import Router
+from gbdtlr_export.training.data.labelled_rows import batches
+from gbdtlr_export.training.linear.column_blocks import Levels, code_type
+from gbdtlr_export.training.linear.monotone import Order, leaf_orders, put_in_order
+from gbdtlr_export.training.linear.ridge import Weights
+from gbdtlr_export.training.trees.leaf_index import LeafIndex
 
-_ROWS_FOR_A_SCORER = 5000
+_ROWS_FOR_A_ROUTER = 5000
 BELOW_ALL = -(2.0**100)
 
 
@@ -65,6 +65,7 @@ class Trees:
 
     @lazy
     def own_model(self) -> Model | None:
+        """The ensemble as a model by itself, if it can be one."""
         try:
             return self.source.to_model()
         except UnsupportedError:
@@ -99,7 +100,7 @@ class Trees:
         packages = {kind.__module__.partition(".")[0] for kind in type(self.estimator).__mro__}
         return {name: sys.modules[name].__version__ for name in packages & {"lightgbm", "xgboost"}}
 
-    def own_scores(self, outputs: int) -> Linear | None:
+    def leaf_values(self, outputs: int) -> Weights | None:
         """The ensemble's own leaf values, if they add up to log-odds."""
         model = self.own_model
         if model is None or model.link not in ("sigmoid", "softmax") or model.outputs != outputs:
@@ -112,20 +113,21 @@ class Trees:
             trees, self.orders, np.split(model.forest.leaf_counts, ends), strict=True
         ):
             tree[0] = put_in_order(tree[0], counts + 1, orders)
-        return Linear(weights[0], trees)
+        return Weights(weights[0], trees)
+
+    @lazy
+    def _encoder(self) -> Encoder:
+        return Encoder(self.source.schema)
 
     def _ask_library(self, shown: Array) -> Array:
-        schema = self.source.schema
-        return self.source.leaves(shown if schema.is_numeric else decode(schema, shown))
+        is_numeric = self.source.schema.is_numeric
+        return self.source.leaves(shown if is_numeric else self._encoder.decode(shown))
 
     def _router(self, rows: int) -> Callable[[Array], Array]:
-        """From shown rows to leaf positions. A scorer is far faster, once its tables are built."""
-        schema, forest = self.source.schema, self.source.forest
-        if rows < _ROWS_FOR_A_SCORER:
+        """From shown rows to leaf positions. A `Router` is far faster, but takes time to build."""
+        if rows < _ROWS_FOR_A_ROUTER:
             return lambda shown: self.index.positions(self._ask_library(shown))
-        weights = Regression.of_leaves(np.ones((forest.leaf_count, 1)))
-        scorer = Scorer(Model(schema, forest, weights, "identity"))
-        return lambda shown: scorer.predict_encoded(shown, "positions")
+        return Router(self.source.forest, len(self.source.schema.columns)).positions
 
 
 def frozen_trees(trees: Any, example: Any) -> Trees:

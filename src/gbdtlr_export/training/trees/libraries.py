@@ -15,8 +15,9 @@ from gbdtlr_export.importers import float32
 from gbdtlr_export.measures.metrics import log_loss
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.monotone import Signs, parse_signs
-from gbdtlr_export.training.rows import Rows, set_aside
+from gbdtlr_export.training.data.folds import set_aside
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.linear.monotone import Signs, parse_signs
 
 _CELLS_FOR_THREADS = 1_000_000
 _LIGHTGBM_STOPS = (
@@ -46,12 +47,6 @@ class Library:
 
         return takes_missing(self.estimator)
 
-    def monotone_signs(self, schema: Schema) -> Signs:
-        """The monotone constraints among the estimator's parameters."""
-        given = self.estimator.get_params()
-        found = [given[name] for name in self._MONOTONE_PARAMETERS if given.get(name) is not None]
-        return parse_signs(found[0] if found else None, schema)
-
     def with_monotone(self, signs: Signs, width: int) -> "Library":
         """The estimator under these constraints, by position, since it is given no names."""
         if not signs:
@@ -62,16 +57,22 @@ class Library:
         changes[name] = tuple(signs.get(at, 0) for at in range(width))
         return type(self)(clone(self.estimator).set_params(**changes))
 
+    def monotone_signs(self, schema: Schema) -> Signs:
+        """The monotone constraints among the estimator's parameters."""
+        given = self.estimator.get_params()
+        found = [given[name] for name in self._MONOTONE_PARAMETERS if given.get(name) is not None]
+        return parse_signs(found[0] if found else None, schema)
+
     def native_columns(self, schema: Schema) -> list[int]:
         """The categorical columns that the library can split into sets by itself."""
         return []
 
-    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         """A fitted copy of the estimator. `held` is given only if it stops early."""
-        return self._fit(clone(self.estimator), float32.clipped(seen.values), seen)
+        return self._fit(clone(self.estimator), float32.clipped(train.values), train)
 
     def rounds_of(self, fitted: Any) -> int:
-        """Where a copy that stopped early was at its best."""
+        """The best round of a copy that stopped early."""
         raise NotImplementedError
 
     def with_rounds(self, rounds: int) -> "Library":
@@ -98,14 +99,14 @@ class _Boosting(Library):
         return self.estimator.n_iter_no_change is not None
 
     def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
-        # The library's own random split would part a group, or a counted row from its twin.
+        # The library's own random split would split a group, or part a pattern's counts by label.
         if self._stops_itself(rows) and (rows.groups is not None or rows.counts is not None):
             size, patience = estimator.validation_fraction, estimator.n_iter_no_change
             random = check_random_state(estimator.random_state)
             share = size if size < 1 else size / rows.observations
-            seen, held = set_aside(replace(rows, values=values), share, random)
+            train, held = set_aside(replace(rows, values=values), share, random)
             estimator.set_params(**dict([self._NO_STOPPING]))
-            trial = super()._fit(clone(estimator), seen.values, seen)
+            trial = super()._fit(clone(estimator), train.values, train)
             estimator.set_params(**{self._ROUNDS: _best_round(trial, held, patience)})
         return super()._fit(estimator, values, rows, **options)
 
@@ -126,7 +127,7 @@ class _HistogramBoosting(_Boosting):
         most = self.estimator.max_bins - 2
         return [at for at in _categorical(schema) if len(schema.columns[at].vocabulary) <= most]
 
-    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         asked = self.estimator.categorical_features
         asked = np.asarray([] if asked is None or isinstance(asked, str) else asked)
         if asked.dtype.kind in "OU":
@@ -136,7 +137,7 @@ class _HistogramBoosting(_Boosting):
         asked = np.flatnonzero(asked) if asked.dtype == bool else asked
         columns = {*native, *set(schema.positions("numeric")).intersection(asked.tolist())}
         estimator = clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
-        return self._fit(estimator, seen.values, seen)
+        return self._fit(estimator, train.values, train)
 
 
 class _LightGBM(Library):
@@ -154,13 +155,13 @@ class _LightGBM(Library):
     def native_columns(self, schema: Schema) -> list[int]:
         return _categorical(schema)
 
-    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         estimator = clone(self.estimator)
         if not {"force_row_wise", "force_col_wise"} & estimator.get_params().keys():
             # Otherwise it picks by timing both, and a seed no longer decides the last bits.
             estimator.set_params(force_row_wise=True, deterministic=True)
         if estimator.n_jobs is None:  # which takes every core, whatever OMP_NUM_THREADS says
-            if seen.values.size < _CELLS_FOR_THREADS:
+            if train.values.size < _CELLS_FOR_THREADS:
                 estimator.set_params(n_jobs=1)
             elif "OMP_NUM_THREADS" in os.environ:
                 estimator.set_params(n_jobs=0)
@@ -171,7 +172,7 @@ class _LightGBM(Library):
                 options |= {"eval_X": held.values, "eval_y": held.labels}
             else:
                 options["eval_set"] = [(held.values, held.labels)]
-        return self._fit(estimator, seen.values, seen, **options)
+        return self._fit(estimator, train.values, train, **options)
 
     def rounds_of(self, fitted: Any) -> int:
         return int(fitted.best_iteration_ or fitted.booster_.current_iteration())
@@ -198,7 +199,7 @@ class _XGBoost(Library):
     def native_columns(self, schema: Schema) -> list[int]:
         return _categorical(schema) if self.estimator.enable_categorical else []
 
-    def fit(self, seen: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         estimator = clone(self.estimator)
         if native:
             types = ["c" if at in native else "q" for at in range(len(schema.columns))]
@@ -207,7 +208,7 @@ class _XGBoost(Library):
         if held is not None:
             options["eval_set"] = [(float32.clipped(held.values), held.labels)]
             options |= {"sample_weight_eval_set": [held.weights], "verbose": False}
-        return self._fit(estimator, float32.clipped(seen.values), seen, **options)
+        return self._fit(estimator, float32.clipped(train.values), train, **options)
 
     def rounds_of(self, fitted: Any) -> int:
         return int(fitted.best_iteration) + 1

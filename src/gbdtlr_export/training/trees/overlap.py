@@ -16,16 +16,17 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.blocks import Levels
-from gbdtlr_export.training.ridge import probabilities
-from gbdtlr_export.training.rows import Rows
-from gbdtlr_export.training.trees import Trees
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.linear.column_blocks import Levels
+from gbdtlr_export.training.linear.ridge import probabilities
+from gbdtlr_export.training.trees.fitted_trees import Trees
 
 _MOST_TREES = 200
 _FIRST_TREES = 8  # tested apart, since LightGBM's GOSS counts all rows only in its first trees
 _NOISE_DRAWS, _NOISE_ROWS = 30, 20_000
 _STANDARD_ERRORS = 3.5
-# Memorizing gains about one nat of log loss a leaf, which is slight among so many.
+# Memorizing saves about one nat of log loss for each leaf. That is harmless if the labels hold so
+# many nats for each leaf.
 _NATS_FOR_A_LEAF = 40
 
 
@@ -81,7 +82,7 @@ def _chi_squared(tree: Levels, theirs: Array, amounts: Array, signs: Array) -> A
 
 def _amounts(trees: Trees, leaves: Sequence[Levels], rows: Rows) -> Iterator[Array]:
     """For each tree, what each row would have added to its leaf's count."""
-    own = trees.own_scores(rows.outputs)
+    own = trees.leaf_values(rows.outputs)
     if trees.source.leaf_counts != "hessians":
         yield from repeat(rows.sizes.astype(np.float64))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights

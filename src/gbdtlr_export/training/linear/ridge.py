@@ -1,4 +1,24 @@
-"""L2-penalised logistic regression by block coordinate descent, with a penalty for each block.
+"""Ridge logistic regression by block coordinate descent, with a penalty for each block.
+
+It minimizes the weighted log loss plus the sum over blocks of w'Pw / 2, where P is the block's
+penalty times the identity or, for bins, times a smoothness prior. A sweep first approximates the
+loss by a quadratic, as in IRLS, with a residual and a curvature for each row:
+
+    r = weight * (y - p)        h = weight * p * (1 - p)
+
+Each block, with columns X, then takes the exact Newton step d jointly with a step s in the bias:
+
+    A = X' diag(h) X + P        m = X'h
+
+    | A   m      | | d |   | X'r - P w |
+    | m'  sum(h) | | s | = |     0     |        (the 0 is sum(r), which every step keeps at zero)
+
+    d0 = inv(A) (X'r - P w)     f = inv(A) m
+    s  = -m'd0 / (sum(h) - m'f)
+    d  = d0 - s f               r <- r - h * (X d + s)
+
+For one-hot columns without smoothing, A is diagonal. Under monotone constraints, w + d is projected
+onto them. With several classes, each output is swept in turn.
 
 scikit-learn's solvers take one penalty and a sparse matrix, which for a million rows and a few
 hundred trees is several gigabytes.
@@ -12,25 +32,25 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.blocks import Block
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.linear.column_blocks import Block
 
 _FIRST_PENALTIES = {"leaves": 20.0, "categories": 20.0, "bins": 100.0, "numbers": 1.0}
 _PENALTY_RANGE = (0.01, 1e6)
-_LONGEST_PULL = 3.0
+_LONGEST_STEP = 3.0  # in log-odds, that one row may ask for
 _LEAST_CURVATURE = 1e-6
-_POOLING = 1.0
+_POOLING = 1.0  # degrees of freedom that a block borrows from the others of its kind
 
 
 @dataclass
-class Linear:
+class Weights:
     """A bias, (outputs,), and each block's (outputs, size) weights."""
 
     bias: Array
     weights: list[Array]
 
-    def copy(self) -> "Linear":
-        return Linear(self.bias.copy(), [weights.copy() for weights in self.weights])
+    def copy(self) -> "Weights":
+        return Weights(self.bias.copy(), [weights.copy() for weights in self.weights])
 
     def score(self, blocks: Sequence[Block], rows: int) -> Array:
         """(outputs, rows): the raw scores."""
@@ -47,12 +67,12 @@ def probabilities(raw: Array) -> Array:
 
 
 class Ridge:
-    """A fit in progress. Given a `start`, a block serves only the outputs that it does there."""
+    """A fit in progress. Given a `start`, a block has weights only for the outputs it has there."""
 
-    def __init__(self, blocks: Sequence[Block], rows: Rows, start: Linear | None = None) -> None:
-        self._blocks, self._targets, self._shares = blocks, rows.targets, rows.shares
+    def __init__(self, blocks: Sequence[Block], rows: Rows, start: Weights | None = None) -> None:
+        self._blocks, self._targets, self._weights = blocks, rows.targets, rows.scaled_weights
         if start is None:
-            start = Linear(rows.base_scores, [np.zeros((rows.outputs, b.size)) for b in blocks])
+            start = Weights(rows.base_scores, [np.zeros((rows.outputs, b.size)) for b in blocks])
             self._serves = np.ones((len(blocks), rows.outputs), bool)
         else:
             self._serves = np.array([weights.any(axis=1) for weights in start.weights])
@@ -66,17 +86,19 @@ class Ridge:
         self._sweep(strength * self._penalties, self._kinds != skip)
 
     def balance_penalties(self) -> None:
-        """Sweep, then set each block's penalty to the precision that its weights show.
+        """Sweep, then re-estimate each block's penalty by MacKay's evidence update.
 
-        This is MacKay's evidence update, pulled toward the blocks of the same kind. It silences a
-        column of noise without dulling a strong one, and needs no held-out rows.
+            penalty = degrees of freedom / (w'Pw at a penalty of 1)
+
+        The estimate is shrunk toward that of all blocks of the same kind. It gives a column of
+        noise a large penalty and a strong column a small one, and needs no held-out rows.
         """
         freedom = self._sweep(self._penalties, np.ones(len(self._blocks), bool))
-        energy = np.array(list(map(_energy, self._blocks, self.fit.weights)))
+        norms = np.array(list(map(_squared_norm, self._blocks, self.fit.weights)))
         for kind in set(self._kinds):
             alike = self._kinds == kind
-            variance = (energy[alike].sum() + 1e-12) / (freedom[alike].sum() + 1e-9)
-            found = (freedom[alike] + _POOLING) / (energy[alike] + _POOLING * variance)
+            variance = (norms[alike].sum() + 1e-12) / (freedom[alike].sum() + 1e-9)
+            found = (freedom[alike] + _POOLING) / (norms[alike] + _POOLING * variance)
             self._penalties[alike] = np.clip(found, *_PENALTY_RANGE)
 
     def _sweep(self, penalties: Array, chosen: Array) -> Array:
@@ -86,9 +108,9 @@ class Ridge:
             chance = probabilities(self._raw)[output]
             error = self._targets[output] - chance
             # Extra curvature where the model is sure and wrong keeps Newton from overshooting.
-            curvature = np.maximum(chance * (1 - chance), np.abs(error) / _LONGEST_PULL)
-            curvature = self._shares * np.maximum(curvature, _LEAST_CURVATURE)
-            before = self._shares * error
+            curvature = np.maximum(chance * (1 - chance), np.abs(error) / _LONGEST_STEP)
+            curvature = self._weights * np.maximum(curvature, _LEAST_CURVATURE)
+            before = self._weights * error
             total, against = curvature.sum(), -curvature
             shift = before.sum() / total
             self.fit.bias[output] += shift
@@ -97,7 +119,7 @@ class Ridge:
                 block, weights = self._blocks[at], self.fit.weights[at][output]
                 slope, mass, hessian = block.moments(residual, curvature)
                 step, follow, used = _solve(block, penalties[at], weights, slope, mass, hessian)
-                # The bias moves too, or it and the block would trade their mean for many sweeps.
+                # Without the joint step, the bias and the block would converge only slowly.
                 shift = -(mass @ step) / max(total - mass @ follow, 1e-12 * total)
                 step -= shift * follow
                 if block.is_constrained:
@@ -111,7 +133,7 @@ class Ridge:
                 block.add(step, shift, against, residual)
                 freedom[at] += max(used - (mass @ follow**2) / (mass @ follow or 1), 0)
             raw += (before - residual) / curvature
-        if len(self._raw) > 1:  # What all classes share changes no probability, and only costs.
+        if len(self._raw) > 1:  # A weight common to all classes changes nothing but the penalty.
             for at in np.flatnonzero(self._serves.all(axis=1)).tolist():
                 self.fit.weights[at] -= self.fit.weights[at].mean(axis=0)
         return freedom
@@ -120,7 +142,7 @@ class Ridge:
 def _solve(
     block: Block, penalty: float, weights: Array, slope: Array, mass: Array, hessian: Array
 ) -> tuple[Array, Array, float]:
-    """The step at a fixed bias, how it gives way to the bias, and the degrees of freedom used."""
+    """d0, f, and the degrees of freedom used: the trace of inv(A) X' diag(h) X."""
     if hessian.ndim == 1 and block.kind != "bins":
         inverse = 1 / (hessian + penalty)
         follow = mass * inverse
@@ -131,8 +153,8 @@ def _solve(
     return inverse @ (slope - prior @ weights), inverse @ mass, float(used)
 
 
-def _energy(block: Block, weights: Array) -> float:
-    """What the penalty multiplies."""
+def _squared_norm(block: Block, weights: Array) -> float:
+    """w'Pw at a penalty of 1."""
     shaped = weights @ _smoothness(block.size) if block.kind == "bins" else weights
     return float(np.vdot(weights, shaped))
 

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.labels import label_indices, one_per_row, row_weights
 from gbdtlr_export.inputs.tables import Table, cells_of, is_sparse
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.repeats import resolve_repeats
-from gbdtlr_export.training.rows import Rows
+from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.repeats import resolve_repeats
 
 _MOST_SPARSE_CELLS = 1_000_000_000
 _MOST_CLASSES = 1000
@@ -46,13 +46,13 @@ def training_rows(
     if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
-    values = encoded(schema, X)
+    values = _encoded(schema, X)
     labels, weights = one_per_row(y, "labels", len(values)), row_weights(sample_weight, len(values))
     if weights is not None and not weights.all():
-        if not weights.any():
+        if not (kept := weights > 0).any():
             raise InputError("Every sample weight is zero. Give some rows a positive weight.")
-        groups = None if groups is None else groups[weights > 0]
-        values, labels, weights = (part[weights > 0] for part in (values, labels, weights))
+        values, labels, weights = values[kept], labels[kept], weights[kept]
+        groups = None if groups is None else groups[kept]
     classes = _classes_of(labels)
     return Rows(values, label_indices(classes.tolist(), labels), classes, weights, groups)
 
@@ -83,7 +83,7 @@ def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
         raise InputError("`validation` must be (X, y) or (X, y, sample_weight).")
     X, y, sample_weight = (*validation, None)[:3]
     try:
-        values = encoded(schema, X)
+        values = _encoded(schema, X)
         labels = label_indices(classes.tolist(), y, len(values))
         rows = Rows(values, labels, classes, row_weights(sample_weight, len(values)))
     except InputError as error:
@@ -95,8 +95,8 @@ def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
     return resolve_repeats(rows)
 
 
-def encoded(schema: Schema, X: Any) -> Array:
-    return np.asarray(encode(schema, X), np.float64)
+def _encoded(schema: Schema, X: Any) -> Array:
+    return np.asarray(Encoder(schema).encode(X), np.float64)
 
 
 def _classes_of(labels: Array) -> Array:

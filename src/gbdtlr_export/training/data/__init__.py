@@ -1,0 +1,1 @@
+"""The training rows: reading them, resolving repeats, and dividing them into folds."""

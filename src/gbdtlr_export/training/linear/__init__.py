@@ -1,0 +1,1 @@
+"""The logistic regression: its columns, the ridge solver, and stacking."""
