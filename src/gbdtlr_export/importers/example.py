@@ -71,7 +71,10 @@ class Example:
             if arrow.is_dictionary(cells):
                 lists = [as_list(part.dictionary) for part in getattr(cells, "chunks", [cells])]
                 values = list(dict.fromkeys(chain.from_iterable(lists)))
-                categories[at] = Categories(values, all(listed == values for listed in lists))
+                is_fixed = all(listed == values for listed in lists)
+                categories[at] = Categories(
+                    values, is_fixed and not _is_polars_categorical(rows, at)
+                )
             elif any(map(_holds_text, pieces(cells, 0, len(cells)))):
                 categories[at] = Categories()
         dtype = None
@@ -139,6 +142,11 @@ def aligned(example: Example | None, recorded: Sequence[str] | None, width: int)
             "Pass rows in the form used in training, without the label."
         )
     return replace(example, names=example.names or recorded)
+
+
+def _is_polars_categorical(rows: Any, at: int) -> bool:
+    """Unlike an Enum, it lists its values in the order in which they were first seen."""
+    return hasattr(rows, "get_columns") and type(rows.dtypes[at]).__name__ == "Categorical"
 
 
 def _holds_text(cells: Any) -> bool:

@@ -99,9 +99,10 @@ def test_forests_with_set_splits(family, classes):
 @pytest.mark.parametrize("kind", ["RandomForestClassifier", "ExtraTreesClassifier"])
 @pytest.mark.parametrize("is_frozen", [False, True])
 def test_set_splits_as_trees(kind, is_frozen):
+    earlier, target = numbers(1)
     X, y = numbers()
     trees = getattr(ensemble, kind)(3, max_depth=4, categorical_features=[2], random_state=0)
-    trees = FrozenEstimator(trees.fit(X, y > 0)) if is_frozen else trees
+    trees = FrozenEstimator(trees.fit(earlier, target > 0)) if is_frozen else trees
     estimator = gx.GBDTLRClassifier(trees, random_state=0).fit(X, y > 0)
     model = estimator.to_model()
     assert any(feature.is_categorical for feature in model.forest.features)

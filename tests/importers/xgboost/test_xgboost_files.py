@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import lightgbm as lgb
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 import xgboost as xgb
@@ -170,7 +171,8 @@ def test_only_a_category_type_tells_the_order_of_lost_categories(rewritten, tmp_
     assert_scores(gx.convert(path, example=frame), frame, booster.predict(matrix))
 
     chunks = [pa.array(words).dictionary_encode() for words in (["shop"], ["news", "blog"])]
-    for example in (as_values(frame), pa.table({"site": pa.chunked_array(chunks)})):
+    first_seen = pl.DataFrame({"site": frame["site"].tolist()}, {"site": pl.Categorical})
+    for example in (as_values(frame), first_seen, pa.table({"site": pa.chunked_array(chunks)})):
         with pytest.raises(InputError, match="order of the categories"):
             gx.convert(path, example=example)
     frame.to_csv(rows := tmp_path / "rows.csv", index=False)

@@ -26,7 +26,9 @@ def category_values(model: Document, example: Example) -> dict[int, Any]:
             require(set(map(type, stored["values"])) <= {int}, "an id is not a whole number")
             found[at] = np.array(stored["values"]).astype(_ID_TYPES[stored["type"]])
         elif len(stored["offsets"]) > 1:
-            found[at] = _texts(stored, model.version, example.categories.get(at), names[at])
+            found[at] = _texts(
+                stored, model.version, example.categories.get(at, Categories()), names[at]
+            )
 
     # Before release 3.1, training on a frame recorded its names but not its categories.
     may_be_lost = model.names and not model.encodings and not example.is_given
@@ -43,9 +45,7 @@ def category_values(model: Document, example: Example) -> dict[int, Any]:
     return found
 
 
-def _texts(
-    stored: Any, version: tuple[int, ...], offered: Categories | None, name: str
-) -> list[str]:
+def _texts(stored: Any, version: tuple[int, ...], offered: Categories, name: str) -> list[str]:
     data = whole_numbers(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
     bounds = whole_numbers(stored, "offsets", None, 0, len(data) + 1).tolist()
     require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
@@ -55,11 +55,13 @@ def _texts(
             return [data[start:end].decode() for start, end in pairwise(bounds)]
 
     # Given pandas, releases before 3.4 count characters for bytes, and so cut the text short.
-    texts = list(offered.values) if offered is not None and offered.in_code_order else []
+    texts = list(offered.values)
     if all(isinstance(text, str) for text in texts):
         encoded = [text.encode() for text in texts]
         counted = ([0, *accumulate(map(len, parts))] for parts in (texts, encoded))
-        if b"".join(encoded).startswith(data) and bounds in counted:
+        whole = b"".join(encoded)
+        is_confirmed = whole.startswith(data) if offered.in_code_order else whole == data
+        if is_confirmed and bounds in counted:
             return texts
     raise _needs_example(f"XGBoost before 3.4 garbles the non-ASCII categories of column {name!r}.")
 
