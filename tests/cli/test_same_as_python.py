@@ -54,7 +54,8 @@ def table():
             "zip": drawn(["00123", "45678"]),
             "ad": drawn([3, -4, 5, None]),
             "user": drawn([2**53 + 1, 2**53 + 2, 7]),
-            "hash": drawn([2**64 - 1, 2**63, 9], pa.uint64()),
+            # 2**63 itself has the bits of the stand-in for a missing id.
+            "hash": drawn([2**64 - 1, 2**63 + 1, 9], pa.uint64()),
             "day": drawn(["2024-01-02", "2024-01-03"]),
         }
     )
