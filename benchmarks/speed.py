@@ -1,4 +1,4 @@
-"""`Scorer` beside its peers, on arrays and one thread: large batches, 100 rows and one row."""
+"""`Scorer` beside its peers, on arrays and one thread: large batches, requests and one row."""
 
 import argparse
 import sys
@@ -11,9 +11,10 @@ import gbdtlr_export as gx
 from benchmarks.models import MODELS, ROWS, benchmark_model
 from benchmarks.peers import MOST_SPLITS_TO_COMPILE, PEERS, SLOW_COMPILERS, agrees, lleaves_results
 from benchmarks.timing import batches, figure, machine, print_table, race
+from gbdtlr_export.jit.targets import host_target
 from tests.support.exactness import assert_exact
 
-SIZES = (ROWS, 100, 1)
+SIZES = (ROWS, 500, 100, 1)
 OURS = ("float32", "float64")
 ENGINES = (*PEERS, "lleaves")
 VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
@@ -84,6 +85,7 @@ def speedup(cell):
 def report(results, size):
     unit, title = {
         ROWS: (1e9 / ROWS, f"Batches of {ROWS:,} rows, ns a row"),
+        500: (1e6, "500 rows, µs"),
         100: (1e6, "100 rows, µs"),
         1: (1e6, "One row, µs (ours with the 99th percentile)"),
     }[size]
@@ -108,7 +110,7 @@ def report(results, size):
 def plot(results, path):
     from matplotlib.figure import Figure
 
-    picture = Figure(figsize=(10, 4), layout="constrained")
+    picture = Figure(figsize=(12, 4.5), layout="constrained")
     panels = picture.subplots(1, len(SIZES), sharey=True)
     for axes, size in zip(panels, SIZES, strict=True):
         bars = axes.barh(list(results), [speedup(by_size[size]) for by_size in results.values()])
@@ -117,7 +119,7 @@ def plot(results, path):
         axes.set(title=f"{size:,} row{'s' * (size > 1)}", xmargin=0.2)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
-    picture.supxlabel("Times faster than the fastest peer that is right, on one thread")
+    picture.supxlabel(f"Times faster than the fastest peer that is right, on one thread, with {host_target().name}")
     picture.savefig(path, dpi=110)
 
 
@@ -125,12 +127,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--plot", metavar="FILE")
-    parser.add_argument("--batches-only", action="store_true")
     arguments = parser.parse_args()
-    sizes = SIZES[:1] if arguments.batches_only else SIZES
-    print(machine(*VERSIONS))
-    measured = {name: measure(name, sizes) for name in arguments.models}
-    for size in sizes:
+    print(machine(*VERSIONS), f"Our kernels: {host_target().name}", sep="\n")
+    measured = {name: measure(name, SIZES) for name in arguments.models}
+    for size in SIZES:
         report(measured, size)
     if arguments.plot:
         plot(measured, arguments.plot)

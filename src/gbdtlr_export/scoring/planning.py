@@ -1,13 +1,14 @@
 """Which kernels suit a model on a target. Costs are rough cycles, and affect only speed."""
 
 from dataclasses import dataclass
-from math import ceil, inf
+from math import ceil, inf, log2
 
 import numpy as np
 
 from gbdtlr_export.jit.targets import Target
 from gbdtlr_export.scoring.tables.circuit import BLOCK, MOST_LEAF_BITS, NARROW, WIDE
-from gbdtlr_export.scoring.tables.masks import mask_width
+from gbdtlr_export.scoring.tables.masks import MASK_CHUNK, mask_width
+from gbdtlr_export.scoring.tables.nodes import usual_depth
 from gbdtlr_export.scoring.tables.program import NEVER
 from gbdtlr_export.scoring.tables.splits import BinnedForest
 from gbdtlr_export.scoring.tables.weights import Weights
@@ -15,7 +16,7 @@ from gbdtlr_export.scoring.tables.weights import Weights
 MASK_BYTES = 32 * 2**20
 BLOCK_SCRATCH_BYTES = 64 * 2**20
 
-_CACHE_BYTES = 2**20
+_FEWEST_FOR_A_BLOCK_WALK = 12
 _CYCLES_TO_WAKE_A_THREAD = 500_000
 
 
@@ -30,63 +31,64 @@ class Plan:
 
 
 def plan_for(binned: BinnedForest, weights: Weights, columns: int, target: Target) -> Plan:
-    forest, features = binned.forest, len(binned.bin_counts)
-    sizes = np.diff(forest.leaf_offsets)
+    trees, features = binned.forest.tree_count, len(binned.bin_counts)
     terms = len(weights.categories.groups) + len(weights.numbers.slopes)
     addends = len(weights.leaves.groups)
 
-    # One row on its own.
-    steps = np.log2(2 * sizes).sum() * (1.5 if binned.sets else 1)
-    width = mask_width(forest)
-    mask_bytes = int(binned.bin_counts.sum()) * width
-    masks = features * width / target.vector_bytes * target.vector_cycles * _slowdown(mask_bytes)
-    uses_masks = masks + 2 * forest.tree_count < 6 * steps and mask_bytes <= MASK_BYTES
-    row: float = 10 * (features + terms) + 2 * addends + 50
-    row += masks + 2 * forest.tree_count if uses_masks else 6 * steps
+    # A row on its own, and a row of a block apart from its routing.
+    by_masks = _mask_cycles(binned, target)
+    by_walking = trees * (usual_depth(binned.forest) + 2) * (10 if binned.sets else 3.5)
+    uses_masks = by_masks < by_walking
+    row = min(by_masks, by_walking) + 12 * (features + terms) + 2 * addends + 50
+    block_row = columns + 3 * (features + terms) + target.look_up_cycles * addends
 
-    # A row of a block, before it is routed, and the two ways to route a block.
-    block_row = columns + 2 * (features + terms) + target.look_up_cycles * addends
-    scratch = BLOCK * (8 * (columns + len(weights.bias)) + 4 * len(weights.term_picks.places))
-    walk_scratch = scratch + 4 * BLOCK * (forest.tree_count + 2 * features)
-    walk = 4 * steps if walk_scratch <= BLOCK_SCRATCH_BYTES else inf
-    scratch += BLOCK * forest.tree_count * (1 if sizes.max() <= 256 else 4)
-    narrow, wide = _circuit_costs(binned, target, BLOCK_SCRATCH_BYTES - scratch)
+    room = BLOCK_SCRATCH_BYTES / BLOCK - 8 * (columns + len(weights.bias))
+    room -= 4 * len(weights.term_picks.places)
+    # Where masks win for one row, a block's walk would gain too little to be worth its nodes.
+    block_walks = not uses_masks and 4 * trees + 8 * features <= room
+    without_circuit = 0.7 * by_walking if block_walks else row - block_row
 
-    saved = min(row - block_row, walk)
-    if saved > 0 and wide / (BLOCK - 1) < saved:
-        fewest_for_circuit = ceil((narrow if narrow / saved <= 8 * NARROW else wide) / saved) + 1
-    else:
-        fewest_for_circuit = NEVER
-    # Where masks win for one row, a block's walk gains too little to be worth its nodes.
-    walks = not uses_masks and walk < inf
-    fewest_for_block = min(fewest_for_circuit, 16 if walks else NEVER)
-    fastest = block_row + min(wide / BLOCK, saved)
-    return Plan(
-        uses_masks, fewest_for_block, fewest_for_circuit, ceil(_CYCLES_TO_WAKE_A_THREAD / fastest)
-    )
+    narrow, wide = _circuit_cycles(binned, target, room)
+    fewest_for_circuit = NEVER
+    if wide < (BLOCK - 1) * without_circuit:
+        suits_narrow = narrow < 8 * NARROW * without_circuit
+        fewest_for_circuit = ceil((narrow if suits_narrow else wide) / without_circuit) + 1
+    fewest_for_block = min(fewest_for_circuit, _FEWEST_FOR_A_BLOCK_WALK if block_walks else NEVER)
+    fastest = block_row + min(wide / BLOCK, without_circuit)
+    for_a_thread = ceil(_CYCLES_TO_WAKE_A_THREAD / fastest)
+    return Plan(uses_masks, fewest_for_block, fewest_for_circuit, for_a_thread)
 
 
-def _circuit_costs(binned: BinnedForest, target: Target, room: int) -> tuple[float, float]:
-    """The cycles for a block on narrow wires and on wide ones; infinite if it needs more `room`."""
+def _mask_cycles(binned: BinnedForest, target: Target) -> float:
+    """To route one row; infinite if the masks would be too large."""
+    width = mask_width(binned.forest)
+    size = int(binned.bin_counts.sum()) * width
+    chunk = MASK_CHUNK / target.vector_bytes * target.vector_cycles + 2 * _doublings_past_cache(size)
+    cycles = len(binned.bin_counts) * width / MASK_CHUNK * chunk + binned.forest.tree_count
+    return cycles if size <= MASK_BYTES else inf
+
+
+def _circuit_cycles(binned: BinnedForest, target: Target, room: float) -> tuple[float, float]:
+    """To route a block on narrow wires, and on wide ones; infinite past `room` bytes a row."""
     forest, most_leaves = binned.forest, np.diff(binned.forest.leaf_offsets).max()
-    tests = 2 * int(binned.bin_counts[: binned.number_count].sum()) + sum(map(len, binned.sets))
+    tests = int(1.5 * binned.bin_counts[: binned.number_count].sum()) + sum(map(len, binned.sets))
     wires = tests + max(most_leaves, binned.bin_counts.max(initial=0))
+    leaf_bytes = forest.tree_count * (1 if most_leaves <= 256 else 4)
     to_build = 16 * max((bits.size for bits in binned.sets), default=0)
-    if WIDE * wires + to_build > room or most_leaves > 2**MOST_LEAF_BITS:
+    if leaf_bytes + (WIDE * wires + to_build) / BLOCK > room or most_leaves > 2**MOST_LEAF_BITS:
         return inf, inf
+    gates = forest.split_count + tests
     parts = sum(int(np.bitwise_count(recipe.changes).sum()) for recipe in binned.set_recipes)
 
     def cycles(size: int) -> float:
-        loads = 4 * (forest.split_count + tests) * _slowdown(size * wires) + parts
-        return float(
-            (loads + 40 * forest.tree_count)
-            * ceil(size / target.vector_bytes)
-            * target.vector_cycles
-        )
+        loads = 4 * gates * (1 + _doublings_past_cache(size * wires) / 2) + parts
+        loads += 30 * forest.tree_count
+        vectors = ceil(size / target.vector_bytes) * target.vector_cycles
+        return float(loads * vectors + gates + parts / 2 + 40 * forest.tree_count)
 
     return cycles(NARROW), cycles(WIDE)
 
 
-def _slowdown(size: int) -> float:
-    """Of loads from all over so many bytes, as those outgrow the second-level cache."""
-    return float(1 + np.log2(max(1, size / _CACHE_BYTES)) / 2)
+def _doublings_past_cache(size: int) -> float:
+    """Loads from all over so many bytes slow down as those outgrow the second-level cache."""
+    return log2(max(1, size / 2**20))
