@@ -119,7 +119,9 @@ def plot(results, path):
         axes.set(title=f"{size:,} row{'s' * (size > 1)}", xmargin=0.2)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
-    picture.supxlabel(f"Times faster than the fastest peer that is right, on one thread, with {host_target().name}")
+    picture.supxlabel(
+        f"Times faster than the fastest peer that is right, on one thread, with {host_target().name}"
+    )
     picture.savefig(path, dpi=110)
 
 

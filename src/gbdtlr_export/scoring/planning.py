@@ -63,7 +63,9 @@ def _mask_cycles(binned: BinnedForest, target: Target) -> float:
     """To route one row; infinite if the masks would be too large."""
     width = mask_width(binned.forest)
     size = int(binned.bin_counts.sum()) * width
-    chunk = MASK_CHUNK / target.vector_bytes * target.vector_cycles + 2 * _doublings_past_cache(size)
+    chunk = MASK_CHUNK / target.vector_bytes * target.vector_cycles + 2 * _doublings_past_cache(
+        size
+    )
     cycles = len(binned.bin_counts) * width / MASK_CHUNK * chunk + binned.forest.tree_count
     return cycles if size <= MASK_BYTES else inf
 

@@ -1,6 +1,5 @@
 """Reading, encoding and scoring a request in one call from Python."""
 
-
 from gbdtlr_export.inputs.describing import REQUEST, close_request, open_request, read_request
 from gbdtlr_export.inputs.descriptors import encode_columns
 from gbdtlr_export.inputs.python_values import Reader
