@@ -177,3 +177,8 @@ def test_eight_rows_grow_few_trees_and_claim_little():
     assert fit.apply(X).shape[1] <= 10
     assert fit.predict_proba(X).max() < 0.8
     assert fit.metrics_ == {}
+
+
+def test_a_dozen_rows_do_not_grow_hundreds_of_trees():
+    X = np.random.default_rng(0).normal(size=(12, 3))
+    assert gx.GBDTLRClassifier(random_state=0).fit(X, X[:, 0] > 0).apply(X).shape[1] <= 60

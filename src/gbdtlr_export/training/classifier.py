@@ -43,6 +43,7 @@ from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees
 from gbdtlr_export.training.trees.growth import Recipe
 from gbdtlr_export.training.trees.libraries import library_of
 
+_SAME_SHIFT = 0.3  # in log-odds: the error of an estimated number of copies
 _STARTING_POINTS: dict[str, Callable[[], Any]] = {
     "trees": default_trees,
     "linear": partial(LogisticRegression, max_iter=1000),
@@ -261,8 +262,9 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             check_rate(name, getattr(self, name), len(given.classes))
         rows, rate = resolve_repeats(given), self.upstream_negative_rate
         # A rate that was given only to undo over-sampled positives must not undo them twice.
-        shift = rows.base_scores[0] - given.base_scores[0]
-        return rows, 1.0 if abs(shift - np.log(rate)) < -np.log(rate) / 10 else rate
+        shift, asked = rows.base_scores[0] - given.base_scores[0], np.log(rate)
+        is_undone = abs(shift - asked) < min(_SAME_SHIFT, -asked / 4)
+        return rows, float(np.exp(asked - shift)) if is_undone else rate
 
     def _recipe(
         self, schema: Schema, rows: Rows, seed: int, came_sparse: bool

@@ -184,7 +184,12 @@ def test_holdout_keeps_groups_whole():
 
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [("user", "not a column"), ([1, 2], "2 groups for 30 rows"), ([7] * 30, "same group")],
+    [
+        ("user", "not a column"),
+        ([1, 2], "2 groups for 30 rows"),
+        ([7] * 30, "same group"),
+        (pd.Series([[1]] * 30), "not a single value"),
+    ],
 )
 def test_bad_groups(groups, message):
     with pytest.raises(gx.InputError, match=message):

@@ -72,7 +72,10 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     )
     numbers: dict[Any, int] = {}
     keys = (object() if is_missing(value) or value == "" else value for value in values.tolist())
-    found = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+    try:
+        found = np.fromiter((numbers.setdefault(key, len(numbers)) for key in keys), np.int64)
+    except TypeError as error:
+        raise InputError(f"A group is not a single value ({error}). Give an id a row.") from None
     if len(numbers) < 2:
         raise InputError("Every row is in the same group, so none can be held out. Check `groups`.")
     return found

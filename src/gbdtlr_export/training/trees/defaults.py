@@ -9,6 +9,7 @@ from sklearn.base import clone
 from gbdtlr_export.training.data.labelled_rows import Rows
 
 LARGE_TABLE = 200_000
+_ROUNDS_FOR_A_ROW = 5  # a few held-out rows can keep improving by luck
 
 
 def default_trees(rows: Rows | None = None) -> Any:
@@ -33,6 +34,7 @@ def default_trees(rows: Rows | None = None) -> Any:
         rounds = max(100, 1500 // rows.outputs)
         trees.set_params(n_estimators=rounds, learning_rate=0.15, early_stopping_round=15)
     return trees.set_params(
+        n_estimators=min(trees.n_estimators, _ROUNDS_FOR_A_ROW * rows.observations),
         colsample_bytree=round(float(np.clip(1.6 * rows.values.shape[1] ** -0.35, 0.2, 1)), 2),
         min_child_samples=int(np.clip(rows.observations // 25, 1, 20)),
         early_stopping_min_delta=1e-4 * rows.entropy,
