@@ -12,8 +12,8 @@ from gbdtlr_export.inputs.descriptors import (
     UNSIGNED,
     VIEW,
 )
-from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import Record, value_at
+from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.objects import (
     HEADER_BYTES,
     capsule_name,
@@ -21,7 +21,6 @@ from gbdtlr_export.jit.objects import (
     int_value,
     tuple_item,
 )
-from gbdtlr_export.jit.splicing import spliced
 
 # A further kind of descriptor: the addresses of Python objects.
 OBJECT = -1
@@ -78,7 +77,7 @@ def flat_length(given: int) -> int:
     return _nth(array.shape, 0) if array.ndim == 1 else -1
 
 
-@spliced
+@helper
 def describe_arrow(column: Record, spare: int, exported: int, place: int) -> None:
     """Describe the column at `place` in an `Exported` batch, or an array if `place` is -1.
 
@@ -119,7 +118,7 @@ def _describe_buffers(column: Record, schema: int, address: int) -> None:
 @inlined
 def _nth(address: int, index: int) -> int:
     """An item of a C array of pointers or of int64."""
-    return int(value_at(address + 8 * np.int64(index), np.int64))
+    return int(value_at(address + 8 * index, np.int64))
 
 
 @inlined

@@ -27,7 +27,8 @@ from gbdtlr_export.inputs.python_values import Reader, ask_for_code, code_of_val
 from gbdtlr_export.jit import kernel, reads, writes
 from gbdtlr_export.jit.addresses import array_at, run_of, start_of, value_at
 from gbdtlr_export.jit.forking import guard_forks
-from gbdtlr_export.jit.memory import item, put
+from gbdtlr_export.jit.linking import helper
+from gbdtlr_export.jit.memory import int64, item, put
 from gbdtlr_export.jit.objects import (
     acquire_gil,
     allocate,
@@ -44,7 +45,6 @@ from gbdtlr_export.jit.objects import (
     set_memory_error,
     type_id,
 )
-from gbdtlr_export.jit.splicing import spliced
 from gbdtlr_export.model import MISSING
 from gbdtlr_export.model.arrays import Array
 
@@ -56,7 +56,7 @@ REQUEST = (Reader.numba_type(), types.intp, reads(np.int64), types.int64, types.
 _DESCRIPTOR_BYTES = DESCRIPTOR.itemsize
 
 
-@spliced
+@helper
 def open_request(reader: Reader, places: Array, floats: int) -> tuple[Array, Array]:
     """Blank descriptors, and scratch space for so many floats. Give both to `close_request`."""
     # After the descriptors comes room for as many dictionaries, or what `encode_rows` needs.
@@ -72,7 +72,7 @@ def open_request(reader: Reader, places: Array, floats: int) -> tuple[Array, Arr
     return array_at(columns, DESCRIPTOR, len(places)), array_at(scratch, np.float64, floats)
 
 
-@spliced
+@helper
 def close_request(
     reader: Reader, source: int, places: Array, columns: Array, scratch: Array, unfit: int
 ) -> None:
@@ -87,7 +87,7 @@ def close_request(
     raise_pending_error()
 
 
-@spliced
+@helper
 def read_request(
     reader: Reader,
     source: int,
@@ -109,20 +109,20 @@ def read_request(
             put(out, 0, MISSING)
             continue
         is_list = type_id(source) == reader.list_type
-        given, inside = (list_item(source, place), -1) if is_list else (source, place)
+        given, inside = (list_item(source, place), int64(-1)) if is_list else (source, place)
         # At most two turns, since `usual_column` gives an array of the column's own type.
         while not _read_column(reader, position, given, inside, columns, out):
             if pending_error():
                 return False
             release(column.owner)
-            given, inside = call_python(reader.usual_column, source, (position, place)), -1
+            given, inside = call_python(reader.usual_column, source, (position, place)), int64(-1)
             column.owner = given
             if not given:
                 return False
     return True
 
 
-@spliced
+@helper
 def _read_column(
     reader: Reader, position: int, given: int, place: int, columns: Array, out: Array
 ) -> bool:
@@ -196,7 +196,7 @@ def encode_request(
 ) -> None:
     """Encode `count` rows into `cells`, where a column starts every `pitch` items."""
     columns, spare = open_request(reader, places, count)
-    unfit = -1
+    unfit = int64(-1)
     if read_request(reader, source, places, first, count, columns, cells, pitch):
         thread = release_gil()
         unfit = encode_columns(reader.maps, columns, count, cells, pitch, spare)

@@ -17,10 +17,9 @@ from gbdtlr_export.inputs.vocabulary import (
     float_ids_end,
     slots_of,
 )
-from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import Record, array_at, run_of, value_at
+from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item, put
-from gbdtlr_export.jit.splicing import spliced
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
 
@@ -56,7 +55,7 @@ _VIEW = np.dtype([("length", "u4"), ("prefix", "u4"), ("buffer", "i4"), ("start"
 _VIEW_BYTES, _LONGEST_IN_A_VIEW = _VIEW.itemsize, 12
 
 
-@spliced
+@helper
 def encode_columns(
     maps: Vocabularies, columns: Array, count: int, cells: Array, pitch: int, spare: Array
 ) -> int:
@@ -90,7 +89,7 @@ def can_encode(maps: Vocabularies, position: int, column: Record) -> bool:
     return bool(FLOAT <= kind <= (BIT if wanted == NUMERIC else UNSIGNED))
 
 
-@spliced
+@helper
 def _encode_indices(
     maps: Vocabularies, position: int, column: Record, out: Array, spare: Array
 ) -> bool:
@@ -160,7 +159,7 @@ def _encode(maps: Vocabularies, position: int, column: Record, first: int, out: 
     return all_fit
 
 
-@spliced
+@helper
 def _look_up_texts(
     maps: Vocabularies, slots: Slots, column: Record, first: int, out: Array
 ) -> None:
@@ -180,7 +179,7 @@ def _offset_at(offsets: int, size: int, number: int) -> int:
     return int64(value_at(offsets + 4 * number, np.int32))
 
 
-@spliced
+@helper
 def _look_up_views(
     maps: Vocabularies, slots: Slots, column: Record, first: int, out: Array
 ) -> None:

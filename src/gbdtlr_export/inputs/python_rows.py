@@ -16,8 +16,8 @@ from gbdtlr_export.inputs.python_values import (
     code_of_str,
     code_of_value,
 )
-from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at, value_at
+from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item, prefetch, put
 from gbdtlr_export.jit.objects import (
     call_python,
@@ -30,7 +30,6 @@ from gbdtlr_export.jit.objects import (
     tuple_item,
     type_id,
 )
-from gbdtlr_export.jit.splicing import spliced
 from gbdtlr_export.model.arrays import Array
 
 # Rows that were parsed together share their key objects. So the key of each of a dict's first
@@ -40,7 +39,7 @@ _MEMOS_PER_COLUMN, _DESCRIPTOR_BYTES = 2, DESCRIPTOR.itemsize
 SCRATCH_BYTES_PER_COLUMN = 8 + _MEMOS_PER_COLUMN * _MEMO.itemsize
 
 
-@spliced
+@helper
 def encode_rows(
     reader: Reader, rows: int, first: int, count: int, cells: Array, pitch: int, scratch: int
 ) -> bool:

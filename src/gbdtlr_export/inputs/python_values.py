@@ -20,8 +20,8 @@ from gbdtlr_export.inputs.vocabulary import (
     float_ids_end,
     slots_of,
 )
-from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at
+from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item
 from gbdtlr_export.jit.objects import (
     call_python,

@@ -5,6 +5,7 @@ from gbdtlr_export.inputs.descriptors import encode_columns
 from gbdtlr_export.inputs.python_values import Reader
 from gbdtlr_export.jit import kernel
 from gbdtlr_export.jit.addresses import column_major, run_of
+from gbdtlr_export.jit.memory import int64
 from gbdtlr_export.jit.objects import acquire_gil, release_gil
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.dispatch import RESULTS, score
@@ -31,7 +32,7 @@ def score_request(
     # Columns that lay a power of two apart would all compete for one set of the cache.
     width, pitch = len(reader.is_optional), count if count % 64 else count + 8
     columns, cells = open_request(reader, places, width * pitch + count)
-    unfit = -1
+    unfit = int64(-1)
     if read_request(reader, source, places, first, count, columns, cells, pitch):
         thread = release_gil()
         spare = run_of(cells, width * pitch, count)
