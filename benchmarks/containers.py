@@ -3,6 +3,7 @@
     python -m benchmarks.containers [COMMIT or the path of a checkout]
 
 Scoring is the kernel alone, on rows that are already encoded. Encoding is the rest of the call.
+Times are medians of CPU time, on one thread.
 """
 
 import json
@@ -17,10 +18,10 @@ import numpy as np
 
 import gbdtlr_export as gx
 from benchmarks.models import benchmark_model
-from benchmarks.timing import ROUNDS, figure, machine, print_table
+from benchmarks.timing import figure, machine, print_table
 
 ROOT = Path(__file__).parents[1]
-EARLIER = "e3ff350"
+EARLIER, TURNS = "e3ff350", 15
 MODELS = ("criteo_default", "kuairand_default")
 REQUESTS = ("One dict", "List of dicts", "Visitor and lists", "Arrow", "polars", "pandas")
 OTHERS = (
@@ -43,7 +44,7 @@ def start_worker(root, cache):
     settings = {"PYTHONPATH": str(root / "src"), "NUMBA_CACHE_DIR": str(cache)}
     return subprocess.Popen(
         [sys.executable, "-B", ROOT / "benchmarks/containers_worker.py"],
-        env=os.environ | settings | {"POLARS_MAX_THREADS": "1"},
+        env=os.environ | settings | {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -67,7 +68,7 @@ def write_case(name, folder):
 
 def compare(workers, folder, case):
     """A row of the table, in microseconds."""
-    turns = [[ask(worker, folder, case) for worker in workers] for _ in range(ROUNDS)]
+    turns = [[ask(worker, folder, case) for worker in workers] for _ in range(TURNS)]
     (before, scored_before), (now, scored_now) = np.median(turns, axis=0) * 1e6
     parts = (before - scored_before, now - scored_now, scored_before, scored_now)
     shown = map(figure, parts) if scored_now else [""] * 4

@@ -14,7 +14,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from scipy import sparse
-from timing import batches, call_times
+from timing import batches
 
 import gbdtlr_export as gx
 
@@ -95,6 +95,15 @@ def prepared(folder, case):
     return (scorer.predict, inputs), (lambda rows: engine.fill_scores(0, rows, out), encoded)
 
 
+def seconds_for_a_call(function, inputs):
+    """CPU time. A first pass refills the caches, which the other release has just used."""
+    for _ in range(2):
+        start = time.process_time()
+        for argument in inputs:
+            function(argument)
+    return (time.process_time() - start) / len(inputs)
+
+
 def start_up(folder, first_request):
     start = time.process_time()
     scorer = gx.Scorer(gx.load(folder / "named.gbdtlr"))
@@ -108,7 +117,7 @@ if __name__ == "__main__":
         place, case = json.loads(line)
         if case in CASES:
             calls = prepared(Path(place), case)
-            answer = [float(np.median(call_times(*call, seconds=0.02))) for call in calls]
+            answer = [seconds_for_a_call(*call) for call in calls]
         else:
             row = records(pd.read_parquet(Path(place) / "frame.parquet")[:1])[0]
             answer = [start_up(Path(place), row if "request" in case else None), 0]

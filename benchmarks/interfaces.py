@@ -4,16 +4,19 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 import gbdtlr_export as gx
 from benchmarks import peers
 from benchmarks.models import MODELS, ROWS, benchmark_model
 from benchmarks.timing import batches, figure, machine, medians, print_table
+from gbdtlr_export.onnx_export import open_session
 
 CRITEO = ("criteo_32x64", "criteo_500x12")
 
@@ -123,6 +126,23 @@ def requests():
     print_table("One visitor (31 columns) and 100 candidates (8 columns), µs", header, table)
 
 
+def feeds(width=10_000):
+    rows = sparse.random_array((2000, width), density=0.005, format="csr", rng=0)
+    trees = lightgbm.LGBMClassifier(n_estimators=5, min_child_samples=2, verbose=-1, n_jobs=1)
+    trees.fit(rows, rows[:, ::2].sum(axis=1) > rows[:, 1::2].sum(axis=1))
+    session = open_session(gx.to_onnx(gx.convert(trees, check=False)))
+    feed, singles = partial(gx.onnx_feed, session), [rows[at : at + 1] for at in range(50)]
+    found = medians(
+        {
+            "The graph": (partial(session.run, None), list(map(feed, singles))),
+            "`onnx_feed`, dense": (feed, [row.toarray() for row in singles]),
+            "`onnx_feed`, sparse": (feed, singles),
+        }
+    )
+    times = [figure(time * 1e6) for time in found.values()]
+    print_table(f"One row of {width:,} columns through ONNX, µs", list(found), [times])
+
+
 def threads():
     table = []
     with ThreadPoolExecutor(2) as pool:
@@ -148,6 +168,6 @@ if __name__ == "__main__":
     pa.set_cpu_count(1)
     assert pl.thread_pool_size() == 1, "Set POLARS_MAX_THREADS=1: every route gets one thread."
     print(machine("numba", "pandas", "polars", "pyarrow", "pylignum"))
-    for part in (dicts, frames, requests, threads):
+    for part in (dicts, frames, requests, feeds, threads):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()
