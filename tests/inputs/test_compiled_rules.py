@@ -1,6 +1,7 @@
 """Compiled code gives what the Python rules give for each value, or refuses where they do."""
 
 import enum
+import pickle
 import sys
 from collections import OrderedDict
 from decimal import Decimal
@@ -267,3 +268,38 @@ def test_descriptors_need_no_python_objects():
     compiled = numba.njit(types, nogil=True, _nrt=False)(encode).get_overload(types)
     assert compiled(maps.address, np.asarray(columns), cells, np.empty(2)) == -1
     assert_array_equal(cells, [1.5, 2.5, 1, 1, 3, 5])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_matrix_of_several_runs(order):
+    encoder = Encoder(Schema(SCHEMA.columns[::2]))
+    matrix = np.asarray(np.random.default_rng(0).integers(-2, 9, (70_001, 2)), float, order=order)
+    expected = [
+        matrix[:, 0],
+        by_the_rules(SCHEMA.columns[2], range(-2, 9))[matrix[:, 1].astype(int) + 2],
+    ]
+    assert_array_equal(encoder.encode(matrix).T, expected)
+    matrix[-1, 1] = 0.5
+    with pytest.raises(InputError, match=r"holds 0\.5"):
+        encoder.encode(matrix)
+
+
+def test_a_column_that_is_shorter_than_it_claims_is_refused():
+    class Short:
+        def __len__(self):
+            return 900
+
+        def __array__(self, dtype=None, copy=None):
+            return np.zeros(3)
+
+    with pytest.raises(InputError, match="3 values for 900 rows"):
+        ALONE[0].encode({"n": Short()})
+
+
+def test_a_copied_encoder_stands_alone():
+    original = Encoder(SCHEMA, ["n"], [np.array([], int), np.array([1]), np.array([3])])
+    rows = [{SCHEMA.names[1]: text, SCHEMA.names[2]: 7} for text in ("a", "é")]
+    original.encode(rows)
+    copied = pickle.loads(pickle.dumps(original))
+    del original
+    assert_array_equal(copied.encode(rows), [[np.nan, -1, 3], [np.nan, 1, 3]])

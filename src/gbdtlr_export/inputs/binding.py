@@ -1,7 +1,7 @@
 """The caller's data, matched to a schema's columns and cut into requests for the kernels."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from gbdtlr_export.inputs.cells import typed_values as typed_values
 from gbdtlr_export.inputs.describing import encode_request, place_lists
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import Table, is_sparse
-from gbdtlr_export.inputs.values import FLOAT_TYPES
+from gbdtlr_export.inputs.values import FLOAT_TYPES, READERS
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, Column, Schema
 from gbdtlr_export.model.arrays import Array, batch_bounds, owners_of
@@ -144,6 +144,8 @@ class BoundColumns(BoundTable):
     ) -> None:
         super().__init__(encoder, rows, _COLUMN_RUN_CELLS)
         self._cells_at, self._places, self._whole = cells, places, whole
+        if whole is None:
+            self._cells(0)  # fetches the columns now, or several threads would each do so
 
     @classmethod
     def of_table(cls, encoder: "Encoder", table: Table) -> "BoundColumns":
@@ -178,7 +180,7 @@ class BoundColumns(BoundTable):
 
     def _run_of(self, column: Column, cells: Any, start: int, stop: int) -> Any:
         if len(cells) < self.rows:
-            return cells[0]
+            return READERS[column.kind](column.name, cells[0])
         if stop - start < self.rows:
             cells = cells[start:stop]
         if type(cells) in (list, np.ndarray):
@@ -198,19 +200,8 @@ class BoundColumns(BoundTable):
         return columns
 
 
-def _encoder(schema: Schema, optional: Collection[str] = ()) -> "Encoder":
+def encode(schema: Schema, data: Any) -> Array:
+    """`Encoder(schema).encode(data)`"""
     from gbdtlr_export.inputs.encoder import Encoder
 
-    return Encoder(schema, optional)
-
-
-def bind(schema: Schema, data: Any, optional: Collection[str] = ()) -> BoundTable:
-    return _encoder(schema, optional).bind(data)
-
-
-def encode(schema: Schema, data: Any, optional: Collection[str] = ()) -> Array:
-    return _encoder(schema, optional).encode(data)
-
-
-def decode(schema: Schema, rows: Array) -> dict[str, Array]:
-    return _encoder(schema).decode(rows)
+    return Encoder(schema).encode(data)

@@ -19,7 +19,7 @@ from gbdtlr_export.inputs.vocabulary import (
 )
 from gbdtlr_export.jit.addresses import Record, array_at, run_of, value_at
 from gbdtlr_export.jit.linking import helper, inlined
-from gbdtlr_export.jit.memory import int64, item, put
+from gbdtlr_export.jit.memory import int64, item, prefetch, put
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
 
@@ -53,6 +53,7 @@ DESCRIPTOR = np.dtype(
 
 _VIEW = np.dtype([("length", "u4"), ("prefix", "u4"), ("buffer", "i4"), ("start", "i4")])
 _VIEW_BYTES, _LONGEST_IN_A_VIEW = _VIEW.itemsize, 12
+_TILE_ROWS = 128
 
 
 @helper
@@ -62,10 +63,21 @@ def encode_columns(
     """Encode `count` rows into `cells`, where a column starts every `pitch` items.
 
     Every descriptor must pass `can_encode`. `spare` is scratch space for `count` floats. Returns
-    the first column with a value that it cannot take, such as the id 1.5; or else -1.
+    a column with a value that it cannot take, such as the id 1.5; or else -1.
     """
+    # The columns of a row-major matrix share cache lines, so they take turns on a few rows.
+    for first in range(0, count, _TILE_ROWS):
+        for position in range(len(columns)):
+            column = columns[position]
+            if _is_interleaved(column):
+                _fetch_ahead(column, position, first + _TILE_ROWS)
+                out = run_of(cells, position * pitch + first, min(_TILE_ROWS, count - first))
+                if not _encode(maps, position, column, column.skip + first, out):
+                    return position
     for position in range(len(columns)):
         column = columns[position]
+        if _is_interleaved(column):
+            continue
         out = run_of(cells, position * pitch, 1 if column.is_constant else count)
         if column.dictionary:
             fits = _encode_indices(maps, position, column, out, spare)
@@ -76,6 +88,21 @@ def encode_columns(
         for row in range(len(out), count):
             put(cells, position * pitch + row, item(out, 0))
     return -1
+
+
+@inlined
+def _is_interleaved(column: Record) -> bool:
+    is_plain = not (column.is_constant or column.dictionary)
+    return bool(is_plain and FLOAT <= column.kind <= UNSIGNED and column.stride > column.size)
+
+
+@inlined
+def _fetch_ahead(column: Record, position: int, row: int) -> None:
+    """Each column of a matrix prefetches an equal part of the memory of the tile at `row`."""
+    part = _TILE_ROWS * column.size
+    start = column.values + (column.skip + row) * column.stride + position * part
+    for address in range(start, start + part, 64):
+        prefetch(address)
 
 
 @inlined

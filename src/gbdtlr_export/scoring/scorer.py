@@ -145,7 +145,7 @@ class Scorer:
             return
         threads = min(threads, self._threads or usable_cores()) if threads > 1 else 1
         # Several runs for each thread, so that one that starts late or runs slowly delays little.
-        step = min(run_rows + 1, rows // (4 * threads - 3) + 1)
+        step = min(run_rows, rows // (4 * threads - 3)) + 1
         step += -step % BLOCK if step > BLOCK // 4 else 0
 
         def fill_run(start: int) -> None:
