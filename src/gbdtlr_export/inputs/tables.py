@@ -167,7 +167,7 @@ def cells_of(column: Any) -> Any:
     if _is_a(column, "pandas.arrays", "NumpyExtensionArray"):
         return np.asarray(column)
     is_polars = _is_a(column, "polars", "Series")
-    if is_polars and column.dtype.is_object():
+    if is_polars and _is_a(column.dtype, "polars", "Object"):
         return column.to_list()
     if is_polars or hasattr(column, "__arrow_array__") or _is_a(column, "pandas", "Categorical"):
         import pyarrow
