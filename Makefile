@@ -1,6 +1,7 @@
 # Each target makes the environment that it needs. Only Python 3.11+ and make are assumed.
 PYTHON ?= python3
 PYTEST = .venv/bin/python -m pytest
+AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma
 BENCH = LLEAVES_PYTHON=.venv-lleaves/bin/python .venv-bench/bin/python -m
 
 .PHONY: demo test lint test-kernels test-runtimes test-integrations bench
@@ -9,8 +10,8 @@ demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	$(PYTEST) -n 2 -m "not runtimes and not integrations"
-	@echo "Left out: make test-runtimes (Java, Go, Node) and make test-integrations (MLflow, Spark)."
+	$(PYTEST) -n 2 -m "not emulated and not runtimes and not integrations"
+	@echo "Left out: make test-kernels (other processors), make test-runtimes (Java, Go, Node) and make test-integrations (MLflow, Spark)."
 
 lint: .venv-full/ready
 	.venv-full/bin/ruff check .
@@ -19,11 +20,12 @@ lint: .venv-full/ready
 	.venv-full/bin/mypy
 
 # The kernels as other processors get them, and with every access checked.
-KERNEL_TESTS = $(PYTEST) -q tests/scoring tests/inputs
+KERNEL_TESTS = $(PYTEST) -q tests/scoring tests/inputs -m "not emulated and not integrations"
 test-kernels: .venv/ready
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma $(KERNEL_TESTS)
+	$(AVX2) $(KERNEL_TESTS)
 	NUMBA_CPU_NAME=generic $(KERNEL_TESTS)
 	NUMBA_BOUNDSCHECK=1 $(KERNEL_TESTS)
+	$(PYTEST) -q -m emulated
 
 test-runtimes: .venv/ready
 	$(PYTEST) -m runtimes
@@ -32,8 +34,10 @@ test-integrations: .venv-full/ready
 	.venv-full/bin/python -m pytest -m integrations
 
 bench: .venv-bench/ready .venv-lleaves/ready
-	$(BENCH) benchmarks.speed --plot docs/images/speed.png
-	NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma $(BENCH) benchmarks.speed --batches-only
+	$(AVX2) $(BENCH) benchmarks.speed --plot docs/images/speed.png
+	$(BENCH) benchmarks.speed
+	NUMBA_CPU_NAME=generic $(BENCH) benchmarks.arm
+	$(BENCH) benchmarks.containers
 	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces
 	$(BENCH) benchmarks.lifecycle
 	$(BENCH) benchmarks.command_line

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from gbdtlr_export.scoring import Scorer
     from gbdtlr_export.training import GBDTLRClassifier, refit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GBDTLRClassifier",
     "GbdtlrError",
