@@ -160,7 +160,7 @@ class BoundColumns(BoundTable):
     @classmethod
     def of_lists(cls, encoder: "Encoder", mapping: dict[Any, Any]) -> "BoundColumns | None":
         """A dict of lists, arrays and scalars, matched by compiled code; None if it is unusual."""
-        places, mapping = np.empty(len(encoder.schema.columns), np.int64), mapping.copy()
+        places, mapping = encoder.locator.in_order.copy(), mapping.copy()
         rows = place_lists.load()(encoder.reader.address, id(mapping), places)
         if rows < 0:
             return None

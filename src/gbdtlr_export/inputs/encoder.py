@@ -43,13 +43,13 @@ class Encoder:
 
     def bind(self, data: Any) -> BoundTable:
         """Match the data's columns to the schema's: by name if it has names, else by position."""
-        if isinstance(data, list | tuple):
-            check_rows(data)
-            return BoundRows(self, data)
         if type(data) is dict:
             if (bound := BoundColumns.of_lists(self, data)) is not None:
                 return bound
             self.fallbacks.remember(data)
+        elif isinstance(data, (list, tuple)):
+            check_rows(data)
+            return BoundRows(self, data)
         table = open_table(data)
         if table.records:
             return BoundRows(self, table.records)

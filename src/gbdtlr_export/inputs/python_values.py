@@ -26,6 +26,7 @@ from gbdtlr_export.jit.memory import int64, item
 from gbdtlr_export.jit.objects import (
     call_python,
     clear_error,
+    float_field,
     float_value,
     int_value,
     pending_error,
@@ -91,9 +92,10 @@ def code_of_value(reader: Reader, position: int, value: int) -> tuple[bool, floa
             clear_error()
             return False, MISSING
         return code_of_integer(reader.maps, position, whole)
-    if kind == FLOAT or kind == _SHORT_FLOAT:  # noqa: SIM109
-        size = 8 if kind == FLOAT else 4
-        return code_of_number(reader.maps, position, float_value(value), size)
+    if kind == FLOAT:
+        return code_of_number(reader.maps, position, float_field(value), int64(8))
+    if kind == _SHORT_FLOAT:
+        return code_of_number(reader.maps, position, float_value(value), int64(4))
     return kind == _NULL, MISSING
 
 
@@ -134,7 +136,8 @@ def code_of_str(maps: Vocabularies, position: int, value: int) -> tuple[bool, fl
         return is_text, UNSEEN
     if not is_text:
         return length == 0, MISSING
-    text = array_at(start, np.uint8, length + 1)
+    # Memory is allocated in whole words, so a short string can be read in one aligned load.
+    text = array_at(start, np.uint8, length if start & 7 else max(length, 8))
     return True, code_of_text(maps, slots_of(maps, position), text, int64(0), length)
 
 

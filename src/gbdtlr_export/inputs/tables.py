@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from operator import countOf
 from typing import Any, NamedTuple
 from weakref import WeakSet
 
@@ -141,9 +142,9 @@ def is_flat(row: Any) -> bool:
 
 def check_rows(rows: Sequence[Any]) -> None:
     """Refuse a list that is not one of rows, or that has rows both with and without names."""
-    one_of_each_type = (
-        rows[:1] if len(set(map(type, rows))) < 2 else {type(r): r for r in rows}.values()
-    )
+    if countOf(map(type, rows), dict) == len(rows):
+        return
+    one_of_each_type = dict(zip(map(type, rows), rows, strict=True)).values()
     unnamed = [row for row in one_of_each_type if as_record(row) is None]
     if 0 < len(unnamed) < len(one_of_each_type):
         raise InputError("Some rows have names and some do not. Give them all in the same form.")

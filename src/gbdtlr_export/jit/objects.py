@@ -7,10 +7,13 @@ only until Python code next runs. A function that fails returns 0 or -1, and set
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from gbdtlr_export.jit.addresses import value_at
+from gbdtlr_export.jit.linking import inlined
 from gbdtlr_export.jit.memory import call_llvm, intrinsic
 
 # An object's header ends with the address of its type.
@@ -39,7 +42,7 @@ def _c_function(name: str, returns: str, *takes: str) -> Callable[..., Any]:
     return intrinsic(define)
 
 
-list_item = _c_function("PyList_GetItem", "pointer", "pointer", "int")  # borrowed
+_checked_list_item = _c_function("PyList_GetItem", "pointer", "pointer", "int")
 tuple_item = _c_function("PyTuple_GetItem", "pointer", "pointer", "int")  # borrowed
 sequence_item = _c_function("PySequence_GetItem", "pointer", "pointer", "int")  # new
 length_of = _c_function("PyObject_Size", "int", "pointer")
@@ -62,15 +65,27 @@ release_gil = _c_function("PyEval_SaveThread", "pointer")
 acquire_gil = _c_function("PyEval_RestoreThread", "void", "pointer")
 
 
-@intrinsic
-def type_id(_: Any, value: Any) -> Any:
+# The next three read an object's fields, as CPython's own macros do, which spares a call.
+
+
+@inlined
+def type_id(value: int) -> int:
     """`id(type(value))`"""
+    return int(value_at(value + HEADER_BYTES - 8, np.intp))
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        field = builder.add(values[0], _WORD(HEADER_BYTES - 8))
-        return builder.load(builder.inttoptr(field, _WORD.as_pointer()))
 
-    return types.intp(types.intp), build
+@inlined
+def float_field(value: int) -> float:
+    """The value of a `float`, or of a subclass such as `numpy.float64`."""
+    return float(value_at(value + HEADER_BYTES, np.float64))
+
+
+@inlined
+def list_item(items: int, index: int) -> int:
+    """A borrowed reference. The index must not be negative."""
+    if index < value_at(items + HEADER_BYTES, np.intp):
+        return int(value_at(value_at(items + HEADER_BYTES + 8, np.intp) + 8 * index, np.intp))
+    return int(_checked_list_item(items, index))  # for its error
 
 
 @intrinsic
@@ -89,7 +104,7 @@ def next_entry(_: Any, mapping: Any, cursor: Any) -> Any:
 
 @intrinsic
 def utf8_of(_: Any, text: Any) -> Any:
-    """The address and length of a `str`'s UTF-8, which a NUL follows. It is not a copy."""
+    """The address and length of a `str`'s UTF-8. It is not a copy."""
     kind = types.UniTuple(types.intp, 2)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:

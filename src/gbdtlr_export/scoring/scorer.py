@@ -100,7 +100,9 @@ class Scorer:
         rows = np.asarray(rows, None if rows.dtype in _FLOATS else np.float64)
         if output in ("leaves", "positions"):
             return self._leaves(rows, output)
-        return self._matrix_of_scores(rows, RAW if output == "raw" else PREDICTION)
+        scores = np.empty((len(rows), self._outputs))
+        self._fill(self._engine, rows, RAW if output == "raw" else PREDICTION, _NO_NAMES, scores)
+        return scores
 
     def __reduce__(self) -> tuple[Any, ...]:
         options = {"threads": self._threads, "optional": self._encoder.optional}
@@ -116,13 +118,10 @@ class Scorer:
             scores = np.empty((len(X), self._outputs))
             self._engine.fill_scores(wanted, X, scores)
         else:
-            scores = self._matrix_of_scores(self._encoder.bind(X), wanted)
+            table = self._encoder.bind(X)
+            scores = np.empty((table.rows, self._outputs))
+            self._fill(self._engine, table, wanted, _NO_NAMES, scores)
         return scores.ravel() if self._outputs == 1 else scores
-
-    def _matrix_of_scores(self, data: BoundTable | Array, wanted: int) -> Array:
-        scores = np.empty((len(data), self._outputs))
-        self._fill(self._engine, data, wanted, _NO_NAMES, scores)
-        return scores
 
     def _leaves(self, data: BoundTable | Array, output: Output) -> Array:
         forest = self.model.forest
@@ -171,10 +170,12 @@ class Scorer:
                 engine.fill_scores(wanted, rows, out)
             return
         source, places, first = data.request(start, stop)
-        request = self._encoder.reader.address, id(source), places, first, len(out)
-        results = (_NO_SCORES, names, out) if wanted == LEAVES else (out, names, _NO_LEAVES)
-        job = engine.jobs.take()
+        scores, leaves = (_NO_SCORES, out) if wanted == LEAVES else (out, _NO_LEAVES)
+        reader, job = self._encoder.reader, engine.jobs.take()
         try:
-            self._score_request(job.address, *request, wanted, *results)
+            self._score_request(
+                job.address, reader.address, id(source), places, first, len(out),
+                wanted, scores, names, leaves,
+            )  # fmt: skip
         finally:
             engine.jobs.give_back(job)
