@@ -5,7 +5,7 @@ import pytest
 from gbdtlr_export.cli.parser import build_parser
 from gbdtlr_export.cli.training_data import read_whole
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.file_labels import checked_labels, find_classes
+from gbdtlr_export.inputs.from_files.file_labels import checked_labels, find_classes
 from gbdtlr_export.inputs.labels import label_indices
 
 NUMBERS = [str(number) for number in range(12)]

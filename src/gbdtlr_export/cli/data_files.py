@@ -12,10 +12,9 @@ import pyarrow as pa
 
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs.file_columns import FileColumn, Notation
-from gbdtlr_export.inputs.file_headers import find_start, is_placeholder, is_position
-from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.model import Column, Schema
+from gbdtlr_export.inputs.from_files.file_columns import FileColumn, Notation
+from gbdtlr_export.inputs.from_files.file_headers import find_start, is_placeholder, is_position
+from gbdtlr_export.inputs.names import match_names
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import made_up_names
 from gbdtlr_export.tablefiles.formats import ReadOptions
@@ -67,7 +66,7 @@ class DataFile:
     def find(self, names: Sequence[str]) -> list[int | None]:
         """Where these columns are, by the rules for a model's columns."""
         try:
-            return locate(Schema(tuple(map(Column, names))), self.names, optional=names)
+            return match_names(names, self.names)
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 from gbdtlr_export.cli.data_files import DataFile, Rows, open_data, require_rows
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed
-from gbdtlr_export.inputs.file_columns import ColumnReader, FileColumn, concatenated
-from gbdtlr_export.inputs.file_labels import checked_labels, checked_weights
+from gbdtlr_export.inputs.from_files.file_columns import ColumnReader, FileColumn, concatenated
+from gbdtlr_export.inputs.from_files.file_labels import checked_labels, checked_weights
 from gbdtlr_export.inputs.names import check_optional, locate
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array

@@ -8,8 +8,7 @@ from typing import Any
 from gbdtlr_export.artifact import save
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import ParityError
-from gbdtlr_export.insight import aligned as table
-from gbdtlr_export.insight import number, sections
+from gbdtlr_export.insight import aligned, number, sections
 from gbdtlr_export.model import Model
 from gbdtlr_export.parity import ParityReport, check_back_ends
 
@@ -50,7 +49,7 @@ def announce(model: Model, args: Namespace, parity: ParityReport | None = None) 
     rows = [(name, number(metrics[k])) for k, name in _MEASURES.items() if metrics.get(k)]
     quality = ""
     if rows:
-        quality = f"On {metrics['rows']:,} {metrics['measured_on']}:\n{table((), rows)}"
+        quality = f"On {metrics['rows']:,} {metrics['measured_on']}:\n{aligned((), rows)}"
     files = " and ".join(filter(None, (args.out, args.onnx)))
     written = f"Wrote model {model.id[:12]} to {files}."
     facts = {

@@ -9,8 +9,8 @@ import pyarrow as pa
 from gbdtlr_export.cli.data_files import DataFile, open_data, require_rows
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs.file_columns import FileColumn, concatenated
-from gbdtlr_export.inputs.file_types import typed_columns
+from gbdtlr_export.inputs.from_files.file_columns import FileColumn, concatenated
+from gbdtlr_export.inputs.from_files.file_types import typed_columns
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs import arrow
-from gbdtlr_export.inputs.binding import typed_values
-from gbdtlr_export.inputs.cells import as_list, machine_numbers
+from gbdtlr_export.inputs.cells import as_list, machine_numbers, typed_values
 from gbdtlr_export.inputs.tables import is_sparse, open_table, pieces
 from gbdtlr_export.inputs.values import whole_floats_end
 from gbdtlr_export.model import Column, Kind, Schema

@@ -83,7 +83,7 @@ def locate(
             )
         return in_order
 
-    found = _match(schema.names, offered)
+    found = match_names(schema.names, offered)
     if not schema.named and found.count(None) == len(found):
         check_width(schema, len(offered))
         if any(list(offered) == list(map(form.format, in_order)) for form in _NUMBERED):
@@ -107,7 +107,7 @@ def _absent(schema: Schema, found: Sequence[int | None], optional: Collection[st
     return [name for name, at in pairs if at is None and name not in optional]
 
 
-def _match(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
+def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
     """Pair exact names first, then those that differ in spaces, then in letter case too."""
     found: dict[str, int] = {}
     for spell in (str, underscored, folded):

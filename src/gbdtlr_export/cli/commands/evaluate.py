@@ -7,7 +7,7 @@ from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.model_data import read_sample
 from gbdtlr_export.cli.outputs import check_outputs
 from gbdtlr_export.cli.terminal import show
-from gbdtlr_export.inputs.file_types import typed_alone
+from gbdtlr_export.inputs.from_files.file_types import typed_alone
 from gbdtlr_export.insight import evaluate
 
 

@@ -5,8 +5,7 @@ from argparse import Namespace
 
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.terminal import show
-from gbdtlr_export.insight import aligned as table
-from gbdtlr_export.insight import sections, summarize
+from gbdtlr_export.insight import aligned, sections, summarize
 
 # An export starts with the tag of its IR version; a saved model with eight bytes, then JSON.
 _ONNX_START, _HEADER_START = b"\x08", b"{"
@@ -41,7 +40,7 @@ def _show_export(args: Namespace) -> None:
         for each in found["columns"]
     ]
     text = sections(
-        table((), facts, "<<"),
-        table(("Columns, in order", "kind", "input", "missing value"), columns, "<<<<"),
+        aligned((), facts, "<<"),
+        aligned(("Columns, in order", "kind", "input", "missing value"), columns, "<<<<"),
     )
     show(text, {"id": found["model_id"]} | found, args.json)

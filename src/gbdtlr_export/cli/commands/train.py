@@ -15,12 +15,15 @@ from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.cli.training_data import read_whole
 from gbdtlr_export.conversion import convert, verify
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs.file_columns import FileColumn
-from gbdtlr_export.inputs.file_labels import checked_labels, checked_weights, find_classes
-from gbdtlr_export.inputs.file_types import typed_alone
+from gbdtlr_export.inputs.from_files.file_columns import FileColumn
+from gbdtlr_export.inputs.from_files.file_labels import (
+    checked_labels,
+    checked_weights,
+    find_classes,
+)
+from gbdtlr_export.inputs.from_files.file_types import typed_alone
 from gbdtlr_export.inputs.labels import label_indices
-from gbdtlr_export.insight import aligned as table
-from gbdtlr_export.insight import counted, percent
+from gbdtlr_export.insight import aligned, counted, percent
 from gbdtlr_export.model import Label, Schema
 from gbdtlr_export.training import GBDTLRClassifier
 
@@ -98,7 +101,7 @@ def _column_table(schema: Schema, features: pa.Table) -> str:
         )
         for column in schema.columns
     ]
-    return table(("Column", "kind", "categories", "missing"), rows, "<<")
+    return aligned(("Column", "kind", "categories", "missing"), rows, "<<")
 
 
 class _Progress(logging.Handler):

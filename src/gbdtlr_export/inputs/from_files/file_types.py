@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr_export.inputs.file_columns import AMBIGUOUS_NULLS, FileColumn, among
+from gbdtlr_export.inputs.from_files.file_columns import AMBIGUOUS_NULLS, FileColumn, among
 from gbdtlr_export.inputs.inference import FRACTION, NUMBER
 from gbdtlr_export.model.schema import SMALLEST_ID
 

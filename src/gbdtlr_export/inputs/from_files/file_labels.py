@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.inputs.file_columns import FileColumn
-from gbdtlr_export.inputs.file_types import typed_alone
+from gbdtlr_export.inputs.from_files.file_columns import FileColumn
+from gbdtlr_export.inputs.from_files.file_types import typed_alone
 from gbdtlr_export.inputs.labels import are_weights, class_position, require_classes, truth_of
 from gbdtlr_export.model import Label
 from gbdtlr_export.model.arrays import Array

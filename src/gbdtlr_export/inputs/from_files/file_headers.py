@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.file_columns import Notation
+from gbdtlr_export.inputs.from_files.file_columns import Notation
 from gbdtlr_export.inputs.inference import NUMBER
 from gbdtlr_export.inputs.names import folded
 
