@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 import gbdtlr_export as gx
-from gbdtlr_export.model import Feature, NumericTerm
+from gbdtlr_export.model import Column, Feature, NumericTerm, Schema
 from gbdtlr_export.parity import plain_evaluator
 from tests.support.ensembles import as_values, categories, numbers
 
@@ -169,3 +169,30 @@ def test_terms_are_added_by_other_code_than_the_models(
     rows = np.column_stack(plain_evaluator.read_columns(model.schema, frame))
     np.testing.assert_allclose(plain_evaluator.predict(model, leaves, rows), expected, rtol=1e-12)
     assert not gx.verify(model, estimator, frame).ok
+
+
+@pytest.mark.parametrize("form", [pa.table, pl.from_pandas])
+@pytest.mark.parametrize(
+    "source", [small_trees(), xgb.XGBClassifier(n_estimators=2, enable_categorical=True)]
+)
+def test_a_table_that_the_library_refuses_converts_itself(source, form):
+    frame, y = categories()
+    frame = frame[["bid price", "site"]]
+    model = gx.convert(source.fit(frame, y > 0))
+    report = gx.verify(model, source, form(frame))
+    assert (report.ok, report.data_rows) == (True, len(frame))
+    assert gx.verify(model, source, form(frame.assign(extra=1.0))).unchecked
+
+
+def test_a_sparse_matrix_that_the_library_refuses_converts_itself():
+    X, y = numbers()
+    trees = ensemble.HistGradientBoostingClassifier(max_iter=2).fit(X, y > 0)
+    report = gx.verify(gx.convert(trees), trees, sparse.csr_array(X))
+    assert (report.ok, report.data_rows) == (True, len(X))
+    assert "toarray" in report.notes[0]
+
+
+def test_the_stand_in_is_missing_signed_or_unsigned():
+    schema = Schema((Column("id", "integer", (-1, 5)),))
+    (codes,) = plain_evaluator.read_columns(schema, {"id": [2**63, -(2**63), 2**64 - 1, 5, 6]})
+    np.testing.assert_array_equal(codes, [np.nan, np.nan, 0, 1, -1])

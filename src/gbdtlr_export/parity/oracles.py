@@ -10,6 +10,9 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model, Schema, reference
 from gbdtlr_export.model.arrays import Array
 
+# By which polars and Arrow tables, and sparse matrices, take a form that every library reads.
+_OWN_CONVERSIONS = ("to_pandas", "toarray")
+
 
 class Answer(NamedTuple):
     """The (rows, trees) leaf ids and the predictions that the back ends must give, where known."""
@@ -65,6 +68,21 @@ class LibraryOracle(Oracle):
         return Answer(self._source.leaves(data), self._source.predict(data))
 
     def answer_untouched(self, X: Any, rows: int) -> Answer:
+        """If the library refuses the container, that may convert itself. Our code never does."""
+        try:
+            return self._library_answer(X, rows)
+        except Refused as refused:
+            method = next((name for name in _OWN_CONVERSIONS if hasattr(X, name)), None)
+            if method is None:
+                raise
+            try:
+                answer = self._library_answer(getattr(X, method)(), rows)
+            except (Refused, ImportError):
+                raise refused from None
+            self.notes.add(f"The library refused the given rows, and got their `{method}()`.")
+            return answer
+
+    def _library_answer(self, X: Any, rows: int) -> Answer:
         predictions = ask_library(self._source.library_predict, X, rows)
         leaves = ask_library(self._source.library_leaves, X, rows)
         return Answer(leaves.astype(np.int32), predictions.astype(np.float64))

@@ -85,9 +85,10 @@ def _encoded(column: Column, values: Any) -> Array | None:
     if column.kind == "numeric":
         return np.array(values, np.float64) if _NUMBERS.issuperset(map(type, values)) else None
     codes = {value: float(at) for at, value in enumerate(column.vocabulary)}
+    codes[column.stand_in] = MISSING
     if column.kind == "integer":  # An id of 64 bits may come signed or unsigned.
         codes |= {value + 2**64: code for value, code in codes.items() if value < 0}
-    codes |= {None: MISSING, column.stand_in: MISSING}
+    codes[None] = MISSING
     plain = {str} if column.kind == "string" else _NUMBERS
     if not (plain | {float, type(None)}).issuperset(map(type, values)):
         return None

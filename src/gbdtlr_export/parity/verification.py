@@ -27,9 +27,9 @@ _FLOAT32_SUMS = (
 )
 _ONLY_GIVEN_ROWS = (
     "The probe rows agree, so the given rows were read in two ways. The library may take columns "
-    "by position, round an integer array, or tell dense zeros from sparse ones; a float32 graph "
-    "rounds its input. Give `convert` (as `example`) and `verify` rows in the form used in "
-    "training."
+    "by position, round an integer array, tell dense zeros from sparse ones, or (XGBoost) take an "
+    "unseen category for a known one; a float32 graph rounds its input. Give `convert` (as "
+    "`example`) and `verify` rows in the form used in training."
 )
 
 
