@@ -1,13 +1,14 @@
 """What every importer records about the trees."""
 
 import lightgbm as lgb
+import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn import ensemble
 
 import gbdtlr_export as gx
-from gbdtlr_export.importers import adopt
+from gbdtlr_export.importers import adopt, provenance
 from tests.support.ensembles import numbers
 from tests.support.exactness import FLOAT32, assert_exact
 
@@ -74,3 +75,45 @@ def test_a_schema_is_named_only_if_the_library_recorded_names(estimator, names, 
     assert model.schema.named == is_named
     expected = estimator.predict_proba(trained_on)[:, 1]
     assert_exact(gx.Scorer(model).predict(frame), expected, FLOAT32)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lgb.LGBMClassifier(verbose=-1, mc=[1, 0, -1], monotone_constraints_method="advanced"),
+        xgb.XGBRegressor(objective="reg:absoluteerror", monotone_constraints=(1, 0, -1)),
+    ],
+)
+def test_constraints_that_the_library_broke_are_not_promised(estimator):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 3))
+    y = np.sin(3 * X[:, 0]) + X[:, 1] * (X[:, 0] - X[:, 2]) + random.normal(size=len(X))
+    X[random.random(X.shape) < 0.15] = np.nan
+    sweep = np.repeat(X[:300], 60, axis=0)
+    sweep[:, 0] = np.tile(np.linspace(-3, 3, 60), 300)
+
+    def largest_fall(scores):
+        return -np.diff(scores.reshape(300, 60)).min()
+
+    is_classifier = isinstance(estimator, lgb.LGBMClassifier)
+    source = adopt(estimator.set_params(n_estimators=20).fit(X, y > 0 if is_classifier else y))
+    model = source.to_model()
+    assert largest_fall(source.library_predict(sweep)) > 0
+    assert "monotone" not in model.metadata
+    if is_classifier:
+        refitted = gx.refit(model, X[:100], y[:100] > 0)
+        assert refitted.metadata["monotone"] == {"x0": 1, "x2": -1}
+        assert largest_fall(gx.Scorer(refitted).predict_raw(sweep)) <= 0
+
+
+def test_numpy_parameters_are_recorded():
+    given = {"rate": np.float64(0.1), "depth": np.int64(3), "on": np.True_, "none": np.nan}
+    assert provenance("a", None, given)["parameters"] == {"rate": 0.1, "depth": 3, "on": True}
+
+
+@pytest.mark.parametrize("missing", [np.float32(-1), -np.inf])
+def test_verify_knows_the_missing_value_that_convert_was_given(missing):
+    X, y = numbers(rows=150)
+    X[np.isnan(X)] = missing
+    booster = xgb.train({}, xgb.DMatrix(X, y, missing=missing), 2)
+    assert gx.verify(gx.convert(booster, missing=missing), booster, X).ok

@@ -52,7 +52,7 @@ class Example:
     categories: dict[int, Categories] = field(default_factory=dict)
     unstored_zeros: frozenset[int] = frozenset()
     dtype: np.dtype[Any] | None = None
-    missing: float | None = None
+    missing: float = np.nan
     is_given: bool = True
 
     @property
@@ -114,7 +114,7 @@ class Example:
             categories,
             frozenset(zeros),
             dtype=np.dtype(np.int64) if parameters.get("rounds_to_float32") else None,
-            missing=parameters.get("missing"),
+            missing=float(parameters.get("missing", "nan")),
         )
 
 

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from math import isfinite
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -50,13 +50,6 @@ class Source(ABC):
         """The monotone constraints that the source records: +1 or -1, by column position."""
         return {at: int(sign) for at, sign in enumerate(self._monotone_signs) if sign}
 
-    @property
-    def tree_metadata(self) -> dict[str, Any]:
-        """The entries "monotone" and "leaf_counts" of a model's metadata, where they apply."""
-        monotone = {self.schema.names[at]: sign for at, sign in self.monotone.items()}
-        entries = {"monotone": monotone, "leaf_counts": self.leaf_counts}
-        return {key: value for key, value in entries.items() if value}
-
     @abstractmethod
     def to_model(self) -> Model:
         """The model that predicts what the library does, or an UnsupportedError."""
@@ -95,18 +88,45 @@ class Source(ABC):
             return method(self._library_input(rows))
 
     def _model(
-        self, regression: Regression, link: Link, scale: float, fitted: Any, origin: dict[str, Any]
+        self,
+        regression: Regression,
+        link: Link,
+        scale: float,
+        fitted: Any,
+        metadata: dict[str, Any],
     ) -> Model:
         """The classes are those of `fitted`; failing that 0, 1, ... if there are probabilities."""
         classes = tuple(range(max(regression.outputs, 2))) if link in _PROBABILITIES else None
         if hasattr(fitted, "classes_"):
             classes = tuple(np.asarray(fitted.classes_).tolist())
-        metadata = origin | self.tree_metadata
+        if self.leaf_counts:
+            metadata["leaf_counts"] = self.leaf_counts
+        if signs := self.monotone:
+            if _keeps_order(self.forest, regression.leaf_weights, signs):
+                metadata["monotone"] = {self.schema.names[at]: sign for at, sign in signs.items()}
+            else:  # Only what was asked of the library, from which `refit` still takes them.
+                asked = [signs.get(at, 0) for at in range(len(self.schema.columns))]
+                metadata["parameters"]["monotone_constraints"] = ",".join(map(str, asked))
         return Model(self.schema, self.forest, regression, link, scale, classes, metadata=metadata)
 
     @lazy
     def _encoder(self) -> Encoder:
         return Encoder(self.schema)
+
+
+def _keeps_order(forest: Forest, weights: Array, signs: Mapping[int, int]) -> bool:
+    """Whether at each constrained split, every leaf on one side is at most any on the other.
+
+    Libraries can break their own constraints: LightGBM's "advanced" method where values are
+    missing, and the losses whose leaves are set to a median or a quantile after the tree is grown.
+    """
+    by_split = np.array([signs.get(f.column, 0) for f in forest.features], int)[forest.feature]
+    for split in np.flatnonzero(by_split):
+        first, middle, end = (bound[split] for bound in forest.spans)
+        left, right = np.split(by_split[split] * weights[first:end], [middle - first])
+        if (left.max(axis=0) > right.min(axis=0)).any():
+            return False
+    return True
 
 
 def wrapper_predict(estimator: Any, X: Any, outputs: int) -> Array:
@@ -135,10 +155,10 @@ def summed_leaves(
 
 
 def provenance(library: str, version: str | None, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """A model's metadata, with those parameters that JSON can hold."""
-    plain = {
-        name: value
-        for name, value in parameters.items()
-        if type(value) in (str, int, bool) or (type(value) is float and isfinite(value))
-    }
+    """A model's metadata, with the parameters that are text or numbers. An infinity is text."""
+    plain = {}
+    for name, given in parameters.items():
+        value = given.item() if isinstance(given, np.generic) else given
+        if type(value) in (str, int, bool, float) and value == value:
+            plain[name] = str(value) if value in (inf, -inf) else value
     return {"libraries": {library: version} if version else {}, "parameters": plain}

@@ -205,9 +205,9 @@ def _missing_value(given: float | None, recorded: float | None, example: Example
                 f"`missing` is {given}, but the source records missing={recorded}. Leave it out."
             )
         return float(recorded)
-    if given is None and example is not None:
-        given = example.missing
-    return np.nan if given is None else float(given)
+    if given is not None:
+        return float(given)
+    return np.nan if example is None else example.missing
 
 
 def _monotone_signs(booster: Any) -> list[int]:
