@@ -53,13 +53,13 @@ def forger(tmp_path_factory):
     return Forger(tmp_path_factory.mktemp("bad"))
 
 
-def refusal(path):
-    """The message with which a file is refused, which must take little memory."""
+def refusal(path, read=0):
+    """The message with which a file is refused, which takes little memory but the bytes `read`."""
     tracemalloc.start()
     try:
         with pytest.raises(ModelError) as refused:
             gx.load(path)
-        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+        assert tracemalloc.get_traced_memory()[1] < read + 1_000_000
     finally:
         tracemalloc.stop()
     assert str(path) in str(refused.value)
@@ -121,10 +121,17 @@ def test_a_file_past_the_limit_is_refused_unread(forger, monkeypatch):
 
 
 def test_deep_nesting(forger):
-    assert "damaged" in refusal(forger.write(with_index(b'{"a":' + b"[" * 5_000)))
-    # Python 3.14 parses until its stack is full, so the memory for this one depends on the stack.
-    with pytest.raises(ModelError, match="damaged"):
-        gx.load(forger.write(with_index(b'{"a":' + b"[" * 1_000_000)))
+    assert "damaged" in refusal(forger.write(with_index(b'{"a":' + b"[" * 100_000)))
+    index = b'{"a":' + b"[" * 1_000_000
+    assert "damaged" in refusal(forger.write(with_index(index)), read=len(index))
+    in_header = json.dumps({"__metadata__": {"gbdtlr": "[" * 100_000}}).encode()
+    assert "damaged" in refusal(forger.write(with_index(in_header)))
+
+
+def test_brackets_in_text_are_not_nesting(forger, tmp_path):
+    tags = {"bins": '"[0, 1)\\' * 2000}
+    gx.save(forger.model, tmp_path / "model", tags=tags)
+    assert gx.load(tmp_path / "model").metadata["tags"]["bins"] == tags["bins"]
 
 
 def test_every_cut_and_every_changed_byte(forger):

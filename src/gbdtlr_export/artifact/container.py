@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
@@ -21,6 +22,8 @@ INDEX_LIMIT = 100_000_000  # safetensors' own limit on its JSON, which holds our
 _KEY = "gbdtlr"
 _LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 32
+_DEPTH_LIMIT = 1000
+_BRACKET_OR_STRING = re.compile(rb'(?P<open>[{[])|(?P<close>[]}])|"(?:[^"\\]++|\\.)*+"?')
 
 
 def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
@@ -81,9 +84,9 @@ def _read_index(file: BinaryIO, size: int) -> bytes:
 
 def _header_in(index: bytes) -> dict[str, Any]:
     try:
-        header: dict[str, Any] = json.loads(json.loads(index)["__metadata__"][_KEY])
+        header: dict[str, Any] = _parse(_parse(index)["__metadata__"][_KEY].encode())
         version = header["format_version"]
-    except (KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError):
         _refuse_foreign(f"it has no {_KEY!r} header")
     except (ValueError, RecursionError):
         _refuse_damaged("its header is not JSON")
@@ -97,6 +100,16 @@ def _header_in(index: bytes) -> dict[str, Any]:
         )
     del header["format_version"]
     return header
+
+
+def _parse(text: bytes) -> Any:
+    """Python 3.14 follows nested JSON until its stack is full, so the depth is checked first."""
+    depth = 0
+    for token in _BRACKET_OR_STRING.finditer(text):
+        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+        if depth > _DEPTH_LIMIT:
+            raise RecursionError
+    return json.loads(text)
 
 
 def _checksum(data: bytes | bytearray) -> tuple[slice, bytes]:
