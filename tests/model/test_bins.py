@@ -40,3 +40,14 @@ def test_a_category_that_is_not_noticed_scores_as_an_unseen_one(seed):
         narrowed[~is_kept, column] = UNSEEN
     assert np.array_equal(narrowed, rows, equal_nan=True) == (seed == 0)
     assert_array_equal(reference.predict_raw(model, narrowed), reference.predict_raw(model, rows))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_noticed_categories_are_those_outside_the_unseen_bin(seed):
+    model = random_model(seed, trees=2, leaves=6, terms=False)
+    forest, expected = model.forest, [set() for _ in model.schema.columns]
+    for split in range(forest.split_count):
+        if (feature := forest.feature_of(split)).rule == "vocabulary":
+            left = forest.left_slots(split)
+            expected[feature.column] |= set(np.flatnonzero(left[:-2] != left[-2]))
+    assert list(map(set, noticed_categories(model))) == expected

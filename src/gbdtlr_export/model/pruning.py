@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, grouped, offsets_of, owners_of
-from gbdtlr_export.model.bins import UNSEEN_BIN, LeftSlots, category_bins
+from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
 from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.regression import Regression
@@ -28,7 +27,7 @@ def pruned(model: Model) -> Model:
     if splits.all() and trees.all() and terms.all():
         return model
 
-    smaller, leaves = part_of(forest, trees, splits)
+    smaller, leaves = _part_of(forest, trees, splits)
     term_weights = regression.weights[rows[0] :][terms[owners_of(rows)]]
     categories = len(regression.category_terms)
     kept = Regression(
@@ -42,19 +41,27 @@ def pruned(model: Model) -> Model:
 def noticed_categories(model: Model) -> list[Array]:
     """For each column, the vocabulary positions that the model tells apart from an unseen value."""
     forest, regression = model.forest, model.regression
-    noticed = [np.zeros(len(column.vocabulary), bool) for column in model.schema.columns]
-    by_feature = grouped(forest.feature, len(forest.features))
-    for feature, splits in zip(forest.features, by_feature, strict=True):
-        if feature.rule == "vocabulary":
-            bins = category_bins(feature, LeftSlots.of(forest, feature, splits))
-            noticed[feature.column] |= bins[:-2] != UNSEEN_BIN
+    starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
+    flags = np.zeros(starts[-1], bool)
+    noticed = np.split(flags, starts[1:-1])
+    # By split, the column whose vocabulary it reads; otherwise -1.
+    columns = np.array([f.column if f.rule == "vocabulary" else -1 for f in forest.features], int)
+    columns, sizes = columns[forest.feature], np.diff(forest.member_offsets)
+    # Where unseen values go right, a split's members differ from them.
+    is_right = (columns >= 0) & ~forest.unseen_left
+    flags[(starts[columns].repeat(sizes) + forest.members)[is_right.repeat(sizes)]] = True
+    # Where they go left, so does any category that is not a member of every such split.
+    for column in set(columns[forest.unseen_left].tolist()) - {-1}:
+        is_left = (columns == column) & forest.unseen_left
+        uses = np.bincount(forest.members[is_left.repeat(sizes)], minlength=len(noticed[column]))
+        noticed[column] |= uses < is_left.sum()
     for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
         if term.rule == "vocabulary":
             noticed[term.column] |= (weights[:-2] != weights[-2]).any(axis=1)
-    return [flags.nonzero()[0] for flags in noticed]
+    return list(map(np.flatnonzero, noticed))
 
 
-def part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:
+def _part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:
     """The forest of the flagged trees and splits, and the old number of each of its leaves.
 
     A subtree whose splits are not flagged is replaced by its leftmost leaf.
