@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 import json
 from decimal import Decimal
@@ -50,6 +51,17 @@ def test_values_of_any_type_are_written_as_text(tmp_path):
     assert row == ["", "true", "1.50", "2024-01-02", "[1, 2]", "{'a': 1}", r"\xFF"]
     record = json.loads(written(tmp_path / "a.jsonl", names, batch).read_text())
     assert list(record.values())[:6] == [None, True, 1.5, "2024-01-02", [1, 2], {"a": 1}]
+
+
+def test_json_lines_take_any_names(tmp_path):
+    names = ["batch", "Prediction", "prediction", "c0", "it's"]
+    path = written(tmp_path / "a.jsonl", names, [pa.array([at]) for at in range(5)])
+    assert json.loads(path.read_text()) == {name: at for at, name in enumerate(names)}
+
+
+def test_a_name_that_promises_gzip_gets_it(tmp_path):
+    path = written(tmp_path / "a.csv.gzip", ["a"], [pa.array([1])])
+    assert gzip.decompress(path.read_bytes()) == b"a\n1\n"
 
 
 def test_parquet_columns_of_one_name_are_told_apart(tmp_path):

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -31,10 +31,11 @@ def query(
         raise InputError(f"{_cause(error)}. {advice}") from None
 
 
-def computed(expression: str, batch: pa.RecordBatch) -> pa.Array:
-    """The value of an expression for each row of `batch`, which has that name in it."""
+def computed(expression: str, columns: list[pa.Array], parameters: Sequence[str] = ()) -> pa.Array:
+    """An expression's value for each row. It knows the columns as c0, c1 and so on."""
     with _database().cursor() as cursor:
-        rows = cursor.from_arrow(pa.table(batch)).set_alias("batch").select(expression)
+        cursor.register("batch", pa.table(columns, [f"c{at}" for at in range(len(columns))]))
+        rows = cursor.sql(f"SELECT {expression} FROM batch", params=parameters)
         return rows.to_arrow_table().column(0).combine_chunks()
 
 

@@ -17,7 +17,6 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.tablefiles.formats import format_of
 from gbdtlr_export.tablefiles.sql import computed
 
-_ROWS_IN_A_GROUP = 1 << 17
 # What a spreadsheet would run. Signed numbers, and ids like "-Xy3" or "@name", call nothing.
 _FORMULA = r"(?s)^\s*(=.|[-+@].*[(|!])"
 
@@ -30,17 +29,14 @@ class Writer:
 
     def __init__(self, file_name: str, names: list[str]) -> None:
         self._format, self._names = format_of(file_name), names
-        self._is_gzip = file_name.lower().endswith(".gz")
+        self._is_gzip = file_name.lower().endswith((".gz", ".gzip"))
 
     def prepare(self, columns: list[Any]) -> Any:
         batch = pa.record_batch(columns, self._names)
         if self._format == "parquet":
             return batch
         if self._format == "jsonl":
-            lines = computed("to_json(batch) || chr(10)", batch)
-            return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[
-                0
-            ].as_buffer()
+            return _json_lines(batch)
         return _delimited(batch, "\t" if self._format == "tsv" else ",")
 
     def write(self, prepared: Iterable[Any], path: Path | None) -> None:
@@ -58,6 +54,12 @@ class Writer:
                 stream.write(self.prepare([[name] for name in self._names]))
             stream.writelines(chain([first], rest))
             stream.flush()
+
+
+def _json_lines(batch: pa.RecordBatch) -> pa.Buffer:
+    pairs = ", ".join(f"?, c{at}" for at in range(batch.num_columns))
+    lines = computed(f"json_object({pairs}) || chr(10)", batch.columns, batch.schema.names)
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
 
 
 def _delimited(batch: pa.RecordBatch, sep: str) -> pa.Buffer:
@@ -81,21 +83,16 @@ def _as_text(values: pa.Array) -> pa.Array:
     try:
         return values.cast(pa.string())
     except pa.ArrowException:  # PyArrow has no text for lists, structs or raw bytes
-        return computed("value::VARCHAR", pa.record_batch({"value": values}))
+        return computed("c0::VARCHAR", [values])
 
 
 def _write_parquet(stream: Any, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     text = [field.name for field in schema if field.type == pa.string()]
     with pq.ParquetWriter(stream, schema, use_dictionary=text) as writer:
-        group: list[pa.RecordBatch] = []
         for batch in batches:
             if batch.schema != schema:
                 raise InputError(
                     "A --keep column has different types in different files, which Parquet cannot "
                     "hold. Write CSV, or score the files one by one."
                 )
-            if sum(map(len, group)) >= _ROWS_IN_A_GROUP:
-                writer.write_table(pa.Table.from_batches(group))
-                group.clear()
-            group.append(batch)
-        writer.write_table(pa.Table.from_batches(group))
+            writer.write_batch(batch)
