@@ -215,6 +215,24 @@ def test_a_row_with_nothing_in_it_keeps_its_place(gbdtlr, clicks, write):
     assert len(gbdtlr("score", clicks.path, path, "--keep-empty-rows").scores) == 301
 
 
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_a_row_of_totals_is_refused(gbdtlr, clicks, write, monkeypatch, repeats):
+    monkeypatch.setattr("gbdtlr_export.tablefiles.table_file._CELLS_IN_A_BATCH", 1)
+    frame = pd.concat([clicks.frame] * repeats)
+    totals = {name: round(frame[name].sum(), 1) for name in ("hour", "position", "bid")}
+    last = pd.DataFrame([totals | {"site": "Total", "age": 35}], columns=frame.columns)
+    path = write(frame.to_csv(index=False) + last.to_csv(index=False, header=False) + "," * 10)
+    outcome = gbdtlr("score", clicks.path, path, "--out", path.with_name("scores.csv"))
+    outcome.refused(f"row {len(frame) + 1:,},", "row of totals")
+
+
+@pytest.mark.parametrize("values", [[1, 2, 3], [0, 0, 0, 0, 1, 1, 2], [1, 2, 3, 4, 5, 6, 1000]])
+def test_a_large_last_row_is_data(gbdtlr, fit, write, values):
+    frame = pd.DataFrame({"a": values, "b": values})
+    fitted = fit(frame, np.arange(len(values)) % 2)
+    assert_exact(gbdtlr("score", fitted.path, write(fitted.csv)).scores, fitted.expected)
+
+
 def test_rows_are_counted_across_batches(gbdtlr, clicks, write, monkeypatch):
     monkeypatch.setattr("gbdtlr_export.tablefiles.table_file._CELLS_IN_A_BATCH", 1)
     header, body = clicks.csv.split("\n", 1)

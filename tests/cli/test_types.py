@@ -1,5 +1,7 @@
 """How a table is typed for training, where there is no schema to ask."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from gbdtlr_export.cli.parser import build_parser
@@ -46,6 +48,7 @@ def column(write):
         (["00123", "45"], ["00123", "45"]),
         (["12e45678", "12345678"], ["12e45678", "12345678"]),
         (["True", "False"], [True, False]),
+        (["True", "0", "1"], [1.0, 0.0, 1.0]),
         (["10.2.1", "9.0.4"], ["10.2.1", "9.0.4"]),
         (["a ", "NA", "None", "?", "", "NULL"], ["a", "NA", "None", None, None, None]),
         (["", ""], [None, None]),
@@ -103,6 +106,17 @@ def test_files_are_typed_together(write):
         read(paths[0], write("a,c\n1,2\n", "4.csv"))
 
 
+def test_files_that_hold_a_column_in_different_types(write):
+    first = pd.DataFrame({"id": [123456789012, None], "bid": np.float32(0.1), "raw": b"\xff"})
+    paths = [write(first.to_parquet(), "1.parquet"), write("id,bid,raw\n123456789012,0.2,a\n")]
+    assert read(*paths, "--categorical=id", "--drop=raw").features.to_pydict() == {
+        "id": [123456789012, None, 123456789012],
+        "bid": [*first["bid"], 0.2],
+    }
+    with pytest.raises(InputError, match="row 1, column 'raw'"):
+        read(*paths)
+
+
 def test_json_keeps_its_own_types(write):
     path = write(
         '{"id": "123", "day": "2024-01-02", "on": true}\n{"late": 1.5, "ON": false}\n', "rows.jsonl"
@@ -131,6 +145,10 @@ def labels(write):
         (["Yes", "no", " Yes", "yes"], None, ["no", "Yes"]),
         (["TRUE", "FALSE", "TRUE"], None, [False, True]),
         (["click", "skip", "click"], "click", ["skip", "click"]),
+        (["yes", "N", "Y", "yes"], None, ["N", "yes"]),
+        (["true", "0", "1"], None, [0, 1]),
+        (["+1", "-1", "+1"], None, [-1, 1]),
+        (["1", "\N{MINUS SIGN}1", "1"], None, [-1, 1]),
         (["Some", "None", "Some"], None, ["None", "Some"]),
     ],
 )
@@ -138,6 +156,21 @@ def test_classes(labels, cells, positive, classes):
     column = labels(*cells)
     assert repr(find_classes(column, positive)) == repr(classes)
     assert class_indices(column, classes).tolist() == [1, 0, 1, 1][: len(cells)]
+
+
+def test_an_n_beside_an_f_is_a_class_of_its_own(labels):
+    assert find_classes(labels("T", "F", "N"), None) == ["F", "N", "T"]
+
+
+def test_labels_with_decimal_commas(write):
+    column = read(write("y;x\n1,0;2\n0,0;3\n"), "--decimal=,", label="y").label
+    assert class_indices(column, find_classes(column, None)).tolist() == [1, 0]
+
+
+def test_a_row_of_totals_is_no_class_of_text(write):
+    path = write("y,x\n" + "yes,1.5\nno,2\n" * 3 + "Total,10.5\n")
+    with pytest.raises(InputError, match=r"row 7.*row of totals"):
+        read(path, label="y")
 
 
 def test_yes_and_no_stand_for_a_model_s_ones_and_zeros(labels):

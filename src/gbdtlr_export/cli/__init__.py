@@ -27,6 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return int(stop.code or 0)
     if argv is None and args.command == "score":
         # PyArrow loads pandas wherever it is installed, which is a quarter of a short run.
+        # No library here needs it, so `score` runs just as it does where pandas is not installed.
         sys.meta_path.insert(0, _WithoutPandas)
     try:
         # Each command is a module, so that it imports only the libraries that it needs.

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed, quoted
 from gbdtlr_export.inputs.from_files.file_columns import FileColumn, Notation
 from gbdtlr_export.inputs.from_files.file_headers import find_start, is_placeholder, is_position
+from gbdtlr_export.inputs.from_files.file_totals import refuse_totals
 from gbdtlr_export.inputs.names import match_names
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.schema import made_up_names
@@ -21,11 +23,14 @@ from gbdtlr_export.tablefiles.formats import ReadOptions
 from gbdtlr_export.tablefiles.opening import open_file, shown_path
 from gbdtlr_export.tablefiles.table_file import TableFile
 
+SkipEmpty = Literal["anywhere", "at the end", "nowhere"]
+
+_TAIL_ROWS = 20
 _COLUMN_FLAGS = ("label", "weight", "group", "by", "keep", "drop", "categorical")
 
 
 @dataclass(frozen=True)
-class Rows:
+class FileRows:
     """Some of a file's columns, by position. `numbers` count rows from 1, below any header."""
 
     file: "DataFile"
@@ -35,9 +40,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def take(self, indices: Array) -> "Rows":
+    def take(self, indices: Array) -> "FileRows":
         columns = {at: values.take(indices) for at, values in self.columns.items()}
-        return Rows(self.file, columns, self.numbers[indices])
+        return FileRows(self.file, columns, self.numbers[indices])
 
     def column(self, position: int) -> FileColumn:
         file, numbers = self.file, self.numbers
@@ -84,19 +89,23 @@ class DataFile:
             "see --sep, --skip, --no-header and --format."
         )
 
-    def all_rows(self, positions: Collection[int]) -> Iterator[Rows]:
-        return (rows for rows, _ in self._read(positions))
+    def rows(self, positions: Collection[int], skip_empty: SkipEmpty) -> Iterator[FileRows]:
+        """The rows in batches. `skip_empty` says where to leave out those of bare separators."""
+        wanted, last = sorted(set(positions)), None
+        for last in self._filled(wanted, skip_empty):
+            yield last
+        if last and wanted and self.contents.sep:
+            tail = last.take(np.arange(len(last))[-_TAIL_ROWS:])
+            again = (list(map(rows.column, wanted)) for rows, _ in self._read(wanted))
+            refuse_totals(list(map(tail.column, wanted)), again)
 
-    def filled_rows(self, positions: Collection[int], *, keep_places: bool) -> Iterator[Rows]:
-        """The rows, without those of bare separators that spreadsheets save.
-
-        With `keep_places` only those at the end are left out, so that no score leaves its row.
-        """
-        skipped, waiting = 0, list[Rows]()
+    def _filled(self, positions: Sequence[int], skip_empty: SkipEmpty) -> Iterator[FileRows]:
+        keep_places = skip_empty == "at the end"
+        skipped, waiting = 0, list[FileRows]()
         for rows, is_empty in self._read(positions):
-            is_skipped = (
-                np.logical_and.accumulate(is_empty[::-1])[::-1] if keep_places else is_empty
-            )
+            is_skipped = is_empty & (skip_empty != "nowhere")
+            if keep_places:
+                is_skipped = np.logical_and.accumulate(is_skipped[::-1])[::-1]
             if not is_skipped.all():
                 yield from waiting  # they were not at the end after all
                 skipped -= sum(map(len, waiting))
@@ -109,12 +118,12 @@ class DataFile:
             where = " at its end; --keep-empty-rows scores them" if keep_places else ""
             tell(f"{self.path}: skipped {skipped:,} empty row(s){where}.")
 
-    def _read(self, positions: Collection[int]) -> Iterator[tuple[Rows, Array]]:
-        wanted, end = sorted(set(positions)), 1
+    def _read(self, wanted: Sequence[int]) -> Iterator[tuple[FileRows, Array]]:
+        end = 1
         for columns, is_empty in self.contents.read(wanted):
             numbers = np.arange(end, end := end + len(is_empty))
             if len(numbers):
-                yield Rows(self, dict(zip(wanted, columns, strict=True)), numbers), is_empty
+                yield FileRows(self, dict(zip(wanted, columns, strict=True)), numbers), is_empty
 
     def _resolve(self, reference: str, flag: str) -> int:
         (found,), width = self.find([reference]), len(self.names)

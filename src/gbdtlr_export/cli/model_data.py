@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr_export.cli.data_files import DataFile, Rows, open_data, require_rows
+from gbdtlr_export.cli.data_files import DataFile, FileRows, SkipEmpty, open_data, require_rows
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.inputs.from_files.file_columns import ColumnReader, FileColumn, concatenated
@@ -30,10 +30,9 @@ class _Plan:
         # A column that is kept or grouped by may be a feature too.
         others = {*self.flagged["label"], *self.flagged["weight"], *self.flagged.pop("drop")}
         self.features: dict[str, tuple[int | None, ColumnReader]] = {}
+        every_name = {name for model in models for name in model.feature_names}
         for model in models:
-            elsewhere = {n for other in models for n in other.feature_names} - {
-                *model.feature_names
-            }
+            elsewhere = every_name.difference(model.feature_names)
             optional = check_optional(model.schema, set(args.optional) - elsewhere)
             positions = _positions(file, model, others, optional)
             for column, at in zip(model.schema.columns, positions, strict=True):
@@ -46,7 +45,7 @@ class _Plan:
 class ModelRows:
     """Rows whose cells are converted only when asked for, on whichever thread asks."""
 
-    rows: Rows
+    rows: FileRows
     plan: _Plan
 
     def features(self) -> dict[str, pa.Array]:
@@ -70,18 +69,17 @@ class ModelRows:
 def read_batches(args: Namespace, *models: Model) -> Iterator[Iterator[ModelRows]]:
     """Every row, in order. All the files' columns are checked before the first row is given."""
     needed = [name for name in models[0].feature_names if name not in args.optional]
+    # Scores are matched to rows by their order, so without labels an empty row keeps its place.
+    skip_empty: SkipEmpty = "nowhere" if args.keep_empty_rows else "at the end"
+    if getattr(args, "label", None) is not None:
+        skip_empty = "anywhere"
     with open_data(args, args.data, needed) as files:
         plans = [_Plan(file, args, models) for file in files]
 
         def batches() -> Iterator[ModelRows]:
             count = 0
             for file, plan in zip(files, plans, strict=True):
-                is_labelled = bool(plan.flagged["label"])
-                if args.keep_empty_rows and not is_labelled:
-                    parts = file.all_rows(plan.positions)
-                else:
-                    parts = file.filled_rows(plan.positions, keep_places=not is_labelled)
-                for rows in parts:
+                for rows in file.rows(plan.positions, skip_empty):
                     count += len(rows)
                     yield ModelRows(rows, plan)
             require_rows(count, files)

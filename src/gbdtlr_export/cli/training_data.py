@@ -43,7 +43,7 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
         for file in files:
             positions = _same_columns(first, list(parts), file)
             counts.append(0)
-            for rows in file.filled_rows(positions, keep_places=False):
+            for rows in file.rows(positions, skip_empty="anywhere"):
                 counts[-1] += len(rows)
                 for at, here in zip(parts, positions, strict=True):
                     parts[at].append(rows.column(here))

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdtlr_export.errors import InputError, quoted
-from gbdtlr_export.inputs.arrow import string_bytes
+from gbdtlr_export.inputs.arrow import is_text, string_bytes
+from gbdtlr_export.inputs.inference import NUMBER
 from gbdtlr_export.inputs.values import mismatch, whole_floats_end
 from gbdtlr_export.model import Column
 
@@ -18,13 +19,14 @@ from gbdtlr_export.model import Column
 AMBIGUOUS_NULLS = ("NA", "None", "none")
 _NULLS = ("N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?", *AMBIGUOUS_NULLS)
 
+NUMBER_OR_BOOLEAN = f"{NUMBER}|^(true|false)$"
 _GROUPED_BY_POINTS = r"^\s*-?(\d{0,3}|[1-9]\d{0,2}(\.\d{3})+)\s*$"
 _ARROW_TYPES = {"numeric": pa.float64(), "integer": pa.int64(), "string": pa.string()}
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How a file writes its values. Each field is a flag of the same name, and None its default."""
+    """How a file writes its values: --decimal and --null if given, and its separator."""
 
     decimal: str | None = None
     null: Sequence[str] | None = None
@@ -53,10 +55,6 @@ class FileColumn:
     untyped: bool
     notation: Notation
     place: Callable[[int], str]
-
-    @property
-    def is_text(self) -> bool:
-        return self.values.type in (pa.string(), pa.large_string())
 
     @property
     def is_all_null(self) -> bool:
@@ -118,7 +116,7 @@ class FileColumn:
         """Text and decimals as float64. Other types are left for the `Encoder` to judge."""
         if pa.types.is_decimal(self.values.type):  # by way of text, which rounds correctly
             return self.values.cast(pa.string()).cast(pa.float64())
-        if not self.is_text:
+        if not is_text(self.values):
             return self.values
         if (plain := _cast(self._with_points(self.values), pa.float64())) is not None:
             return plain
@@ -137,7 +135,7 @@ class FileColumn:
         """Text and decimals as 64-bit integers. Other types are left for the `Encoder` to judge."""
         if pa.types.is_decimal(self.values.type):
             return replace(self, values=self.values.cast(pa.string()), notation=Notation()).ids()
-        if not self.is_text:
+        if not is_text(self.values):
             return self.values
         if (plain := _cast(self.values, pa.int64())) is not None:
             return plain
@@ -159,6 +157,17 @@ class FileColumn:
         if signed is None:
             return pc.coalesce(negative.view(pa.uint64()), others)
         return pc.coalesce(negative, signed)
+
+    def untyped_text(self) -> pa.Array:
+        """Values of any type as text that reads back as the same values."""
+        values = self.values
+        if pa.types.is_floating(values.type):
+            # pandas saves ids as floats where one is missing, and Arrow would spell them 1.2e+10.
+            values = pc.if_else(pc.is_nan(values), None, values.cast(pa.float64()))
+            largest = pc.max(pc.abs(values)).as_py() or 0
+            if largest < whole_floats_end(np.float64) and (whole := _cast(values, pa.int64())):
+                values = whole
+        return self._cast_or_refuse(values, pa.large_string(), "is no text or number. Use --drop.")
 
     def _cast_or_refuse(self, text: pa.Array, target: pa.DataType, problem: str) -> pa.Array:
         if (values := _cast(text, target)) is not None:
@@ -208,15 +217,14 @@ def concatenated(parts: Sequence[FileColumn]) -> FileColumn:
     filled = [part for part in parts if not part.is_all_null] or parts[:1]
     common = filled[0].values.type
     untyped = any(part.untyped or part.values.type != common for part in filled)
-    if untyped or filled[0].is_text:
-        common = pa.large_string()
-        for part in filled:
-            if pa.types.is_nested(part.values.type):
-                part.refuse_any(part.values.is_valid(), "is no single value. Use --drop.")
-    arrays = [
-        pa.nulls(len(part.values), common) if part.is_all_null else part.values.cast(common)
-        for part in parts
-    ]
+    common = pa.large_string() if untyped or is_text(filled[0].values) else common
+
+    def converted(part: FileColumn) -> pa.Array:
+        if part.is_all_null:
+            return pa.nulls(len(part.values), common)
+        return part.values if part.values.type == common else part.untyped_text()
+
+    arrays = list(map(converted, parts))
     starts, places = np.cumsum([0, *map(len, arrays)]), [part.place for part in parts]
 
     def place(index: int) -> str:
@@ -238,5 +246,5 @@ def _cast(text: pa.Array, target: pa.DataType) -> pa.Array | None:
     try:
         text[:64].cast(target)  # a failing cast is slow, so fail early
         return text.cast(target)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

@@ -5,14 +5,13 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.from_files.file_columns import Notation
-from gbdtlr_export.inputs.inference import NUMBER
+from gbdtlr_export.inputs.from_files.file_columns import NUMBER_OR_BOOLEAN, Notation
 from gbdtlr_export.inputs.names import folded
 
-Rows = list[list[str]]
+Preview = list[list[str]]
 
 _MOST_TITLE_ROWS = 30
-_VALUE = re.compile(f"{NUMBER}|^(true|false)$", re.IGNORECASE)
+_VALUE = re.compile(NUMBER_OR_BOOLEAN, re.IGNORECASE)
 
 
 class Start(NamedTuple):
@@ -24,7 +23,7 @@ class Start(NamedTuple):
 
 
 def find_start(
-    previews: Mapping[str, Rows],
+    previews: Mapping[str, Preview],
     wanted: Collection[str],
     notation: Notation,
     header: bool | None,
@@ -64,18 +63,18 @@ def is_placeholder(name: str) -> bool:
     return re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
 
 
-def _filled(rows: Rows) -> list[int]:
+def _filled(rows: Preview) -> list[int]:
     """The positions of the rows that are not blank lines."""
     return [at for at, row in enumerate(rows) if any(row) or len(row) > 1]
 
 
-def _evenness(rows: Rows, is_decimal_mark: bool) -> tuple[float, ...]:
+def _evenness(rows: Preview, is_decimal_mark: bool) -> tuple[float, ...]:
     """Ranks a separator: the best one splits most rows into the same, large, number of cells."""
     widths = [len(rows[at]) for at in _filled(rows)]
     return widths[0] > 1, widths.count(widths[0]) / len(widths), not is_decimal_mark, widths[0]
 
 
-def _is_header(rows: Rows, notation: Notation) -> bool:
+def _is_header(rows: Preview, notation: Notation) -> bool:
     first, nulls = rows[0], set(notation.null_words)
     # pandas heads a frame that has no names with 0, 1, 2 and so on.
     named = first if first[0] else first[1:]

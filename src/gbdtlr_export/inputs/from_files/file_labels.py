@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdtlr_export.errors import InputError, listed, quoted
+from gbdtlr_export.inputs.arrow import is_text, stored_numbers
 from gbdtlr_export.inputs.from_files.file_columns import FileColumn
 from gbdtlr_export.inputs.from_files.file_types import typed_alone
 from gbdtlr_export.inputs.labels import are_weights, class_position, require_classes, truth_of
@@ -23,16 +24,16 @@ def find_classes(cells: FileColumn, positive: str | None) -> list[Label]:
             pc.or_(pc.greater(values, pc.floor(values)), pc.is_inf(values)),
             "is not a class. Give --label a column of classes, such as 0 and 1.",
         )
-    elif cells.untyped and pa.types.is_integer(values.type):
-        # "1.0" was a float before it was saved, and a model's id tells 1.0 from 1.
-        was_float = pc.match_substring_regex(cells.values.unique(), r"\d[.,]").true_count
-        values = values.cast(pa.float64()) if was_float else values
     present = values.filter(pc.invert(values.is_null(nan_is_null=True)))
+    if cells.untyped and not (is_text(values) or pa.types.is_boolean(values.type)):
+        # Only a label like "1.0" was a float before it was saved. A model's id tells it from 1.
+        if pc.match_substring_regex(cells.values.unique(), r"\d[.,]").true_count:
+            present = present.cast(pa.float64(), safe=False)
+        elif pa.types.is_floating(values.type):
+            present = present.cast(pa.int64(), safe=False)
     distinct, counts = pc.value_counts(present).flatten()
     commonest_last = distinct.take(pc.array_sort_indices(counts, "descending")).to_pylist()[::-1]
-    # "Yes" and "yes" are one class, under its commonest spelling.
-    spellings = {str(label).casefold(): label for label in commonest_last if label != ""}
-    classes: list[Label] = sorted(spellings.values())
+    classes = sorted(_one_spelling_each([label for label in commonest_last if label != ""]))
 
     if len(classes) < 2:
         raise InputError(
@@ -52,9 +53,12 @@ def checked_labels(cells: FileColumn, classes: Sequence[Label] | None) -> pa.Dic
     """The labels as the file spells them, once each spelling is known to mean one of `classes`."""
     classes = require_classes(classes)
     _require_plain(cells)
-    values = cells.values if cells.is_text else cells.numbers()
-    if cells.untyped:
-        values = cells.text(literal=list(map(str, classes)))
+    if not cells.untyped:
+        values = cells.values if is_text(cells.values) else cells.numbers()
+    elif texts := [label for label in classes if isinstance(label, str)]:
+        values = cells.text(literal=texts)
+    else:
+        values = cells.number_text()
     cells.refuse_any(values.is_null(nan_is_null=True), "is no label. Fill it in or remove its row.")
     labels = values.dictionary_encode()
     are_unknown = [class_position(classes, label) < 0 for label in labels.dictionary.to_pylist()]
@@ -68,11 +72,20 @@ def checked_labels(cells: FileColumn, classes: Sequence[Label] | None) -> pa.Dic
 def checked_weights(cells: FileColumn) -> Array:
     values = cells.numbers()
     problem = "is not a weight. Give each row a finite number of zero or more."
-    if not _is_number(values):
+    if stored_numbers(values) is None:
         cells.refuse(0, problem)
     weights: Array = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     cells.refuse_any(pa.array(np.invert(are_weights(weights))), problem)
     return weights
+
+
+def _one_spelling_each(labels: Sequence[Label]) -> list[Label]:
+    """Of the labels that mean the same, such as "Yes", "yes" and "Y", the last."""
+    spellings = {str(label).casefold(): label for label in labels}
+    by_truth = {truth_of(label): label for label in labels}
+    # Beside an F, an N is more likely a third class than another word for it.
+    is_yes_or_no = None not in by_truth and not spellings.keys() >= {"f", "n"}
+    return list(by_truth.values() if is_yes_or_no else spellings.values())
 
 
 def _refuse_a_total(cells: FileColumn, labels: pa.Array) -> None:
@@ -83,9 +96,5 @@ def _refuse_a_total(cells: FileColumn, labels: pa.Array) -> None:
 
 
 def _require_plain(cells: FileColumn) -> None:
-    if not (cells.is_text or _is_number(cells.numbers())):
+    if not is_text(cells.values) and stored_numbers(cells.numbers()) is None:
         cells.refuse(0, "cannot be a label. Give --label a column of numbers or text.")
-
-
-def _is_number(values: pa.Array) -> bool:
-    return bool(pa.types.is_primitive(values.type) and not pa.types.is_temporal(values.type))

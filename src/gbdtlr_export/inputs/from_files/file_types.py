@@ -8,7 +8,12 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr_export.inputs.from_files.file_columns import AMBIGUOUS_NULLS, FileColumn, among
+from gbdtlr_export.inputs.from_files.file_columns import (
+    AMBIGUOUS_NULLS,
+    NUMBER_OR_BOOLEAN,
+    FileColumn,
+    among,
+)
 from gbdtlr_export.inputs.inference import FRACTION, NUMBER
 from gbdtlr_export.model.schema import SMALLEST_ID
 
@@ -66,7 +71,7 @@ def typed_or_none(cells: FileColumn, categorical: bool, advice: str = _ADVICE) -
         return None
     if not matching("^(true|false)$").false_count:
         return cells.numbers().cast(pa.bool_())
-    is_number = matching(NUMBER)
+    is_number = matching(NUMBER_OR_BOOLEAN)
     if not is_number.false_count:
         return cells.numbers()
 
