@@ -16,7 +16,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.jit.targets import NEON
 from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.scoring.engine import Engine
-from gbdtlr_export.scoring.tables.program import PREDICTION
+from gbdtlr_export.scoring.program.jobs import PREDICTION
 from tests.support import aarch64
 
 SIZES = (512, 100, 1)

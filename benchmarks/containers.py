@@ -2,7 +2,6 @@
 
     python -m benchmarks.containers [COMMIT or the path of a checkout]
 
-Scoring is the kernel alone, on rows that are already encoded. Encoding is the rest of the call.
 Times are medians of CPU time, on one thread.
 """
 
@@ -69,21 +68,19 @@ def write_case(name, folder):
 def compare(workers, folder, case):
     """A row of the table, in microseconds."""
     turns = [[ask(worker, folder, case) for worker in workers] for _ in range(TURNS)]
-    (before, scored_before), (now, scored_now) = np.median(turns, axis=0) * 1e6
-    parts = (before - scored_before, now - scored_now, scored_before, scored_now)
-    shown = map(figure, parts) if scored_now else [""] * 4
-    return [case, figure(before), figure(now), f"**{before / now:.1f}x**", *shown]
+    before, now = np.median(turns, axis=0) * 1e6
+    return [case, figure(before), figure(now), f"**{before / now:.1f}x**"]
 
 
 def main(commit=EARLIER):
     print(machine("numba", "pandas", "polars", "pyarrow"))
-    header = ["µs", "Before", "Now", "", "Encoding, before", "now", "Scoring, before", "now"]
+    header = ["µs", "Before", "Now", ""]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         folders = [write_case(name, scratch / name) for name in MODELS]
         roots = {"before": checkout(commit, scratch), "now": ROOT}
         workers = [stack.enter_context(start_worker(r, scratch / n)) for n, r in roots.items()]
-        cold = [figure(ask(worker, folders[0], START_UP[0])[0]) for worker in workers]
+        cold = [figure(ask(worker, folders[0], START_UP[0])) for worker in workers]
         print_table("The first `Scorer`, with no cache, seconds", ["Before", "Now"], [cold])
         for name, folder in zip(MODELS, folders, strict=True):
             table = [compare(workers, folder, case) for case in (*REQUESTS, *OTHERS, *START_UP)]

@@ -74,25 +74,12 @@ CASES = {
 
 @cache
 def prepared(folder, case):
-    """The whole call and its inputs; then the scoring kernel alone, and the same inputs encoded."""
+    """The call to time, and its inputs."""
     kind, make_inputs = CASES[case]
     scorer = gx.Scorer(gx.load(folder / f"{kind}.gbdtlr"), threads=1)
     frame = pd.read_parquet(folder / "frame.parquet")
     inputs = make_inputs(frame if kind == "named" else np.load(folder / "ids.npy"))
-    engine, is_one = scorer._engine, case.startswith("One")
-    if hasattr(scorer, "_encoder"):
-        encode = scorer._encoder.encode
-    else:
-        from gbdtlr_export.inputs import binding
-
-        def encode(data):
-            return binding.encode(scorer._schema, data)
-
-    if is_one:
-        return (scorer.predict_one, inputs), (engine.score_one, [encode([x])[0] for x in inputs])
-    encoded = list(map(encode, inputs))
-    out = np.empty((len(encoded[0]), 1))
-    return (scorer.predict, inputs), (lambda rows: engine.fill_scores(0, rows, out), encoded)
+    return scorer.predict_one if case.startswith("One") else scorer.predict, inputs
 
 
 def seconds_for_a_call(function, inputs):
@@ -116,9 +103,8 @@ if __name__ == "__main__":
     for line in sys.stdin:
         place, case = json.loads(line)
         if case in CASES:
-            calls = prepared(Path(place), case)
-            answer = [seconds_for_a_call(*call) for call in calls]
+            answer = seconds_for_a_call(*prepared(Path(place), case))
         else:
             row = records(pd.read_parquet(Path(place) / "frame.parquet")[:1])[0]
-            answer = [start_up(Path(place), row if "request" in case else None), 0]
+            answer = start_up(Path(place), row if "request" in case else None)
         print(json.dumps(answer), flush=True)

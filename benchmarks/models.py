@@ -16,7 +16,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import gbdtlr_export as gx
 from benchmarks.lightgbm_writer import lightgbm_text
-from gbdtlr_export.inputs.binding import encode
+from gbdtlr_export.inputs.encoder import Encoder
 from tests.support.shared import real_table
 
 CACHE = Path(__file__).parent / ".cache"
@@ -126,7 +126,7 @@ def _default(table, path):
     )
     model, rows = gx.convert(coded), _coded(frame, training)
     path.write_text(lightgbm_text(model))
-    peer_rows = np.ascontiguousarray(encode(model.schema, rows))
+    peer_rows = np.ascontiguousarray(Encoder(model.schema).encode(rows))
     frame_model = gx.convert(gx.GBDTLRClassifier(random_state=0).fit(training, labels))
     return Case(model, rows, coded.predict_proba(rows)[:, 1], path, peer_rows, frame, frame_model)
 

@@ -120,7 +120,7 @@ def plot(results, path):
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].invert_yaxis()
     picture.supxlabel(
-        f"Times faster than the fastest peer that is right, on one thread, with {host_target().name}"
+        f"Times faster than the fastest peer that is right: one thread, {host_target().name}"
     )
     picture.savefig(path, dpi=110)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gbdtlr_export.scoring import engine
-from gbdtlr_export.scoring.tables.program import LEAVES, PREDICTION, RAW
+from gbdtlr_export.scoring.program.jobs import LEAVES, PREDICTION, RAW
 from tests.support import aarch64
 from tests.support.external import require_installed
 from tests.support.plans import PLANS
@@ -35,11 +35,11 @@ def test_the_bits_are_the_same(program, monkeypatch, plan, leaves, outputs, link
     rows = edge_rows(model, 613)  # a wide block and a narrow one
     for wanted in (PREDICTION, RAW):
         expected = np.empty((len(rows), outputs))
-        here.fill_scores(wanted, rows, expected)
+        here.fill(rows, wanted, expected)
         found = aarch64.run(program, here, rows, wanted)
         assert_array_equal(found.view(np.int64), expected.view(np.int64))
 
     count = model.forest.leaf_count
     expected = np.empty((len(rows), 20), np.int32)
-    here.fill_leaves(np.arange(count, dtype=np.int32), rows, expected)
+    here.fill(rows, LEAVES, expected, np.arange(count, dtype=np.int32))
     assert_array_equal(aarch64.run(program, here, rows, LEAVES, count), expected)

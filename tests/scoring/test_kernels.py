@@ -41,7 +41,7 @@ def check(scorers, model, rows):
     leaves, raw = reference.reached_leaves(model.forest, rows), reference.predict_raw(model, rows)
     predictions = []
     for scorer in scorers(model):
-        assert_array_equal(scorer.predict_encoded(rows, "positions"), leaves)
+        assert_array_equal(scorer.predict_encoded(rows, "leaves"), model.forest.leaf_ids[leaves])
         assert_array_equal(scorer.predict_encoded(rows, "raw"), raw)
         predictions.append(scorer.predict_encoded(rows))
         assert_array_equal(predictions[-1], predictions[0])

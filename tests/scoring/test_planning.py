@@ -1,4 +1,4 @@
-"""What the planner picks for shapes like those of the benchmarks, on which each kernel was timed."""
+"""What the planner picks for shapes like the benchmarks', on which each kernel was timed."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,10 @@ import pytest
 from gbdtlr_export.jit.targets import AVX2, AVX512, NEON, SSE2
 from gbdtlr_export.model import Column, Feature, ForestBuilder, Model, Regression, Schema, Tree
 from gbdtlr_export.scoring.planning import plan_for
-from gbdtlr_export.scoring.tables.circuit import BLOCK
-from gbdtlr_export.scoring.tables.columns import places_of
-from gbdtlr_export.scoring.tables.splits import bin_forest
-from gbdtlr_export.scoring.tables.weights import build_weights
+from gbdtlr_export.scoring.program.circuit import BLOCK
+from gbdtlr_export.scoring.program.columns import places_of
+from gbdtlr_export.scoring.program.splits import bin_forest
+from gbdtlr_export.scoring.program.weights import build_weights
 
 # Trees, leaves, columns, and each column's thresholds or, if negative, its categories.
 SHAPES = {

@@ -15,7 +15,7 @@ from gbdtlr_export.jit.packing import F64, I32, Packed
 from gbdtlr_export.jit.targets import NEON
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
 from gbdtlr_export.scoring.kernels.rows import score_rows
-from gbdtlr_export.scoring.tables.program import LEAVES, BlockJob, RowJob
+from gbdtlr_export.scoring.program.jobs import LEAVES, BlockJob, RowJob
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 

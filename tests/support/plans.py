@@ -1,7 +1,7 @@
 """Plans that force each way of scoring, whatever the planner would pick."""
 
 from gbdtlr_export.scoring.planning import Plan
-from gbdtlr_export.scoring.tables.program import NEVER
+from gbdtlr_export.scoring.program.jobs import NEVER
 
 PLANS = {
     "a block by circuit": Plan(False, 2, 2, 1),

@@ -14,7 +14,7 @@ from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import Table, is_sparse
 from gbdtlr_export.inputs.values import FLOAT_TYPES, READERS
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import MISSING, Column, Schema
+from gbdtlr_export.model import MISSING, Column
 from gbdtlr_export.model.arrays import Array, batch_bounds, owners_of
 
 if TYPE_CHECKING:
@@ -198,10 +198,3 @@ class BoundColumns(BoundTable):
             if len(cells) != self.rows and not (type(cells) is list and len(cells) == 1):
                 raise InputError(f"Column {name!r} has {len(cells)} values for {self.rows} rows.")
         return columns
-
-
-def encode(schema: Schema, data: Any) -> Array:
-    """`Encoder(schema).encode(data)`"""
-    from gbdtlr_export.inputs.encoder import Encoder
-
-    return Encoder(schema).encode(data)

@@ -12,8 +12,8 @@ from gbdtlr_export.inputs.descriptors import (
     UNSIGNED,
     VIEW,
 )
+from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import Record, value_at
-from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.objects import (
     HEADER_BYTES,
     capsule_name,
@@ -68,6 +68,20 @@ def describe_numpy(column: Record, given: int, place: int) -> None:
         column.length, column.stride = _nth(array.shape, 0), _nth(array.strides, 0)
         if place >= 0:
             column.values += place * _nth(array.strides, 1)
+
+
+@inlined
+def floats_in(given: int, length: int) -> tuple[int, int, int]:
+    """The address, item size and stride of a flat float array of this length; or else zeros."""
+    array = value_at(given + HEADER_BYTES, _NUMPY_ARRAY)
+    dtype = value_at(array.dtype + HEADER_BYTES, _NUMPY_DTYPE)
+    if (
+        flat_length(given) != length
+        or _NUMPY_KINDS[dtype.letter] != FLOAT
+        or dtype.order == _SWAPPED
+    ):
+        return 0, 0, 0
+    return array.data, dtype.size, _nth(array.strides, 0)
 
 
 @inlined

@@ -24,10 +24,8 @@ from gbdtlr_export.inputs.python_rows import (
     position_of,
 )
 from gbdtlr_export.inputs.python_values import Reader, ask_for_code, code_of_value, kind_of
-from gbdtlr_export.jit import kernel, reads, writes
+from gbdtlr_export.jit import helper, kernel, reads, writes
 from gbdtlr_export.jit.addresses import array_at, run_of, start_of, value_at
-from gbdtlr_export.jit.forking import guard_forks
-from gbdtlr_export.jit.linking import helper
 from gbdtlr_export.jit.memory import int64, item, put
 from gbdtlr_export.jit.objects import (
     acquire_gil,
@@ -47,8 +45,6 @@ from gbdtlr_export.jit.objects import (
 )
 from gbdtlr_export.model import MISSING
 from gbdtlr_export.model.arrays import Array
-
-guard_forks()
 
 # The types of a kernel's arguments `reader, source, places, first, count`.
 REQUEST = (Reader.numba_type(), types.intp, reads(np.int64), types.int64, types.int64)

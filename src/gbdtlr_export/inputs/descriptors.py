@@ -17,8 +17,8 @@ from gbdtlr_export.inputs.vocabulary import (
     float_ids_end,
     slots_of,
 )
+from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import Record, array_at, run_of, value_at
-from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item, prefetch, put
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array

@@ -48,6 +48,7 @@ class Fallbacks:
         reader = Reader(
             maps,
             is_optional=np.array([name in self._locator.optional for name in self._schema.names]),
+            is_numeric=self._schema.is_numeric,
             usual_types=USUAL_TYPES.copy(),
             **{field: id(value) for field, value in objects.items()},
         )

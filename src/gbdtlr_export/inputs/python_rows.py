@@ -16,9 +16,9 @@ from gbdtlr_export.inputs.python_values import (
     code_of_str,
     code_of_value,
 )
+from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at, value_at
-from gbdtlr_export.jit.linking import helper, inlined
-from gbdtlr_export.jit.memory import int64, item, prefetch, put
+from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail
 from gbdtlr_export.jit.objects import (
     call_python,
     length_of,
@@ -47,32 +47,47 @@ def encode_rows(
 
     At `scratch` lie zeros: room for one descriptor, and then SCRATCH_BYTES_PER_COLUMN.
     """
-    width, start = len(reader.is_optional), scratch + _DESCRIPTOR_BYTES
-    values = array_at(start, np.intp, width)
-    memos = array_at(start + 8 * width, _MEMO, _MEMOS_PER_COLUMN * width if count > 1 else 0)
     for at in range(count):
         row = sequence_item(rows, first + at)
-        # At most two turns, since `usual_row` gives a list of the right length.
-        while row:
-            if type_id(row) == reader.array_type:
-                is_usual = _encode_array(reader, row, scratch, cells, at, pitch)
-            else:
-                is_usual = _encode_objects(reader, row, values, memos, cells, at, pitch)
-            if is_usual:
-                break
-            usual = 0 if pending_error() else call_python(reader.usual_row, row, (first + at,))
-            release(row)
-            row = usual
-            _forget(memos)
-        if not row:
-            return False
+        is_encoded = row != 0 and encode_row(
+            reader, row, first + at, tail(cells, at), pitch, scratch
+        )
         release(row)
+        if not is_encoded:
+            return False
     return True
+
+
+@helper
+def encode_row(
+    reader: Reader, row: int, number: int, cells: Array, pitch: int, scratch: int
+) -> bool:
+    """One of `encode_rows`' rows. Its `number` is for an error's message."""
+    width, start = len(reader.is_optional), scratch + _DESCRIPTOR_BYTES
+    values = array_at(start, np.intp, width)
+    memos = array_at(start + 8 * width, _MEMO, _MEMOS_PER_COLUMN * width if pitch > 1 else 0)
+    made = int64(0)
+    # At most two turns, since `usual_row` gives a list of the right length.
+    while row:
+        if type_id(row) == reader.array_type:
+            is_usual = _encode_array(reader, row, scratch, cells, pitch)
+        else:
+            is_usual = _encode_objects(reader, row, values, memos, cells, pitch)
+        if is_usual:
+            break
+        row = 0 if pending_error() else call_python(reader.usual_row, row, (number,))
+        release(made)
+        made = row
+        _forget(memos)
+    if made:
+        release(made)
+        _forget(memos)
+    return row != 0
 
 
 @inlined
 def _encode_objects(
-    reader: Reader, row: int, values: Array, memos: Array, cells: Array, at: int, pitch: int
+    reader: Reader, row: int, values: Array, memos: Array, cells: Array, pitch: int
 ) -> bool:
     """Returns False for a row of an unusual form, and with an error set for a bad value."""
     is_gathered = False
@@ -85,7 +100,7 @@ def _encode_objects(
             if not fits:
                 return False
             _forget(memos)
-        put(cells, position * pitch + at, code)
+        put(cells, position * pitch, code)
     return True
 
 
@@ -151,7 +166,7 @@ def _forget(memos: Array) -> None:
 
 
 @inlined
-def _encode_array(reader: Reader, row: int, room: int, cells: Array, at: int, pitch: int) -> bool:
+def _encode_array(reader: Reader, row: int, room: int, cells: Array, pitch: int) -> bool:
     """Returns whether this is a flat array of numbers that all fit their columns."""
     array = value_at(room, DESCRIPTOR)
     describe_numpy(array, row, int64(-1))
@@ -167,5 +182,5 @@ def _encode_array(reader: Reader, row: int, room: int, cells: Array, at: int, pi
             fits, code = code_of_integer(reader.maps, position, whole)
         if not fits:
             return False
-        put(cells, position * pitch + at, code)
+        put(cells, position * pitch, code)
     return True

@@ -20,8 +20,8 @@ from gbdtlr_export.inputs.vocabulary import (
     float_ids_end,
     slots_of,
 )
+from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at
-from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item
 from gbdtlr_export.jit.objects import (
     call_python,
@@ -56,12 +56,13 @@ _USUAL_KINDS = np.array([kind for _, kind in _USUAL])
 class Reader(Packed):
     """All that compiled code needs to read Python's objects for one schema.
 
-    Every `int` is the id of an object, as are `usual_types`. The functions are the methods of
-    `Fallbacks`, which says what they do.
+    Each `int` after `is_numeric` is the id of an object, as are `usual_types`. The functions are
+    the methods of `Fallbacks`, which says what they do.
     """
 
     maps: Vocabularies
     is_optional: U8
+    is_numeric: int
     usual_types: I64
     str_type: int
     int_type: int

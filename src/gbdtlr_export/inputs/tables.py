@@ -68,7 +68,7 @@ def open_table(data: Any) -> Table:
         return data
     if type(data) is np.ndarray:
         return _from_array(data)
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not is_sparse(data):  # a DOK matrix is a dict
         return _from_mapping(as_record(data) or {})
     if _is_a(data, "pandas", "DataFrame"):
         return _from_pandas(data)

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr_export.jit import kernel
+from gbdtlr_export.jit import helper, inlined, kernel
 from gbdtlr_export.jit.addresses import Record, start_of, value_at
-from gbdtlr_export.jit.linking import helper, inlined
 from gbdtlr_export.jit.memory import int64, item, word_at
 from gbdtlr_export.jit.packing import I64, U8, U32, Packed
 from gbdtlr_export.jit.vectors import choose

@@ -59,15 +59,14 @@ def start_of(_: Any, array: Any) -> Any:
 
 
 @intrinsic
-def column_major(_: Any, cells: Any, rows: Any, width: Any, pitch: Any) -> Any:
-    """A flat array as a read-only matrix, with a column starting every `pitch` items."""
-    kind = types.Array(cells.dtype, 2, "A", readonly=True)
+def matrix_at(_: Any, address: Any, size: Any, shape: Any, strides: Any) -> Any:
+    """The first byte of each item of a matrix, whose items take `size` bytes."""
+    kind, pair = types.Array(types.uint8, 2, "A", readonly=True), types.UniTuple(types.intp, 2)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        flat = context.make_array(cells)(context, builder, values[0])
         matrix = context.make_array(kind)(context, builder)
-        strides = [flat.itemsize, builder.mul(flat.itemsize, values[3])]
-        populate_array(matrix, flat.data, list(values[1:3]), strides, flat.itemsize, meminfo=None)
+        data = builder.inttoptr(values[0], matrix.data.type)
+        populate_array(matrix, data, values[2], values[3], values[1], meminfo=None)
         return matrix._getvalue()
 
-    return kind(cells, types.intp, types.intp, types.intp), build
+    return kind(types.intp, types.intp, pair, pair), build

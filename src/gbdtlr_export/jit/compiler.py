@@ -13,12 +13,16 @@ from numba.core import cgutils
 from numpy.typing import DTypeLike
 
 from gbdtlr_export.jit.cache import attach_cache, sources_digest
+from gbdtlr_export.jit.forking import guard_forks
+from gbdtlr_export.jit.linking import HelperCompiler
 from gbdtlr_export.jit.memory import intrinsic
 from gbdtlr_export.lazy import lazy
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+guard_forks()
 
 
 def reads(dtype: DTypeLike, dimensions: int = 1, layout: str = "C") -> Any:
@@ -105,4 +109,5 @@ def inlined(function: Function) -> Function:
 
 def _callee(function: Function, **options: bool) -> Function:
     sources_digest(function)
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS, **options)(function))
+    jit = numba.njit(pipeline_class=HelperCompiler, no_cpython_wrapper=True, **_OPTIONS, **options)
+    return cast(Function, jit(function))

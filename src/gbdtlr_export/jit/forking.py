@@ -5,13 +5,11 @@ held one would wait for it forever, when it next built a `Scorer`.
 """
 
 import os
-from functools import cache
 
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
 
-@cache
 def guard_forks() -> None:
     if not hasattr(os, "register_at_fork"):
         return

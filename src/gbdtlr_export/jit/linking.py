@@ -5,13 +5,10 @@ other compiled code can call. With helpers nested several deep, that is most of 
 """
 
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
-import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-
-from gbdtlr_export.jit.compiler import _OPTIONS, Function
 
 
 class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
@@ -30,19 +27,6 @@ class _UnbuiltLibrary(JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
-class _HelperCompiler(Compiler):  # type: ignore[misc]
+class HelperCompiler(Compiler):  # type: ignore[misc]
     def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
         super().__init__(typing, target, _UnbuiltLibrary(target.codegen(), "helper"), *others)
-
-
-def helper(function: Function, **options: bool) -> Function:
-    """Mark a function that only compiled code calls."""
-    options = {"no_cpython_wrapper": True, **options}
-    return cast(
-        Function, numba.njit(pipeline_class=_HelperCompiler, **_OPTIONS, **options)(function)
-    )
-
-
-def inlined(function: Function) -> Function:
-    """Mark a helper that must melt into its caller's loop."""
-    return helper(function, forceinline=True)

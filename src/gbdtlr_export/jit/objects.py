@@ -12,8 +12,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from gbdtlr_export.jit import inlined
 from gbdtlr_export.jit.addresses import value_at
-from gbdtlr_export.jit.linking import inlined
 from gbdtlr_export.jit.memory import call_llvm, intrinsic
 
 # An object's header ends with the address of its type.

@@ -102,7 +102,7 @@ class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
 
 @unbox(_PackedType)  # type: ignore[untyped-decorator]
 def _unbox(kind: _PackedType, address: Any, context: Any) -> Any:
-    return NativeValue(context.pyapi.long_as_longlong(address))
+    return NativeValue(context.builder.ptrtoint(context.pyapi.long_as_voidptr(address), _WORD))
 
 
 @infer_getattr

@@ -1,56 +1,39 @@
 """A forest's program and loaded kernels, and running them on encoded rows."""
 
-from collections.abc import Callable
-from functools import cache
-from typing import Any
-
 import numpy as np
 
 from gbdtlr_export.jit import kernel, reads
-from gbdtlr_export.jit.memory import item, no_items
 from gbdtlr_export.jit.targets import Target, host_target
 from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.dispatch import RESULTS, kernels_for, score
 from gbdtlr_export.scoring.planning import plan_for
-from gbdtlr_export.scoring.tables.circuit import BLOCK, build_circuit, no_circuit
-from gbdtlr_export.scoring.tables.columns import Places, places_of
-from gbdtlr_export.scoring.tables.masks import build_masks, no_masks
-from gbdtlr_export.scoring.tables.nodes import build_nodes, no_nodes
-from gbdtlr_export.scoring.tables.program import (
+from gbdtlr_export.scoring.program.circuit import BLOCK, build_circuit, no_circuit
+from gbdtlr_export.scoring.program.columns import Places, places_of
+from gbdtlr_export.scoring.program.jobs import (
     LEAVES,
-    LINK_LANES,
-    PREDICTION,
     Job,
     Program,
     new_block_job,
     new_row_job,
 )
-from gbdtlr_export.scoring.tables.splits import bin_forest
-from gbdtlr_export.scoring.tables.weights import Weights, build_weights, no_weights
+from gbdtlr_export.scoring.program.masks import build_masks, no_masks
+from gbdtlr_export.scoring.program.nodes import build_nodes, no_nodes
+from gbdtlr_export.scoring.program.splits import bin_forest
+from gbdtlr_export.scoring.program.weights import Weights, build_weights, no_weights
 
-_NO_SCORES, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
-_NO_NAMES = np.empty(0, np.int32)
+NO_SCORES, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
+NO_NAMES = np.empty(0, np.int32)
 
 
 def _score(job: Job, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
     score(job, rows, wanted, scores, names, leaves)
 
 
-def _score_one(job: Job, row: Array) -> float:
-    """Leaves the prediction in `job.rows.raw`, and returns its first output."""
-    no_leaves = no_items(np.int32, 1), no_items(np.int32, 2)
-    score(job, row[None, :], int(PREDICTION), no_items(np.float64, 2), *no_leaves)
-    return float(item(job.rows.raw, 0))
-
-
-@cache
-def _entry_points(function: Callable[..., Any], dimensions: int, *rest: Any) -> dict[Any, Any]:
-    """One for each float type of the rows, whatever their layout."""
-    return {
-        dtype: kernel(Job.numba_type(), reads(dtype, dimensions, "A"), *rest)(function).load()
-        for dtype in map(np.dtype, (np.float64, np.float32))
-    }
+_SCORE = {
+    np.dtype(dtype): kernel(Job.numba_type(), reads(dtype, 2, "A"), *RESULTS)(_score)
+    for dtype in (np.float64, np.float32)
+}
 
 
 class Jobs:
@@ -106,29 +89,13 @@ class Engine:
         )
         self.rows_for_a_thread = plan.rows_for_a_thread
         self.jobs = Jobs(self.program, target)
-        self._is_multiclass = len(weights.bias) > 1
-        self._score, self._score_one = (
-            _entry_points(_score, 2, *RESULTS),
-            _entry_points(_score_one, 1),
-        )
+        self._score = {dtype: entry.load() for dtype, entry in _SCORE.items()}
 
-    def score_one(self, row: Array) -> Any:
-        """The prediction for a flat row."""
+    def fill(self, rows: Array, wanted: int, out: Array, names: Array = NO_NAMES) -> None:
+        """Write scores, or `names[leaf]` for as many trees as `out` has columns."""
         job = self.jobs.take()
-        score = self._score_one[row.dtype](job.address, row)
-        if self._is_multiclass:
-            score = job.rows.raw[::LINK_LANES].copy()
-        self.jobs.give_back(job)
-        return score
-
-    def fill_scores(self, wanted: int, rows: Array, out: Array) -> None:
-        self._run(rows, wanted, out, _NO_NAMES, _NO_LEAVES)
-
-    def fill_leaves(self, names: Array, rows: Array, out: Array) -> None:
-        """Write `names[leaf]` for as many trees as `out` has columns."""
-        self._run(rows, LEAVES, _NO_SCORES, names, out)
-
-    def _run(self, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
-        job = self.jobs.take()
-        self._score[rows.dtype](job.address, rows, wanted, scores, names, leaves)
+        if wanted == LEAVES:
+            self._score[rows.dtype](job.address, rows, wanted, NO_SCORES, names, out)
+        else:
+            self._score[rows.dtype](job.address, rows, wanted, out, names, NO_LEAVES)
         self.jobs.give_back(job)

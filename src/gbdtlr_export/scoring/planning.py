@@ -6,12 +6,12 @@ from math import ceil, inf, log2
 import numpy as np
 
 from gbdtlr_export.jit.targets import Target
-from gbdtlr_export.scoring.tables.circuit import BLOCK, MOST_LEAF_BITS, NARROW, WIDE
-from gbdtlr_export.scoring.tables.masks import MASK_CHUNK, mask_width
-from gbdtlr_export.scoring.tables.nodes import usual_depth
-from gbdtlr_export.scoring.tables.program import NEVER
-from gbdtlr_export.scoring.tables.splits import BinnedForest
-from gbdtlr_export.scoring.tables.weights import Weights
+from gbdtlr_export.scoring.program.circuit import BLOCK, MOST_LEAF_BITS, NARROW, WIDE
+from gbdtlr_export.scoring.program.jobs import NEVER
+from gbdtlr_export.scoring.program.masks import MASK_CHUNK, mask_width
+from gbdtlr_export.scoring.program.nodes import usual_depth
+from gbdtlr_export.scoring.program.splits import BinnedForest
+from gbdtlr_export.scoring.program.weights import Weights
 
 MASK_BYTES = 32 * 2**20
 BLOCK_SCRATCH_BYTES = 64 * 2**20

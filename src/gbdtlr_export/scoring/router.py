@@ -5,6 +5,7 @@ import numpy as np
 from gbdtlr_export.model import Forest
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.engine import Engine
+from gbdtlr_export.scoring.program.jobs import LEAVES
 
 
 class Router:
@@ -17,5 +18,5 @@ class Router:
     def positions(self, rows: Array) -> Array:
         """(rows, trees): the leaves reached, in the forest's own numbering."""
         leaves = np.empty((len(rows), self._trees), np.int32)
-        self._engine.fill_leaves(self._positions, rows, leaves)
+        self._engine.fill(rows, LEAVES, leaves, self._positions)
         return leaves

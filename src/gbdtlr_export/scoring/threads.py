@@ -29,7 +29,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits no threads
 
 
-def share_out(work: Callable[[int], None], tasks: Sequence[int], threads: int) -> None:
+def run_on_threads(work: Callable[[int], None], tasks: Sequence[int], threads: int) -> None:
     """Do each task once, in the caller's thread and in up to `threads - 1` others."""
     pending = list(reversed(tasks))
 

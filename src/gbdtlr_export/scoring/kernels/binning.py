@@ -6,16 +6,16 @@ from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.memory import as_bit, int64, item, prefetch, put, tail
 from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, store
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.tables.circuit import BLOCK
-from gbdtlr_export.scoring.tables.lookups import (
+from gbdtlr_export.scoring.program.circuit import BLOCK
+from gbdtlr_export.scoring.program.jobs import FETCH_START, FETCH_STEP, PITCH, BlockJob
+from gbdtlr_export.scoring.program.lookups import (
     MISSING_ENTRY,
     OTHER_ENTRY,
     SEARCH,
     ZERO_ENTRY,
     Lookups,
 )
-from gbdtlr_export.scoring.tables.program import FETCH_START, FETCH_STEP, PITCH, BlockJob
-from gbdtlr_export.scoring.tables.thresholds import Thresholds
+from gbdtlr_export.scoring.program.thresholds import Thresholds
 
 LANES = 8
 

@@ -1,4 +1,4 @@
-"""Running the circuit that `tables.circuit` describes.
+"""Running the circuit that `program.circuit` describes.
 
 `size` is a wire's bytes, and `step` as many of them as fit a vector register. Both are constants,
 so these functions are compiled once for wide wires and once for narrow ones.
@@ -11,7 +11,7 @@ from gbdtlr_export.jit.memory import int64, item, put, tail
 from gbdtlr_export.jit.transposes import transpose_bits
 from gbdtlr_export.jit.vectors import Lanes, convert, load, splat, store
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.tables.circuit import (
+from gbdtlr_export.scoring.program.circuit import (
     ALL,
     BLOCK,
     FIRST_FREE,
@@ -26,7 +26,7 @@ from gbdtlr_export.scoring.tables.circuit import (
     WHERE_SET,
     WIRE,
 )
-from gbdtlr_export.scoring.tables.program import BlockJob
+from gbdtlr_export.scoring.program.jobs import BlockJob
 
 _BYTE_LANES = 32
 

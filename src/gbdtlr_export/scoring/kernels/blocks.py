@@ -17,9 +17,8 @@ from gbdtlr_export.scoring.kernels.bit_slicing import (
 from gbdtlr_export.scoring.kernels.formulas import apply_link
 from gbdtlr_export.scoring.kernels.sums import add_weights
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
-from gbdtlr_export.scoring.tables.circuit import BLOCK, NARROW, WIDE
-from gbdtlr_export.scoring.tables.nodes import ABREAST
-from gbdtlr_export.scoring.tables.program import (
+from gbdtlr_export.scoring.program.circuit import BLOCK, NARROW, WIDE
+from gbdtlr_export.scoring.program.jobs import (
     COLUMN_STEP,
     CROWD,
     FEATURE_STEP,
@@ -31,6 +30,7 @@ from gbdtlr_export.scoring.tables.program import (
     PREDICTION,
     BlockJob,
 )
+from gbdtlr_export.scoring.program.nodes import ABREAST
 
 _TREES_IN_A_LINE = 16
 

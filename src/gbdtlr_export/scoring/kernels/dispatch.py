@@ -12,7 +12,7 @@ from gbdtlr_export.jit.targets import Target
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
 from gbdtlr_export.scoring.kernels.rows import score_rows
-from gbdtlr_export.scoring.tables.program import BlockJob, Job, RowJob
+from gbdtlr_export.scoring.program.jobs import BlockJob, Job, RowJob
 
 RESULTS = (types.int64, writes(np.float64, 2), reads(np.int32), writes(np.int32, 2))
 # One kernel serves both float types: it is handed the values' first bytes, and goes by `itemsize`.

@@ -9,8 +9,8 @@ from gbdtlr_export.jit.memory import item
 from gbdtlr_export.jit.vectors import Lanes, choose, load, reinterpret, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import clip
-from gbdtlr_export.scoring.tables.program import LINK_LANES
-from gbdtlr_export.scoring.tables.weights import IDENTITY, SIGMOID, SOFTMAX, NumericTerms, Weights
+from gbdtlr_export.scoring.program.jobs import LINK_LANES
+from gbdtlr_export.scoring.program.weights import IDENTITY, SIGMOID, SOFTMAX, NumericTerms, Weights
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact

@@ -9,10 +9,10 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, pick_of_term
 from gbdtlr_export.scoring.kernels.formulas import apply_link, numeric_term
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
-from gbdtlr_export.scoring.tables.masks import MASK_CHUNK
-from gbdtlr_export.scoring.tables.nodes import ABREAST
-from gbdtlr_export.scoring.tables.program import CROWD, LEAVES, LINK_LANES, PREDICTION, RowJob
-from gbdtlr_export.scoring.tables.weights import Addends
+from gbdtlr_export.scoring.program.jobs import CROWD, LEAVES, LINK_LANES, PREDICTION, RowJob
+from gbdtlr_export.scoring.program.masks import MASK_CHUNK
+from gbdtlr_export.scoring.program.nodes import ABREAST
+from gbdtlr_export.scoring.program.weights import Addends
 
 
 @inlined

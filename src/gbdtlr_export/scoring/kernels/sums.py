@@ -7,9 +7,9 @@ from gbdtlr_export.jit.vectors import load, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import LANES, find_picks
 from gbdtlr_export.scoring.kernels.formulas import numeric_term
-from gbdtlr_export.scoring.tables.circuit import BLOCK
-from gbdtlr_export.scoring.tables.program import PITCH, BlockJob
-from gbdtlr_export.scoring.tables.weights import Addends
+from gbdtlr_export.scoring.program.circuit import BLOCK
+from gbdtlr_export.scoring.program.jobs import PITCH, BlockJob
+from gbdtlr_export.scoring.program.weights import Addends
 
 # So many addends go through all rows together, while their weights are in the first-level cache.
 _ADDENDS_AT_A_TIME = 16

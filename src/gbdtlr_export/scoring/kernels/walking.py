@@ -4,7 +4,7 @@ from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail
 from gbdtlr_export.jit.vectors import Lanes, choose, store
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.tables.nodes import (
+from gbdtlr_export.scoring.program.nodes import (
     ABOVE_EVERY_CUT,
     ABREAST,
     CHILD,

@@ -13,7 +13,7 @@ from gbdtlr_export.jit.memory import item, put
 from gbdtlr_export.jit.packing import I64, U8, U32, Packed, aligned_zeros
 from gbdtlr_export.model import Forest
 from gbdtlr_export.model.arrays import Array, joined, offsets_of, owners_of
-from gbdtlr_export.scoring.tables.splits import BinnedForest
+from gbdtlr_export.scoring.program.splits import BinnedForest
 
 MASK_CHUNK = 64
 

@@ -8,7 +8,7 @@ from gbdtlr_export.jit.packing import U8, U32, Packed
 from gbdtlr_export.model import Forest
 from gbdtlr_export.model.arrays import joined, owners_of
 from gbdtlr_export.model.checks import require
-from gbdtlr_export.scoring.tables.splits import BinnedForest
+from gbdtlr_export.scoring.program.splits import BinnedForest
 
 INPUT, CUT, CHILD = range(NODE_FIELDS := 3)
 # A leaf's cut is this plus its number within its tree. No input exceeds that.

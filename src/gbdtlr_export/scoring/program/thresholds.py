@@ -16,7 +16,7 @@ import numpy as np
 from gbdtlr_export.jit.packing import F64, I64, U16, Packed
 from gbdtlr_export.model import Feature
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
-from gbdtlr_export.scoring.tables.columns import Places
+from gbdtlr_export.scoring.program.columns import Places
 
 LARGEST_FIRST_BIN = 2**16 - 1
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from gbdtlr_export.jit.packing import I64, U32, Packed
 from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of, owners_of
-from gbdtlr_export.scoring.tables.splits import FROM_ALL, FROM_NONE, BinnedForest
+from gbdtlr_export.scoring.program.splits import FROM_ALL, FROM_NONE, BinnedForest
 
 # A wire's bytes: for a whole block, and for the few rows of a request.
 WIDE, NARROW = 64, 16

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdtlr_export.jit.packing import F64, I64, U8, U32, U64, Packed, aligned_zeros
-from gbdtlr_export.scoring.tables.circuit import BLOCK, WIDE, Circuit
-from gbdtlr_export.scoring.tables.lookups import Lookups
-from gbdtlr_export.scoring.tables.masks import Masks
-from gbdtlr_export.scoring.tables.nodes import ABREAST, Nodes
-from gbdtlr_export.scoring.tables.thresholds import Thresholds
-from gbdtlr_export.scoring.tables.weights import Weights
+from gbdtlr_export.scoring.program.circuit import BLOCK, WIDE, Circuit
+from gbdtlr_export.scoring.program.lookups import Lookups
+from gbdtlr_export.scoring.program.masks import Masks
+from gbdtlr_export.scoring.program.nodes import ABREAST, Nodes
+from gbdtlr_export.scoring.program.thresholds import Thresholds
+from gbdtlr_export.scoring.program.weights import Weights
 
 PREDICTION, RAW, LEAVES = range(3)
 NEVER = 2**62

@@ -10,8 +10,8 @@ from gbdtlr_export.jit.registers import ENTRY_RUN, as_byte_planes
 from gbdtlr_export.jit.targets import AVX2, AVX512
 from gbdtlr_export.model import Link, Model
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
-from gbdtlr_export.scoring.tables.columns import Places
-from gbdtlr_export.scoring.tables.lookups import ZERO_ENTRY, Lookups, build_lookups
+from gbdtlr_export.scoring.program.columns import Places
+from gbdtlr_export.scoring.program.lookups import ZERO_ENTRY, Lookups, build_lookups
 
 IDENTITY, SIGMOID, SOFTMAX, EXP = range(len(get_args(Link)))
 

@@ -8,7 +8,7 @@ import numpy as np
 from gbdtlr_export.jit.packing import F64, I64, U8, U32, Packed
 from gbdtlr_export.model import Feature
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
-from gbdtlr_export.scoring.tables.columns import Places
+from gbdtlr_export.scoring.program.columns import Places
 
 SEARCH = 2**32 - 1
 MISSING_ENTRY, OTHER_ENTRY, ZERO_ENTRY = 0, 1, 3

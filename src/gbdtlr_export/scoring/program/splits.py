@@ -14,9 +14,9 @@ from gbdtlr_export.model import Feature, Forest
 from gbdtlr_export.model.arrays import Array, grouped, offsets_of
 from gbdtlr_export.model.bins import LeftSlots, category_bins
 from gbdtlr_export.model.checks import require_within_limit
-from gbdtlr_export.scoring.tables.columns import Places
-from gbdtlr_export.scoring.tables.lookups import Lookups, build_lookups
-from gbdtlr_export.scoring.tables.thresholds import LARGEST_FIRST_BIN, Thresholds, build_thresholds
+from gbdtlr_export.scoring.program.columns import Places
+from gbdtlr_export.scoring.program.lookups import Lookups, build_lookups
+from gbdtlr_export.scoring.program.thresholds import LARGEST_FIRST_BIN, Thresholds, build_thresholds
 
 FROM_ALL, FROM_NONE, FROM_PREVIOUS = range(3)
 
