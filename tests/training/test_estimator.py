@@ -149,15 +149,15 @@ sys.meta_path.insert(0, NoPandas())
 import gbdtlr_export as gx
 from gbdtlr_export.synthetic import click_log
 X, y = click_log(100)
-print(gx.GBDTLRClassifier().fit(X, y, validation=(X, y)).predict_proba(X).shape)
+print(gx.GBDTLRClassifier().fit(X, y, validation=click_log(100, seed=1)).predict_proba(X).shape)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.strip() == "(100, 2)", done.stderr
 
 
 def test_a_stream_is_read_once():
-    table, y = click_log(300)
-    fit = quick().fit(table.to_reader(), y, validation=(table.to_reader(), y))
+    (table, y), (later, later_y) = click_log(300), click_log(300, seed=1)
+    fit = quick().fit(table.to_reader(), y, validation=(later.to_reader(), later_y))
     assert fit.to_model().id == quick().fit(table, y).to_model().id
     assert fit.metrics_["rows"] == 300
     assert (fit.predict_proba(table.to_reader()) == fit.predict_proba(table)).all()

@@ -94,13 +94,17 @@ def test_labels_reach_early_stopping_and_class_weights_as_themselves(clicks):
 
     def fit(no, yes):
         trees = small_trees(early_stopping_round=1, class_weight={yes: 2})
-        return quick(trees=trees).fit(X, np.where(y, yes, no), validation=(X, np.where(y, yes, no)))
+        labels = np.where(y, yes, no)
+        return quick(trees=trees).fit(X[:400], labels[:400], validation=(X[400:], labels[400:]))
 
     assert_exact(fit(1, 2).predict_proba(X), fit(0, 1).predict_proba(X))
 
 
-def test_histogram_boosting_takes_its_categorical_columns_by_name(clicks):
-    trees = clone(TREES["histogram"]).set_params(categorical_features=["hour", "device"])
+@pytest.mark.parametrize("name", ["histogram", "forest", "extra"])
+def test_scikit_learn_takes_its_categorical_columns_by_name(name, clicks):
+    if not hasattr(TREES[name], "categorical_features"):
+        pytest.skip("needs scikit-learn 1.10")
+    trees = clone(TREES[name]).set_params(categorical_features=["hour", "device"])
     fit = quick(trees=trees).fit(*clicks)
     assert fit.trees_.is_categorical_[:2].tolist() == [True, False]
     assert_served_exactly(fit, clicks[0][:200])

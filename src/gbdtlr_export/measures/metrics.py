@@ -63,6 +63,12 @@ def class_totals(labels: Array, weights: Array | None = None, classes: int = 0) 
     return np.bincount(np.asarray(labels, np.intp), weights, minlength=classes)
 
 
+def are_sorted(label_changes: int, class_rows: Array) -> bool:
+    """The runs test: whether the label changes from row to row far less often than by chance."""
+    by_chance = class_rows.sum() - ratio(np.square(class_rows).sum(), class_rows.sum())
+    return bool(by_chance > 20 * (label_changes + 1))
+
+
 def ratio(part: float, whole: float) -> float:
     """`part / whole`, or NaN if there is nothing to divide by."""
     return float(part / whole) if whole > 0 else nan

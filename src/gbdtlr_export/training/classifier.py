@@ -33,7 +33,7 @@ from gbdtlr_export.training.data.fit_arguments import (
 from gbdtlr_export.training.data.folds import thin_negatives
 from gbdtlr_export.training.data.labelled_rows import Rows, batches
 from gbdtlr_export.training.data.rare_categories import pool_rare_categories
-from gbdtlr_export.training.data.repeats import resolve_repeats
+from gbdtlr_export.training.data.repeats import check_held_out, resolve_repeats
 from gbdtlr_export.training.fit import Fitted, Plan
 from gbdtlr_export.training.linear.design import sparse_rows, without_names
 from gbdtlr_export.training.linear.monotone import Signs, check_signs
@@ -140,6 +140,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             schema = pool_rare_categories(schema, rows)
         if validation is not None:
             validation = validation_rows(schema, rows.classes, validation)
+            validation = resolve_repeats(validation, is_corrected=self.upstream_negative_rate < 1)
+            check_held_out(rows, validation)
             validation = validation.before_sampling(1 / kept)  # as if thinned like the rest
         if frozen:
             trees: Trees | Recipe = frozen
@@ -260,7 +262,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         """The rows to train on, and the share of negatives that they kept upstream."""
         for name in ("negative_sample_rate", "upstream_negative_rate"):
             check_rate(name, getattr(self, name), len(given.classes))
-        rows, rate = resolve_repeats(given), self.upstream_negative_rate
+        rate = self.upstream_negative_rate
+        rows = resolve_repeats(given, is_corrected=rate < 1)
         # A rate that was given only to undo over-sampled positives must not undo them twice.
         shift, asked = rows.base_scores[0] - given.base_scores[0], np.log(rate)
         is_undone = abs(shift - asked) < min(_SAME_SHIFT, -asked / 4)

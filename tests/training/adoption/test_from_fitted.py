@@ -8,7 +8,7 @@ import pytest
 from sklearn import ensemble
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import gbdtlr_export as gx
 from tests.support.exactness import assert_exact
@@ -274,3 +274,24 @@ def test_scores_that_settle_nothing_are_refused(full):
     linear.intercept_ -= 25  # every layout now gives about 0
     with pytest.raises(gx.InputError, match=r"may follow.*more rows"):
         from_fitted(trees, linear, **evidence(linear, matrix))
+
+
+@pytest.mark.parametrize("scaler", [MinMaxScaler, StandardScaler])
+def test_scaled_columns_under_their_own_names_are_refused_without_scores(scaler):
+    amounts = 1000 + 300 * FRAME
+    trees = lightgbm.LGBMClassifier(**LIGHT).fit(amounts, Y)
+    hot = dummies(trees.predict(amounts, pred_leaf=True))
+    scaled = scaler().set_output(transform="pandas").fit_transform(amounts)
+    with pytest.raises(gx.InputError, match=r"scaled values of .*`scores`"):
+        from_fitted(trees, regress(scaled.join(hot)))
+    linear = LogisticRegression(solver="newton-cholesky").fit(matrix := amounts.join(hot), Y)
+    assert_adopted(from_fitted(trees, linear), amounts, linear, matrix)
+
+
+def test_scores_vouch_for_a_steep_slope(booster, leaves):
+    linear = regress(matrix := FRAME.join(dummies(leaves)))
+    linear.coef_[0, :5] *= 50
+    with pytest.raises(gx.InputError, match="scaled values"):
+        from_fitted(booster, linear)
+    fit = from_fitted(booster, linear, **evidence(linear, matrix, FRAME))
+    assert_adopted(fit, FRAME, linear, matrix)

@@ -1,5 +1,6 @@
 """Copied rows, rolled-up logs and groups, judged on fresh rows against the clean log's model."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -194,3 +195,65 @@ def test_holdout_keeps_groups_whole():
 def test_bad_groups(groups, message):
     with pytest.raises(gx.InputError, match=message):
         fitted(*measured(30, 0), groups=groups)
+
+
+def as_rows(X, y):
+    return Rows(X.to_numpy(float), y, np.arange(2))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(("log", "rows"), [(ads_on_sites, 100_000), (few_cells, 6000)])
+def test_positives_that_were_added_at_either_end_are_dropped(log, rows, step):
+    X, y = log(rows, 0)
+    more_X, more_y = copied("positives resampled", X, y)
+    kept = resolve_repeats(as_rows(more_X[::step], more_y[::step]))
+    assert len(kept) == pytest.approx(rows, abs=3)
+    assert (kept.labels[::step] == y[: len(kept)]).all()
+
+
+@pytest.mark.parametrize("days", [1, 2, 7])
+def test_a_log_sorted_by_label_keeps_its_last_positives(days):
+    X, y = few_cells(6000, 0)
+    order = np.lexsort((y, np.arange(6000) % days))
+    assert len(resolve_repeats(as_rows(X.iloc[order], y[order]))) == 6000
+
+
+def test_over_sampling_that_shows_but_cannot_be_undone_is_refused():
+    X, y = copied("positives resampled", *ads_on_sites(100_000, 0))
+    order = np.random.default_rng(0).permutation(len(y))
+    X, y = X.iloc[order], y[order]
+    with pytest.raises(gx.InputError, match=r"over-sampled.*upstream_negative_rate"):
+        fitted(X, y)
+    new_X, new_y = ads_on_sites(30_000, 1)
+    chances = quick(upstream_negative_rate=0.25).fit(X, y).predict_proba(new_X)[:, 1]
+    assert chances.mean() == pytest.approx(new_y.mean(), rel=0.05)
+    apart = replace(as_rows(X, y), groups=np.arange(len(y)))
+    assert len(resolve_repeats(apart)) == len(y)
+
+
+def test_patterns_that_never_get_a_click_are_not_taken_for_over_sampling():
+    ad = np.arange(600).repeat(20)
+    y = np.random.default_rng(0).random(len(ad)) < 0.25 * (ad % 2)
+    assert len(resolve_repeats(Rows(ad[:, None] * 1.0, y.astype(int), np.arange(2)))) == len(y)
+
+
+@pytest.mark.parametrize(("log", "first"), [(measured, 0), (measured, 5800), (ads_on_sites, 4000)])
+def test_validation_rows_that_are_training_rows_are_refused(log, first):
+    X, y = log(8000, 0)
+    held = slice(first, first + 2000)
+    with pytest.raises(gx.InputError, match="also training rows"):
+        gx.GBDTLRClassifier().fit(X[:6000], y[:6000], validation=(X[held], y[held]))
+
+
+@pytest.mark.parametrize("log", [measured, ads_on_sites, few_cells])
+def test_validation_rows_that_only_look_like_training_rows_are_taken(log):
+    X, y = log(8000, 0)
+    later_y = np.random.default_rng(0).permutation(y[:2000])  # the same visitors on another day
+    for held in ((X[6000:], y[6000:]), (X[:2000], later_y)):
+        assert quick().fit(X[:6000], y[:6000], validation=held).metrics_["rows"] == 2000
+
+
+def test_one_pattern_that_is_always_clicked_is_not_taken_for_copies():
+    X, y = few_cells(2000, 0)
+    values = np.vstack((X.to_numpy(float), np.full((200, 2), 999)))
+    assert len(resolve_repeats(Rows(values, np.append(y, [1] * 200), np.arange(2)))) == 2200

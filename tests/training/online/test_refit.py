@@ -125,3 +125,12 @@ def test_a_stream_is_read_and_encoded_once(model):
         == gx.refit(model, table, y).id
     )
     np.testing.assert_array_equal(np.vstack(seen), Encoder(model.schema).encode(table))
+
+
+@pytest.mark.parametrize("days", [1, 4])
+@pytest.mark.parametrize("batch", [4000, 50])
+def test_rows_sorted_by_label_are_refused_however_they_are_batched(days, batch, model):
+    X, y = click_log(4000, seed=2)
+    order = np.lexsort((y, np.arange(4000) % days))
+    with pytest.raises(gx.InputError, match="sorted by label"):
+        gx.refit(model, ((X.take(at), y[at]) for at in order.reshape(-1, batch)))

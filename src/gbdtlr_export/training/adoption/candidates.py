@@ -24,6 +24,7 @@ PLACE_NUMBERS = (
 )
 # The training range is not known, so values are clipped only where sums might overflow.
 _FURTHEST = float(np.finfo(np.float32).max)
+_WIDEST_SWING = 10  # in log-odds; on real tables an unscaled column's is mostly below 1
 
 
 class Candidate(NamedTuple):
@@ -123,6 +124,18 @@ class Parts:
         design = Design(self._schema, forest, Terms(numbers=terms), with_bias, self._width)
         where = f", and numeric columns from column {min(numbers)}" if numbers else ""
         return Candidate(layout.description + where, design)
+
+    def seemingly_scaled(self, numbers: Numbers) -> list[str]:
+        """The original columns whose slopes are absurd for the range in which the trees split."""
+        forest, found = self._trees.forest, []
+        read = np.array([-1 if f.is_categorical else f.column for f in forest.features], int)
+        is_number = np.abs(forest.threshold) < _FURTHEST  # other splits only test for missing
+        for column, at in numbers.items():
+            cuts = forest.threshold[is_number & (read[forest.feature] == at)]
+            slope = np.abs(self._coefficients[:, column]).max()
+            if len(cuts) and slope * np.ptp(cuts) > _WIDEST_SWING:
+                found.append(self._schema.names[at])
+        return found
 
     def is_shown_by_gaps(self, candidate: Candidate) -> bool:
         """Whether some columns weigh zero, and they are just those that the candidate leaves empty.

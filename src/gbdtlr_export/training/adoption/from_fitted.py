@@ -5,7 +5,7 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any, Literal
 
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
@@ -102,15 +102,20 @@ def _without_scores(parts: Parts, declared: _Declared | None, numbers: Numbers) 
             f"Cannot tell which column of the regression is which leaf. {_GIVE_SCORES} {_DECLARE} "
             f"{PLACE_NUMBERS}"
         )
+    if scaled := parts.seemingly_scaled(numbers):
+        raise InputError(
+            f"The regression seems to have been trained on scaled values of {listed(scaled, repr)}"
+            f", and so cannot be adopted. If they were not scaled, show it: {_GIVE_SCORES}"
+        )
     return _only(parts.distinct(found), _GIVE_SCORES)
 
 
-def _placings(parts: Parts, side: str | None, listed: Sequence[str | int] | None) -> list[Numbers]:
+def _placings(parts: Parts, side: str | None, columns: Sequence[str | int] | None) -> list[Numbers]:
     """Everywhere that the original columns may stand."""
     if side is not None or parts.numbers(None, None):
-        return [parts.numbers(side, listed)]
-    either = [parts.numbers(each, listed) for each in ("before", "after")]
-    return either if listed is not None else [{}, *either]
+        return [parts.numbers(side, columns)]
+    either = [parts.numbers(each, columns) for each in ("before", "after")]
+    return either if columns is not None else [{}, *either]
 
 
 def _by_scores(

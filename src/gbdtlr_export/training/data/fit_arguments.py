@@ -14,7 +14,6 @@ from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
-from gbdtlr_export.training.data.repeats import resolve_repeats
 
 _MOST_SPARSE_CELLS = 1_000_000_000
 _MOST_CLASSES = 1000
@@ -95,7 +94,7 @@ def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
         rows = rows.take(rows.weights > 0)
     if len(np.unique(rows.labels)) < 2:
         raise InputError("The validation rows hold one class or none. Give rows of two or more.")
-    return resolve_repeats(rows)
+    return rows
 
 
 def _encoded(schema: Schema, X: Any) -> Array:

@@ -19,22 +19,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_export.training.data.copies import originals, suspect_patterns
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.training.data.copies import (
+    HARMLESS_SHARE_OF_COPIES,
+    has_hidden_copies,
+    originals,
+    suspect_patterns,
+)
 from gbdtlr_export.training.data.labelled_rows import Rows
-from gbdtlr_export.training.data.patterns import INDEPENDENT_ROWS_MIX_ABOVE, Patterns
+from gbdtlr_export.training.data.patterns import (
+    COPIES_MIX_BELOW,
+    INDEPENDENT_ROWS_MIX_ABOVE,
+    Patterns,
+)
 from gbdtlr_export.training.data.rolled_up import has_a_row_per_label, observation_counts
 
 log = logging.getLogger(__name__)
 
 
-def resolve_repeats(rows: Rows) -> Rows:
-    """The rows without copies, and with the `counts` or `groups` that keep folds independent."""
+def resolve_repeats(rows: Rows, *, is_corrected: bool = False) -> Rows:
+    """The rows without copies, and with the `counts` or `groups` that keep folds independent.
+
+    `is_corrected` says that the caller has given a rate that undoes any over-sampling.
+    """
     patterns = Patterns(rows)
     if patterns.count == len(rows):
         return rows
     if not (kept := originals(patterns)).all():
         log.info("Leaving out %s rows that are copies of others", f"{(~kept).sum():,}")
         patterns = Patterns(rows := rows.take(kept))
+    elif not is_corrected and rows.weights is None and has_hidden_copies(patterns):
+        raise InputError(
+            "The rarer class looks over-sampled: identical rows have it several times or never, "
+            "and hardly ever once. The model would predict it too often. Pass the rows without "
+            "the copies or, if positives were multiplied by k, `upstream_negative_rate=1/k`. If "
+            "they are separate observations, give each its own value in `groups`."
+        )
     # Where the evidence is weaker, identical rows are kept, but in one fold.
     stays_whole = suspect_patterns(patterns, INDEPENDENT_ROWS_MIX_ABOVE)
     if rows.weights is not None:
@@ -46,3 +66,32 @@ def resolve_repeats(rows: Rows) -> Rows:
         return rows
     alone = patterns.count + np.arange(len(rows))
     return replace(rows, groups=np.where(stays_whole[patterns.of_row], patterns.of_row, alone))
+
+
+def check_held_out(train: Rows, validation: Rows) -> None:
+    """Refuse validation rows that were taken from the training rows.
+
+    Take the patterns that training has at most once. By Good and Turing's estimate, independent
+    rows meet the ones that it has once and the ones that it lacks in the ratio 2 f2 : f1, where fk
+    patterns occur k times. Rows taken from training meet the former too often, with the same label.
+    """
+    both = replace(
+        Rows.joined(
+            [replace(part, weights=None, counts=part.sizes) for part in (train, validation)]
+        ),
+        values=np.concatenate((train.values, validation.values)),
+    )
+    patterns, is_trained = Patterns(both), np.arange(len(both)) < len(train)
+    uses, is_held = patterns.total(both.sizes * is_trained), patterns.total(~is_trained) > 0
+    is_shared, once, twice = is_held & (uses == 1), (uses == 1).sum(), (uses == 2).sum()
+    by_chance = (is_held & (uses <= 1)).sum() * 2 * twice / max(once + 2 * twice, 1)
+    shared = is_shared.sum()
+    if (
+        shared - by_chance > max(HARMLESS_SHARE_OF_COPIES * is_held.sum(), 3 * np.sqrt(shared))
+        and patterns.mixing(both.sizes, is_shared) < COPIES_MIX_BELOW
+    ):
+        raise InputError(
+            "Some or all of the validation rows are also training rows, with the same labels, so "
+            "tuning on them would reward memorizing. Leave them out of the training rows. If they "
+            "are separate observations, give each training row its own value in `groups`."
+        )

@@ -12,7 +12,14 @@ from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.labels import label_indices, row_weights
 from gbdtlr_export.measures.json_data import json_ready
-from gbdtlr_export.measures.metrics import calibration, class_totals, entropy, ratio, row_losses
+from gbdtlr_export.measures.metrics import (
+    are_sorted,
+    calibration,
+    class_totals,
+    entropy,
+    ratio,
+    row_losses,
+)
 from gbdtlr_export.measures.sampling import (
     LAST_SAMPLED_RATE,
     full_log_weights,
@@ -50,7 +57,8 @@ def refit(
     ----------
     X, y, sample_weight
         The rows. Without `y`, `X` is an iterable of `(X, y)` or `(X, y, sample_weight)` batches,
-        which is read once. The result does not depend on how the rows are batched.
+        which is read once. The result does not depend on how the rows are batched. Rows that are
+        sorted by label are refused.
     step
         Each weight moves by `step / (1 + sqrt(its summed squared gradients))` times its gradient.
     upstream_negative_rate
@@ -85,7 +93,7 @@ def refit(
         best = int(np.argmin([total.loss for total in totals]))
         if report is not None and tallies[best].rows:
             report(tallies[best].report())
-    _check_enough_rows(totals)
+    _check_rows(totals)
 
     settings = {"refit_step": float(step), "refit_negative_rate": rate}
     if (sampled := rate if rate < 1 else recorded_rate(model)) < 1:
@@ -120,10 +128,15 @@ def _bias_shifts(model: Model, rate: float) -> list[float]:
     return [0.0, log(rate)] if is_from_elsewhere and rate < 1 else [0.0]
 
 
-def _check_enough_rows(totals: list["_Tally"]) -> None:
+def _check_rows(totals: list["_Tally"]) -> None:
     rows, weight = totals[0].rows, totals[0].observed.sum()
     if weight == 0:
         raise InputError("There are no rows to refit on, or none with weight. Pass some.")
+    if are_sorted(totals[0].label_changes, totals[0].class_rows):
+        raise InputError(
+            "The rows are sorted by label, so the weights would end up predicting the last class. "
+            "Pass them in time order, or shuffled."
+        )
     lead = abs(totals[0].loss - totals[-1].loss) * rows / weight
     if len(totals) > 1 and rows < _ROWS_THAT_SETTLE_THE_START and lead < _CLEAR_LEAD:
         raise InputError(
@@ -170,10 +183,14 @@ class _Tally:
 
     def __init__(self, model: Model) -> None:
         self.rows, self.loss = 0, 0.0
-        self.observed, self._predicted = np.zeros((2, max(model.outputs, 2)))
+        self.class_rows, self.observed, self._predicted = np.zeros((3, max(model.outputs, 2)))
+        self.label_changes, self._last_label = 0, -1
 
     def add(self, labels: Array, probabilities: Array, weights: Any) -> None:
         self.rows += len(labels)
+        self.class_rows += class_totals(labels, None, len(self.class_rows))
+        self.label_changes += int(np.count_nonzero(np.diff(labels, prepend=self._last_label)))
+        self._last_label = labels[-1]
         self.loss += float(weights @ row_losses(labels, probabilities))
         self.observed += class_totals(labels, weights, len(self.observed))
         self._predicted[-probabilities.shape[1] :] += weights @ probabilities

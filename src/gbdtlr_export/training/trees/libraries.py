@@ -69,7 +69,7 @@ class Library:
 
     def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         """A fitted copy of the estimator. `held` is given only if it stops early."""
-        return self._fit(clone(self.estimator), float32.clipped(train.values), train)
+        return self._fit(self._with_sets(native, schema), float32.clipped(train.values), train)
 
     def rounds_of(self, fitted: Any) -> int:
         """The best round of a copy that stopped early."""
@@ -78,6 +78,20 @@ class Library:
     def with_rounds(self, rounds: int) -> "Library":
         """The estimator, set to run so many rounds instead of stopping early."""
         raise NotImplementedError
+
+    def _with_sets(self, native: Sequence[int], schema: Schema) -> Any:
+        """A copy whose `categorical_features` are positions: `native`, and any numbers it lists."""
+        if not hasattr(self.estimator, "categorical_features"):
+            return clone(self.estimator)
+        asked = self.estimator.categorical_features
+        asked = np.asarray([] if asked is None or isinstance(asked, str) else asked)
+        if asked.dtype.kind in "OU":
+            if unknown := set(asked.tolist()).difference(schema.names):
+                raise InputError(f"`categorical_features` lists {min(unknown)!r}, not a column.")
+            asked = np.isin(schema.names, asked)
+        asked = np.flatnonzero(asked) if asked.dtype == bool else asked
+        columns = {*native, *set(schema.positions("numeric")).intersection(asked.tolist())}
+        return clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
 
     def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
         """Classes go in as positions: XGBoost takes nothing else, nor does LightGBM's `eval_y`."""
@@ -128,16 +142,7 @@ class _HistogramBoosting(_Boosting):
         return [at for at in _categorical(schema) if len(schema.columns[at].vocabulary) <= most]
 
     def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
-        asked = self.estimator.categorical_features
-        asked = np.asarray([] if asked is None or isinstance(asked, str) else asked)
-        if asked.dtype.kind in "OU":
-            if unknown := set(asked.tolist()).difference(schema.names):
-                raise InputError(f"`categorical_features` lists {min(unknown)!r}, not a column.")
-            asked = np.isin(schema.names, asked)
-        asked = np.flatnonzero(asked) if asked.dtype == bool else asked
-        columns = {*native, *set(schema.positions("numeric")).intersection(asked.tolist())}
-        estimator = clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
-        return self._fit(estimator, train.values, train)
+        return self._fit(self._with_sets(native, schema), train.values, train)
 
 
 class _LightGBM(Library):
