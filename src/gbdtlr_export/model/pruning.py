@@ -44,6 +44,9 @@ def noticed_categories(model: Model) -> list[Array]:
     starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
     flags = np.zeros(starts[-1], bool)
     noticed = np.split(flags, starts[1:-1])
+    for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
+        if term.rule == "vocabulary":
+            noticed[term.column] |= (weights[:-2] != weights[-2]).any(axis=1)
     # By split, the column whose vocabulary it reads; otherwise -1.
     columns = np.array([f.column if f.rule == "vocabulary" else -1 for f in forest.features], int)
     columns, sizes = columns[forest.feature], np.diff(forest.member_offsets)
@@ -52,12 +55,11 @@ def noticed_categories(model: Model) -> list[Array]:
     flags[(starts[columns].repeat(sizes) + forest.members)[is_right.repeat(sizes)]] = True
     # Where they go left, so does any category that is not a member of every such split.
     for column in set(columns[forest.unseen_left].tolist()) - {-1}:
+        if noticed[column].all():
+            continue
         is_left = (columns == column) & forest.unseen_left
         uses = np.bincount(forest.members[is_left.repeat(sizes)], minlength=len(noticed[column]))
         noticed[column] |= uses < is_left.sum()
-    for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
-        if term.rule == "vocabulary":
-            noticed[term.column] |= (weights[:-2] != weights[-2]).any(axis=1)
     return list(map(np.flatnonzero, noticed))
 
 
