@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from gbdtlr_export.importers import Source, adopt, adopt_as_converted, refuse_missing
+from gbdtlr_export.importers import adopt, adopt_as_converted, refuse_missing
 from gbdtlr_export.model import Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 
@@ -39,7 +39,7 @@ def convert(
         oracle = _estimator_oracle(source, model, missing)
     else:
         adopted = adopt(source, example=example, missing=missing)
-        model, oracle = adopted.to_model(), _library_oracle(adopted, source)
+        model, oracle = adopted.to_model(), LibraryOracle(adopted, source)
         check = check and adopted.is_live
     if check:
         check_routing(model, oracle)
@@ -68,7 +68,7 @@ def verify(
         oracle = _estimator_oracle(source, source.to_model(), missing)
     else:
         adopted = adopt_as_converted(source, model, missing)
-        oracle = _library_oracle(adopted, source)
+        oracle = LibraryOracle(adopted, source)
         if cause := adopted.misreading():
             return ParityReport(oracle.name, unchecked=(cause,))
     if problem := _other_columns(model.schema, oracle.schema):
@@ -87,10 +87,6 @@ def _estimator_oracle(estimator: Any, model: Model, missing: float | None) -> Or
 
     refuse_missing(missing)
     return ClassifierOracle(estimator, model)
-
-
-def _library_oracle(adopted: Source, source: Any) -> Oracle:
-    return LibraryOracle(type(source).__name__ if adopted.is_live else "the model file", adopted)
 
 
 def _other_columns(ours: Schema, theirs: Schema) -> str | None:

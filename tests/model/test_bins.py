@@ -27,7 +27,7 @@ def test_slots_are_in_one_bin_just_if_nothing_tells_them_apart(
         traits = np.column_stack([weights, *map(forest.left_slots, splits)])
         assert_array_equal(found[:, None] == found, (traits[:, None] == traits).all(axis=2))
         assert set(found) == set(range(found.max() + 1))
-        assert found[feature.size] == bins.UNSEEN_BIN
+        assert found[feature.size] == 0
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -44,9 +44,8 @@ class SelfTest(NamedTuple):
 
     def passes(self, model: Model) -> bool:
         raw, prediction = _scores(model, self.test_rows)
-        return _close(self.test_raw, raw, _RAW_TOLERANCE) and _close(
-            self.test_prediction, prediction, _PREDICTION_TOLERANCE
-        )
+        raw_agrees = _close(self.test_raw, raw, _RAW_TOLERANCE)
+        return raw_agrees and _close(self.test_prediction, prediction, _PREDICTION_TOLERANCE)
 
 
 def _scores(model: Model, rows: Array) -> tuple[Array, Array]:

@@ -3,9 +3,6 @@
 import codecs
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -71,35 +68,33 @@ def _adopt_object(source: Any, example: Example | None, missing: float | None) -
     if "catboost" in ancestry.values():
         raise refusal("a CatBoost model", _NO_CATBOOST)
 
-    reader: Callable[[Any, Example | None], Source] | None = None
     if "LGBMModel" in ancestry or ancestry.get("Booster") == "lightgbm":
-        reader = LightGBMSource.of_fitted
-    elif "XGBModel" in ancestry or ancestry.get("Booster") == "xgboost":
-        reader = partial(XGBoostSource.of_fitted, missing=missing)
-    elif "sklearn" in ancestry.values():
+        return LightGBMSource.of_fitted(_fitted(source), example)
+    if "XGBModel" in ancestry or ancestry.get("Booster") == "xgboost":
+        return XGBoostSource.of_fitted(_fitted(source), example, missing)
+    if "sklearn" in ancestry.values():
         from gbdtlr_export.importers.sklearn import reader_for
 
-        reader = reader_for(source)
-    if reader is None:
-        advice = next(
-            (_ADVICE[name] for name in ancestry if name in _ADVICE),
-            "Pass a GBDTLRClassifier, a tree ensemble from LightGBM, XGBoost or scikit-learn, or "
-            "the path of a LightGBM or XGBoost model file.",
-        )
-        raise UnsupportedError(f"Cannot convert a {type(source).__name__}. {advice}")
-    if "Booster" not in ancestry:
-        _check_fitted(source)
-    return reader(source, example)
+        if reader := reader_for(source):
+            return reader(_fitted(source), example)
+    advice = next(
+        (_ADVICE[name] for name in ancestry if name in _ADVICE),
+        "Pass a GBDTLRClassifier, a tree ensemble from LightGBM, XGBoost or scikit-learn, or "
+        "the path of a LightGBM or XGBoost model file.",
+    )
+    raise UnsupportedError(f"Cannot convert a {type(source).__name__}. {advice}")
 
 
-def _check_fitted(estimator: Any) -> None:
-    from sklearn.exceptions import NotFittedError
-    from sklearn.utils.validation import check_is_fitted
+def _fitted(source: Any) -> Any:
+    if hasattr(source, "fit"):  # A bare booster is always fitted.
+        from sklearn.exceptions import NotFittedError
+        from sklearn.utils.validation import check_is_fitted
 
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
-        raise InputError(f"This {type(estimator).__name__} is not fitted. Call `fit`.") from None
+        try:
+            check_is_fitted(source)
+        except NotFittedError:
+            raise InputError(f"This {type(source).__name__} is not fitted. Call `fit`.") from None
+    return source
 
 
 def _adopt_file(path: Path, example: Example | None, missing: float | None) -> Source:
@@ -115,10 +110,20 @@ def _adopt_file(path: Path, example: Example | None, missing: float | None) -> S
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
-    with _reading(str(path)):
+    # Any error that a malformed file causes becomes one clear ModelError.
+    try:
         if is_lightgbm:
             return LightGBMSource(data.decode().replace("\r\n", "\n"), example)
         return XGBoostSource.of_file(data, example, missing)
+    except ModelError as error:
+        raise _damaged(path, str(error)) from error
+    except GbdtlrError:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        cause = f"It has no {error}" if isinstance(error, KeyError) else str(error).capitalize()
+        raise _damaged(path, f"{cause[:200].rstrip('.')}.") from error
+    except RecursionError:
+        raise _damaged(path, "It is nested too deeply.") from None
 
 
 def _library_of_file(start: bytes, path: Path) -> str:
@@ -135,18 +140,5 @@ def _library_of_file(start: bytes, path: Path) -> str:
     )
 
 
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """Turn any error that a malformed file causes into one clear ModelError."""
-    advice = "It may be cut short or altered: save it again."
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"Cannot read {what}. {error} {advice}") from error
-    except GbdtlrError:
-        raise
-    except (LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
-        cause = f"It has no {error}" if isinstance(error, KeyError) else str(error).capitalize()
-        raise ModelError(f"Cannot read {what}. {cause[:200].rstrip('.')}. {advice}") from error
-    except RecursionError:
-        raise ModelError(f"Cannot read {what}. It is nested too deeply. {advice}") from None
+def _damaged(path: Path, why: str) -> ModelError:
+    return ModelError(f"Cannot read {path}. {why} It may be cut short or altered: save it again.")

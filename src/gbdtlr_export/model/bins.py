@@ -12,8 +12,6 @@ from gbdtlr_export.model.arrays import Array, offsets_of
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 
-UNSEEN_BIN = 0
-
 _SPLITS_AT_ONCE = 1024  # bounds memory, at one bit for each split and category
 
 
@@ -45,7 +43,7 @@ def category_bins(feature: Feature, left: LeftSlots, weights: Array | None = Non
 
     Two slots are in one bin if each split sends them the same way and, given `weights` of shape
     (slots, outputs), they weigh the same. Bins are numbered without gaps, and the unseen slot is
-    in `UNSEEN_BIN`.
+    in bin 0.
     """
     bins = np.zeros(feature.size + 2, np.int64)
     if weights is not None:

@@ -11,7 +11,7 @@ from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import LEAF_VALUES, SPLIT_VALUES, Forest
 
-_DERIVED = ("left", "right", "members", "set_sizes")
+_JOINED_ARRAYS = (*SPLIT_VALUES, *LEAF_VALUES, "left", "right", "members")
 
 
 @dataclass(frozen=True)
@@ -40,18 +40,17 @@ class ForestBuilder:
 
     def __init__(self, start: Forest | None = None) -> None:
         self._features: list[Feature] = []
-        self._parts: dict[str, list[Any]] = {
-            name: [] for name in SPLIT_VALUES + LEAF_VALUES + _DERIVED
-        }
+        self._parts: dict[str, list[Any]] = {name: [] for name in _JOINED_ARRAYS}
+        self._set_sizes: list[Array] = []
         self._tree_sizes: list[int] = []
         self._splits = 0
         if start is not None:
             self._features += start.features
             self._tree_sizes += np.diff(start.split_offsets).tolist()
             self._splits = start.split_count
+            self._set_sizes.append(np.diff(start.member_offsets))
             for name, parts in self._parts.items():
-                is_stored = name != "set_sizes"
-                parts.append(getattr(start, name) if is_stored else np.diff(start.member_offsets))
+                parts.append(getattr(start, name))
 
     def add_feature(self, feature: Feature) -> int:
         self._features.append(feature)
@@ -84,18 +83,17 @@ class ForestBuilder:
             members = np.unique(np.asarray(tree.members[int(splits[place])], np.int64))
             self._parts["members"].append(members)
             set_sizes[place] = len(members)
-        self._parts["set_sizes"].append(set_sizes)
+        self._set_sizes.append(set_sizes)
         self._tree_sizes.append(len(splits))
         self._splits += len(splits)
         return np.asarray(leaves)
 
     def build(self) -> Forest:
-        arrays = {name: joined(parts) for name, parts in self._parts.items()}
         return Forest(
             features=tuple(self._features),
             split_offsets=offsets_of(self._tree_sizes),
-            member_offsets=offsets_of(arrays.pop("set_sizes")),
-            **arrays,
+            member_offsets=offsets_of(joined(self._set_sizes)),
+            **{name: joined(parts) for name, parts in self._parts.items()},
         )
 
 

@@ -9,7 +9,7 @@ from gbdtlr_export.model.arrays import Array
 # LightGBM truncates toward zero. XGBoost rounds to float32, and then takes the floor.
 Rounding = Literal["truncate", "floor32"]
 
-FLOAT32_CODES = 2**24  # float32 holds each whole number up to this one
+FLOAT32_CODES = 2**24  # float32 holds each whole number up to this one, so XGBoost takes no more
 
 
 def code_intervals(codes: Array, rounding: Rounding) -> Array:

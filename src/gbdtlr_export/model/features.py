@@ -62,9 +62,8 @@ class Feature:
             spans = getattr(self, name)
             require(spans.ndim == 2 and spans.shape[1] == 2, "an interval does not have two ends")
             if len(spans):
-                ordered = (spans[:, 0] <= spans[:, 1]).all() and (
-                    spans[1:, 0] > spans[:-1, 1]
-                ).all()
+                low, high = spans.T
+                ordered = (low <= high).all() and (low[1:] > high[:-1]).all()
                 require(ordered, "a feature's intervals are not ascending and disjoint")
         require_within_limit("missing intervals in one feature", len(self.missing))
         expected = self.size if self.rule == "intervals" else 0

@@ -146,19 +146,16 @@ class Forest:
         """Which of these encoded float64 values of the split's column go left."""
         feature = self.feature_of(split)
         if feature.is_categorical:
-            slots = feature.slots(values)
-            left = np.isin(slots, self.members_of(split))
-            left[slots == feature.size] = self.unseen_left[split]
-        else:
-            left = values <= self.threshold[split]
+            return np.asarray(self.left_slots(split)[feature.slots(values)])
+        left: Array = values <= self.threshold[split]
         return np.where(feature.is_missing(values), self.missing_left[split], left)
 
     def _check_lengths(self) -> None:
         require(are_offsets(self.split_offsets, self.split_count), "trees do not cover the splits")
         require(self.tree_count > 0, "it has no trees")
-        for name in ("threshold", "missing_left", "unseen_left", "left", "right", "gains"):
+        for name in (*SPLIT_VALUES, "left", "right"):
             require(len(getattr(self, name)) == self.split_count, f"{name} is not one per split")
-        for name in ("leaf_ids", "leaf_counts"):
+        for name in LEAF_VALUES:
             require(len(getattr(self, name)) == self.leaf_count, f"{name} is not one per leaf")
         require(len(self.member_offsets) == self.split_count + 1, "sets are not one per split")
         require(

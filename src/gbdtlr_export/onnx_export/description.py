@@ -101,14 +101,10 @@ def _self_test(model: Model, dtype: str) -> dict[str, Any]:
     raw = reference.predict_raw(model, rows)
     expected = {"prediction": reference.apply_link(model, raw), "raw": raw}
     fits_json = np.isfinite(np.hstack(list(expected.values()))).all(axis=1)
-    columns = [
-        [None if value is None or value != value else write(value) for value in values]
-        for values, write in zip(
-            Encoder(model.schema).decode(rows[fits_json]).values(),
-            (float if column.kind == "numeric" else str for column in model.schema.columns),
-            strict=True,
-        )
-    ]
-    return {"rows": list(zip(*columns, strict=True))} | {
-        name: scores[fits_json].tolist() for name, scores in expected.items()
-    }
+    values = Encoder(model.schema).decode(rows[fits_json])
+    columns = []
+    for column in model.schema.columns:
+        write = float if column.kind == "numeric" else str
+        columns.append([None if v is None or v != v else write(v) for v in values[column.name]])
+    scores = {name: found[fits_json].tolist() for name, found in expected.items()}
+    return {"rows": list(zip(*columns, strict=True))} | scores

@@ -44,12 +44,11 @@ def to_onnx(
         (rows, 1) input for each column.
     """
     require_model(model)
-    options = (
+    for option, value, choices in (
         ("graph", graph, GraphKind),
         ("dtype", dtype, NumberType),
         ("inputs", inputs, InputLayout),
-    )
-    for option, value, choices in options:
+    ):
         if not isinstance(value, str) or value not in get_args(choices):
             raise InputError(f"{option} must be one of {get_args(choices)}, not {value!r}.")
 

@@ -13,7 +13,7 @@ from gbdtlr_export.onnx_export.stage import Stage
 from gbdtlr_export.onnx_export.stage_plan import plan_stages
 
 _FLOAT32_ROUNDING = 2.0**-24
-_SPARE_ERROR = 1e-9  # what rounding may add to a score, of the 1e-7 that is promised
+_SAFE_SUM = 1e-9 / _FLOAT32_ROUNDING  # rounding it adds 1e-9 of the 1e-7 error that is allowed
 _MOST_PARTS = 3
 
 
@@ -67,9 +67,7 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
     if is_whole_score and model.link == "sigmoid" and largest_sum(weights) < 1e6:
         return [weights]
     parts: list[Array] = []
-    while (bound := largest_sum(weights)) * max(1, model.link_scale) > (
-        _SPARE_ERROR / _FLOAT32_ROUNDING
-    ):
+    while (bound := largest_sum(weights)) * max(1, model.link_scale) > _SAFE_SUM:
         if len(parts) + 1 == _MOST_PARTS or not 1e-30 < bound < 1e30:
             return None
         step = 2 ** np.ceil(np.log2(bound)) * _FLOAT32_ROUNDING
@@ -114,8 +112,7 @@ def _sum_rows(graph: Graph, weights: Array, rows: str) -> str:
 
 def _sum_one_hot(graph: Graph, model: Model, reached: str, weights: Array) -> tuple[str, list[str]]:
     """The source trees' one-hot leaves, by tree and then by leaf id, and all trees' sums."""
-    forest, trees = model.forest, model.source_trees
-    width = model.source_leaves
+    forest, trees, width = model.forest, model.source_trees, model.source_leaves
     order = forest.one_hot_order[:width]
     places = graph.apply("Gather", np.argsort(order), graph.columns(reached, np.arange(trees)))
 

@@ -100,22 +100,21 @@ class OnnxBackEnd(BackEnd):
                 self._compare_scores(outputs["prediction"], predictions[start:stop])
 
 
-def onnx_back_ends(model: Model) -> tuple[list[BackEnd], list[str]]:
-    """A back end for each graph that is practical, and a note on each other one."""
+def onnx_back_ends(model: Model, notes: set[str]) -> list[BackEnd]:
+    """A back end for each graph that is practical. Adds a note on each other one."""
     from gbdtlr_export.onnx_export import to_onnx
 
     back_ends: list[BackEnd] = []
-    notes = []
     graph: Any
     for graph, most in _MOST_LEAVES.items():
         if model.forest.leaf_count > most:
-            notes.append(f"ONNX {graph} was left out: the model has over {most:,} leaves.")
+            notes.add(f"ONNX {graph} was left out: the model has over {most:,} leaves.")
             continue
         try:
             back_ends.append(OnnxBackEnd(model, to_onnx(model, graph=graph)))
         except UnsupportedError as error:
-            notes.append(f"ONNX {graph} was left out. {error}")
-    return back_ends, notes
+            notes.add(f"ONNX {graph} was left out. {error}")
+    return back_ends
 
 
 def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:

@@ -10,7 +10,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
-_CELLS = 2**22
+_MOST_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Batch:
 def batch_size(model: Model) -> int:
     """As many rows as keep every array of a comparison to a few tens of megabytes."""
     widest = max(model.forest.tree_count + len(model.schema.columns), model.outputs)
-    return min(2**15, max(16, _CELLS // widest))
+    return min(2**15, max(16, _MOST_CELLS // widest))
 
 
 def rereadable(X: Any) -> Any:

@@ -33,7 +33,7 @@ class Oracle(ABC):
     sums_in_float32, scores_missing
         As in `Source`.
     problems, notes
-        Lines for the report, gathered while answering.
+        Lines for the report, gathered during a comparison.
     """
 
     sums_in_float32 = False
@@ -56,8 +56,10 @@ class Oracle(ABC):
 
 
 class LibraryOracle(Oracle):
-    def __init__(self, name: str, source: Source) -> None:
-        super().__init__(name, source.schema)
+    def __init__(self, source: Source, given: Any) -> None:
+        super().__init__(
+            type(given).__name__ if source.is_live else "the model file", source.schema
+        )
         self._source = source
         self.sums_in_float32, self.scores_missing = source.sums_in_float32, source.scores_missing
 

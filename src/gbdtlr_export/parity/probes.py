@@ -21,8 +21,7 @@ class Probes:
 
     Each split that a row can reach is tried, by a row that does reach it, with the nearest value on
     either side of its threshold, with a missing value, and with categories and an unseen one. More
-    rows then hold each of the model's `landmarks` that no trial needed. The bins that the back ends
-    use play no part in this, so that a fault in them is found.
+    rows then hold each of the model's `landmarks` that no trial needed.
 
     Attributes
     ----------
@@ -164,7 +163,10 @@ def _plain_and_special(
 
 
 def _representatives(features: list[Feature], values: Array) -> Array:
-    """Flags the first of each group of values that no categorical feature tells apart."""
+    """Flags the first of each group of values that no categorical feature tells apart.
+
+    This is not taken from `model.bins` on purpose: probes that shared a fault there would miss it.
+    """
     slots = [feature.slots(values) for feature in features if feature.is_categorical]
     firsts = np.unique([np.isnan(values), *slots], axis=1, return_index=True)[1]
     return np.isin(np.arange(len(values)), firsts)

@@ -50,9 +50,8 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
 def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> ParityReport:
     """Where there is no source: hold `Scorer` and ONNX against the slow, obvious evaluator."""
     require_model(model)
-    if (
-        X is not None and _description(exported)["dtype"] == "float32"
-    ):  # All get what the graph can take.
+    if X is not None and _description(exported)["dtype"] == "float32":
+        # The graph rounds its input, so the others get it rounded too.
         encoder, numeric = Encoder(model.schema), model.schema.positions("numeric")
         rows = np.array(encoder.encode(X), np.float64)
         with np.errstate(over="ignore"):
@@ -95,9 +94,7 @@ class _Comparison:
 
     def __init__(self, model: Model, oracle: Oracle, exported: Any) -> None:
         self._model, self._oracle, self._encoder = model, oracle, Encoder(model.schema)
-        self._problems: list[str] = []
         self._unchecked: list[str] = []
-        self._notes: list[str] = []
         self._back_ends = [ScorerBackEnd(model), *self._graphs(exported)]
         if oracle.sums_in_float32:
             for back_end in self._back_ends:
@@ -128,15 +125,15 @@ class _Comparison:
                 "Pass them in the form used in training."
             )
         if probes_agree and self.report().leaf_mismatches:
-            self._notes.append(_ONLY_GIVEN_ROWS)
+            self._oracle.notes.add(_ONLY_GIVEN_ROWS)
 
     def report(self) -> ParityReport:
         results = tuple(back_end.result() for back_end in self._back_ends)
-        problems = (*dict.fromkeys(self._problems), *sorted(self._oracle.problems))
-        notes = [*self._notes, *sorted(self._oracle.notes)]
+        problems, notes = tuple(sorted(self._oracle.problems)), sorted(self._oracle.notes)
         leaves_agree = not (problems or any(result.leaf_mismatches for result in results))
         if self._oracle.sums_in_float32 and leaves_agree and not all(r.ok for r in results):
             notes.append(_FLOAT32_SUMS)
+        first_wrong = next((each.mismatches for each in self._back_ends if each.mismatches), {})
         source_leaves = slice(self._model.source_leaves)
         return ParityReport(
             against=self._oracle.name,
@@ -145,9 +142,7 @@ class _Comparison:
             data_rows=self._given_rows,
             leaves_reached=int(self._reached[source_leaves].sum()),
             leaves_reachable=int((self._probes.reachable | self._reached)[source_leaves].sum()),
-            mismatches=next(
-                (tuple(e.mismatches.values()) for e in self._back_ends if e.mismatches), ()
-            ),
+            mismatches=tuple(first_wrong.values()),
             problems=problems,
             notes=tuple(notes),
             unchecked=tuple(self._unchecked),
@@ -156,19 +151,18 @@ class _Comparison:
     def _check(self, batch: Batch, answer: Answer) -> None:
         self._reached[self._router.positions(batch.rows)] = True
         if answer.leaves is not None and answer.leaves.shape[1] != self._model.source_trees:
-            self._problems.append(_other_tree_count(self._model, answer.leaves))
+            self._oracle.problems.add(_other_tree_count(self._model, answer.leaves))
             answer = Answer(None, answer.predictions)
         for back_end in self._back_ends:
             back_end.check(batch, answer)
 
     def _graphs(self, exported: Any) -> list[BackEnd]:
         if exported is None:
-            back_ends, self._notes = onnx_back_ends(self._model)
-            return back_ends
+            return onnx_back_ends(self._model, self._oracle.notes)
         held, wanted = _description(exported)["model_id"], self._model.id
         if held == wanted:
             return [OnnxBackEnd(self._model, exported)]
-        self._problems.append(
+        self._oracle.problems.add(
             f"The ONNX graph holds another model: {held[:12]!r}, not {wanted[:12]!r}."
         )
         return []

@@ -12,9 +12,11 @@ from gbdtlr_export.importers.lightgbm.text_format import ModelText, TextTree
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
+from gbdtlr_export.model.codes import code_intervals
 
 # LightGBM reads every value no further from zero than this as zero.
 _ZERO = float(np.float32(1e-35))
+_ZEROS = np.array([[-_ZERO, _ZERO]])
 # A split's `decision_type` is two flags, and above them which values are missing.
 _IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_SHIFT = 1, 2, 2
 _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1
@@ -28,15 +30,15 @@ def read_forest(text: ModelText, rounds_to_float32: bool) -> tuple[Forest, list[
     if rounds_to_float32:  # after which no value is a code that float32 lacks
         codes = {column: found[float32.rounded(found) == found] for column, found in codes.items()}
 
-    def spans(low: Any, high: Any) -> Array:
-        return float32.intervals(low, high) if rounds_to_float32 else np.column_stack((low, high))
+    def spans(exact: Array) -> Array:
+        return float32.intervals(*exact.T) if rounds_to_float32 else exact
 
     @cache
     def feature_of(column: int, is_set: bool, zero_is_missing: bool) -> int:
         if is_set:
-            feature = Feature.of_intervals(column, spans(*_truncated(codes[column])))
+            feature = Feature.of_intervals(column, spans(code_intervals(codes[column], "truncate")))
         else:
-            feature = Feature.number(column, spans(-_ZERO, _ZERO) if zero_is_missing else ())
+            feature = Feature.number(column, spans(_ZEROS) if zero_is_missing else ())
         return builder.add_feature(feature)
 
     values = []
@@ -87,9 +89,3 @@ def _sets_of(tree: TextTree) -> dict[int, tuple[int, Array]]:
     """Each categorical split's column and codes. Its `threshold` is the number of its set."""
     splits = np.flatnonzero(tree.decision_type & _IS_CATEGORICAL).tolist()
     return {at: (int(tree.feature[at]), tree.sets[int(tree.threshold[at])]) for at in splits}
-
-
-def _truncated(codes: Array) -> tuple[Array, Array]:
-    """The lowest and the highest value that truncate toward zero to each code."""
-    lowest = np.where(codes == 0, np.nextafter(-1, 0), codes)
-    return lowest, np.nextafter(codes + 1, 0)

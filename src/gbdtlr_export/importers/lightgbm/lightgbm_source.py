@@ -80,8 +80,8 @@ class LightGBMSource(Source):
         parameters["rounds_to_float32"] = self._rounds_to_float32 or None
         version = sys.modules["lightgbm"].__version__ if self.is_live else None
         regression = summed_leaves(self._values, tree_outputs, text.outputs)
-        origin = provenance("lightgbm", version, parameters)
-        return self._model(regression, link, scale, self._fitted, origin)
+        metadata = provenance("lightgbm", version, parameters)
+        return self._model(regression, link, scale, self._fitted, metadata)
 
     def misreading(self) -> str | None:
         return f"The installed LightGBM may misread {_OLD_FOREST}." if self._is_old_forest else None

@@ -41,8 +41,8 @@ class SklearnSource(Source):
     def _own_model(self, regression: Regression, link: Link, scale: float) -> Model:
         estimator = self._estimator
         parameters = {"estimator": type(estimator).__name__} | estimator.get_params(deep=False)
-        origin = provenance("scikit-learn", sklearn.__version__, parameters)
-        return self._model(regression, link, scale, estimator, origin)
+        metadata = provenance("scikit-learn", sklearn.__version__, parameters)
+        return self._model(regression, link, scale, estimator, metadata)
 
     def _boosted_model(self, values: list[Array], bias: Array) -> Model:
         loss = self._estimator._loss

@@ -13,9 +13,7 @@ from gbdtlr_export.importers.refusals import refusal, refuse_unknown
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require
-
-# XGBoost takes no larger value as a category.
-_CODES_END = 2**24
+from gbdtlr_export.model.codes import FLOAT32_CODES
 
 # The fields that releases 1.0 to 3.4 write, by the part of the document that holds them.
 _FIELDS = {
@@ -122,7 +120,6 @@ def parse(document: dict[str, Any]) -> Document:
     encodings = model.get("cats", {}).get("enc", [])
     for listed in (names, types, encodings):
         require(type(listed) is list and len(listed) in (0, width), "a column is not described")
-
     if encodings:
         _check_index(model["cats"])
 
@@ -179,7 +176,7 @@ def _best_trees(model: dict[str, Any], recorded: dict[str, Any], outputs: int) -
 
 def _check_index(cats: dict[str, Any]) -> None:
     """XGBoost finds a category by binary search in `sorted_idx`, so that must be in order."""
-    order = whole_numbers(cats, "sorted_idx", None, 0, _CODES_END).tolist()
+    order = whole_numbers(cats, "sorted_idx", None, 0, FLOAT32_CODES).tolist()
     bounds = whole_numbers(cats, "feature_segments", len(cats["enc"]) + 1, 0, len(order) + 1)
     require(are_offsets(bounds, len(order)), "its categories do not fit their index")
     for stored, (start, end) in zip(cats["enc"], pairwise(bounds), strict=True):
@@ -244,13 +241,12 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> Docume
         found = _floats(tree, key, nodes) if key in tree else np.zeros(nodes)
         return np.nan_to_num(found, posinf=0, neginf=0)
 
-    default_left = whole_numbers(tree, "default_left", nodes, 0, 2) == 1
     return DocumentTree(
         left=left,
         right=right,
         feature=feature,
         condition=condition,
-        default_left=default_left,
+        default_left=whole_numbers(tree, "default_left", nodes, 0, 2) == 1,
         sets=_sets(tree, is_split),
         values=values,
         gains=statistic("loss_changes"),
@@ -264,8 +260,8 @@ def _sets(tree: dict[str, Any], is_split: Array) -> dict[int, Array]:
     kinds = whole_numbers(tree, "split_type", len(is_split), 0, 256)
     refuse_unknown("an XGBoost tree with the split_type", kinds.tolist(), (0, 1))
     nodes = np.flatnonzero(kinds).tolist()
-    bounds = offsets_of(whole_numbers(tree, "categories_sizes", len(nodes), 0, _CODES_END))
-    codes = whole_numbers(tree, "categories", bounds[-1], 0, _CODES_END)
+    bounds = offsets_of(whole_numbers(tree, "categories_sizes", len(nodes), 0, FLOAT32_CODES))
+    codes = whole_numbers(tree, "categories", bounds[-1], 0, FLOAT32_CODES)
     require(
         tree["categories_nodes"] == nodes and tree["categories_segments"] == bounds[:-1].tolist(),
         "a tree does not have a set per categorical split",

@@ -9,6 +9,7 @@ from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.xgboost.document import Document, DocumentTree
 from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.codes import code_intervals
 
 
 def read_forest(
@@ -22,7 +23,7 @@ def read_forest(
         absent = _missing_intervals(missing, zero_too=column in unstored_zeros)
         if not is_set:
             return builder.add_feature(Feature.number(column, absent))
-        spans = float32.intervals(codes[column], float32.below(codes[column] + 1))
+        spans = code_intervals(codes[column], "floor32")
         return builder.add_feature(Feature.of_intervals(column, spans, absent))
 
     values = []

@@ -12,10 +12,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.category_codes import (
-    CodedColumns,
-    Codes,
-)
+from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source, provenance, summed_leaves, wrapper_predict
@@ -24,10 +21,7 @@ from gbdtlr_export.importers.xgboost.document import Document, parse, release_of
 from gbdtlr_export.importers.xgboost.recorded_categories import category_values
 from gbdtlr_export.importers.xgboost.xgboost_forest import read_forest
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import (
-    Link,
-    Model,
-)
+from gbdtlr_export.model import Link, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 
@@ -43,7 +37,10 @@ _LINKS: dict[str, Link] = {
 
 
 class XGBoostSource(Source):
-    """`origin` is the booster that `document` describes, or a file's bytes; `wrapper` holds it."""
+    """`origin` is the booster that `document` describes, or a file's bytes.
+
+    `wrapper` is the scikit-learn estimator around that booster, if there is one.
+    """
 
     sums_in_float32 = True
     leaf_counts = "hessians"
@@ -122,10 +119,10 @@ class XGBoostSource(Source):
         regression = summed_leaves(self._values, document.tree_outputs, outputs, bias)
         parameters = {"objective": objective, "missing": self._missing}
         parameters |= self._wrapper.get_params() if self._wrapper is not None else {}
-        origin = provenance("xgboost", releases.dotted(document.version), parameters)
+        metadata = provenance("xgboost", releases.dotted(document.version), parameters)
         if outputs > 1 and link != "softmax":  # Several targets, which are not classes.
-            return replace(self._model(regression, link, 1.0, None, origin), classes=None)
-        return self._model(regression, link, 1.0, self._wrapper, origin)
+            return replace(self._model(regression, link, 1.0, None, metadata), classes=None)
+        return self._model(regression, link, 1.0, self._wrapper, metadata)
 
     def library_leaves(self, X: Any) -> Array:
         return self._run(X, pred_leaf=True)
