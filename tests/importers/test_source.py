@@ -77,18 +77,32 @@ def test_a_schema_is_named_only_if_the_library_recorded_names(estimator, names, 
     assert_exact(gx.Scorer(model).predict(frame), expected, FLOAT32)
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        lgb.LGBMClassifier(verbose=-1, mc=[1, 0, -1], monotone_constraints_method="advanced"),
-        xgb.XGBRegressor(objective="reg:absoluteerror", monotone_constraints=(1, 0, -1)),
-    ],
-)
-def test_constraints_that_the_library_broke_are_not_promised(estimator):
+def wavy_rows():
     random = np.random.default_rng(0)
     X = random.normal(size=(4000, 3))
     y = np.sin(3 * X[:, 0]) + X[:, 1] * (X[:, 0] - X[:, 2]) + random.normal(size=len(X))
     X[random.random(X.shape) < 0.15] = np.nan
+    return X, y
+
+
+def test_splits_that_set_missing_values_apart_break_no_constraint():
+    trees = xgb.XGBRegressor(n_estimators=20, monotone_constraints=(1, 0, -1)).fit(*wavy_rows())
+    assert adopt(trees).to_model().metadata["monotone"] == {"x0": 1, "x2": -1}
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        lgb.LGBMClassifier(
+            n_estimators=20, verbose=-1, mc=[1, 0, -1], monotone_constraints_method="advanced"
+        ),
+        ensemble.HistGradientBoostingRegressor(
+            loss="absolute_error", monotonic_cst=[1, 0, -1], max_iter=20
+        ),
+    ],
+)
+def test_constraints_that_the_library_broke_are_not_promised(estimator):
+    X, y = wavy_rows()
     sweep = np.repeat(X[:300], 60, axis=0)
     sweep[:, 0] = np.tile(np.linspace(-3, 3, 60), 300)
 
@@ -96,7 +110,7 @@ def test_constraints_that_the_library_broke_are_not_promised(estimator):
         return -np.diff(scores.reshape(300, 60)).min()
 
     is_classifier = isinstance(estimator, lgb.LGBMClassifier)
-    source = adopt(estimator.set_params(n_estimators=20).fit(X, y > 0 if is_classifier else y))
+    source = adopt(estimator.fit(X, y > 0 if is_classifier else y))
     model = source.to_model()
     assert largest_fall(source.library_predict(sweep)) > 0
     assert "monotone" not in model.metadata

@@ -121,6 +121,7 @@ def _keeps_order(forest: Forest, weights: Array, signs: Mapping[int, int]) -> bo
     missing, and the losses whose leaves are set to a median or a quantile after the tree is grown.
     """
     by_split = np.array([signs.get(f.column, 0) for f in forest.features], int)[forest.feature]
+    by_split[forest.threshold == inf] = 0  # Those only set missing values apart.
     for split in np.flatnonzero(by_split):
         first, middle, end = (bound[split] for bound in forest.spans)
         left, right = np.split(by_split[split] * weights[first:end], [middle - first])
