@@ -303,3 +303,26 @@ def test_a_copied_encoder_stands_alone():
     copied = pickle.loads(pickle.dumps(original))
     del original
     assert_array_equal(copied.encode(rows), [[np.nan, -1, 3], [np.nan, 1, 3]])
+
+
+@pytest.mark.parametrize("lowest", [0, -3, 2**63 - 20, -(2**63) + 1, -(2**63)])
+def test_ids_that_lie_close_together(lowest):
+    known = [lowest + step for step in (7, 0, 19, 2, 3)]
+    encoder = Encoder(Schema((Column("id", "integer", known),)))
+    stand_in = encoder.schema.columns[0].stand_in
+    near = range(max(lowest - 3, -(2**63)), min(lowest + 23, 2**63))
+    ids = [*near, 0, 2**63 - 1, -(2**63), stand_in]
+    expected = [np.nan if i == stand_in else known.index(i) if i in known else -1 for i in ids]
+    for column in (ids, np.array(ids)):
+        np.testing.assert_array_equal(encoder.encode({"id": column})[:, 0], expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_close_ids_that_come_as_floats(dtype):
+    encoder = Encoder(Schema((Column("id", "integer", (4, -2, 0, 9)),)))
+    ids = np.tile(np.array([-3, -2, -0.0, 1, 4, 9, 10, 11, 12, np.nan, -1e7, 1e7], dtype), 3)
+    expected = np.tile([-1, 1, 2, -1, 0, 3, -1, -1, -1, np.nan, -1, -1], 3)
+    np.testing.assert_array_equal(encoder.encode(ids[:, None])[:, 0], expected)
+    for unfit in (4.5, -0.5, np.inf, 2.0**53):
+        with pytest.raises(InputError, match="'id' holds"):
+            encoder.encode(np.append(ids, dtype(unfit))[:, None])

@@ -25,7 +25,7 @@ Request = tuple[Any, Array, int]
 NO_PLACES = np.empty(0, np.int64)
 
 # Columns are read in long runs, to spread the cost of slicing; rows in runs that stay cached.
-_COLUMN_RUN_CELLS, _ROW_RUN_CELLS = 2**20, 2**16
+_COLUMN_RUN_CELLS, ROW_RUN_CELLS = 2**20, 2**16
 
 
 class BoundTable(ABC):
@@ -80,7 +80,7 @@ class BoundRows(BoundTable):
     """A list of rows, each of which binds on its own."""
 
     def __init__(self, encoder: "Encoder", rows: Sequence[Any]) -> None:
-        super().__init__(encoder, len(rows), _ROW_RUN_CELLS)
+        super().__init__(encoder, len(rows), ROW_RUN_CELLS)
         self._source = rows
 
     def request(self, start: int, stop: int) -> Request:
@@ -100,7 +100,7 @@ class BoundMatrix(BoundTable):
     def __init__(self, encoder: "Encoder", table: Table) -> None:
         self._matrix = matrix = table.matrix
         super().__init__(
-            encoder, table.rows, _COLUMN_RUN_CELLS if is_sparse(matrix) else _ROW_RUN_CELLS
+            encoder, table.rows, _COLUMN_RUN_CELLS if is_sparse(matrix) else ROW_RUN_CELLS
         )
         check_width(self.schema, table.width)
         self.is_encoded = self.schema.is_numeric and matrix.dtype.kind in "fiub"

@@ -11,9 +11,9 @@ from gbdtlr_export.inputs.vocabulary import (
     STRING,
     Slots,
     Vocabularies,
-    code_of_float,
     code_of_id,
     code_of_text,
+    encode_floats,
     float_ids_end,
     slots_of,
 )
@@ -178,12 +178,7 @@ def _encode(maps: Vocabularies, position: int, column: Record, first: int, out: 
     _blank_nulls(column, first, out)
 
     # Ids that came as floats are looked up only now, since anything may lie under a null.
-    all_fit, end = True, float_ids_end(size)
-    for row in range(len(out) if kind == FLOAT and not is_numeric else 0):
-        fits, code = code_of_float(maps, slots, item(out, row), end)
-        all_fit &= fits
-        put(out, row, code)
-    return all_fit
+    return kind != FLOAT or is_numeric or encode_floats(maps, slots, out, float_ids_end(size))
 
 
 @helper

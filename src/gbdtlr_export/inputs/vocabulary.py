@@ -2,7 +2,8 @@
 
 Each categorical column has an open-addressing map, mostly empty so that the first probe nearly
 always settles a look-up. A key is a 64-bit word and a length. An id, or a string of up to eight
-bytes, is its own word; a longer string's word is a hash, and a match is confirmed byte by byte.
+bytes, is its own word; a longer string's word is a hash, and a match is confirmed byte by byte. Ids
+that lie close together, as serial numbers do, index an array of their codes instead.
 """
 
 from collections.abc import Sequence
@@ -13,11 +14,12 @@ import numpy as np
 
 from gbdtlr_export.jit import helper, inlined, kernel
 from gbdtlr_export.jit.addresses import Record, start_of, value_at
-from gbdtlr_export.jit.memory import int64, item, word_at
-from gbdtlr_export.jit.packing import I64, U8, U32, Packed
+from gbdtlr_export.jit.memory import int64, item, put, word_at
+from gbdtlr_export.jit.packing import F32, I64, U8, U32, Packed
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema
 from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.schema import SMALLEST_ID
 
 NUMERIC, STRING, INTEGER = range(3)
 _KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
@@ -26,6 +28,7 @@ _KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
 _ENTRY = np.dtype([("word", np.uint64), ("length", np.uint32), ("code", np.float32)], align=True)
 _ENTRY_BYTES = _ENTRY.itemsize
 _SLOTS_PER_KEY = 8
+_MOST_DIRECT_PER_KEY = 16
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
@@ -44,6 +47,9 @@ class Vocabularies(Packed):
         Keys and their codes, as `_ENTRY` records, from `entry_starts[column]` on.
     text
         Each entry's string as UTF-8, from `text_starts[entry]` on.
+    direct
+        From `direct_starts[column]` on, if the column has any: the codes of the ids from
+        `lowest_ids[column]` up, and then those of an unseen id and of a missing one.
     """
 
     kinds: I64
@@ -53,13 +59,22 @@ class Vocabularies(Packed):
     entries: U8
     text_starts: I64
     text: U8
+    lowest_ids: I64
+    direct_starts: I64
+    direct: F32
 
 
 class Slots(NamedTuple):
-    """One column's part of `Vocabularies.slots`. Its size, `mask + 1`, is a power of two."""
+    """One column's part of `Vocabularies.slots`. Its size, `mask + 1`, is a power of two.
+
+    If `span` is not negative, the column's ids are looked up directly, among so many.
+    """
 
     start: int
     mask: int
+    direct_start: int
+    lowest_id: int
+    span: int
 
 
 def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabularies:
@@ -67,11 +82,18 @@ def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabular
     columns = (*schema.columns, Column("names", "string", schema.names))
     counts = np.zeros(len(columns), np.int64)
     entries, texts = [np.array([(0, 0, UNSEEN)], _ENTRY)], [b""]
+    lowest_ids, direct = np.zeros(len(columns), np.int64), [np.empty(0)] * len(columns)
     for position, column in enumerate(columns):
         if column.kind == "numeric":
             continue
         codes = known[position] if position < len(known) else np.arange(len(column.vocabulary))
         keys: list[Any] = [*map(column.vocabulary.__getitem__, codes.tolist()), column.stand_in]
+        if column.kind == "integer" and _lie_close(keys[:-1], column):
+            ids = np.array(keys[:-1])
+            lowest_ids[position] = ids.min()
+            direct[position] = np.full(np.ptp(ids) + 3, UNSEEN)
+            direct[position][ids - ids.min()], direct[position][-1] = codes, MISSING
+            continue
         own = np.zeros(len(keys), _ENTRY)
         own["code"] = np.append(codes, MISSING)
         if column.kind == "string":
@@ -93,20 +115,35 @@ def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabular
         entries=all_entries.view(np.uint8),
         text_starts=offsets_of(all_entries["length"]),
         text=np.frombuffer(bytearray().join(texts), np.uint8),
+        lowest_ids=lowest_ids,
+        direct_starts=offsets_of(list(map(len, direct))),
+        direct=np.concatenate(direct),
     )
     fill_slots.load()(maps.address)
     return maps
 
 
+def _lie_close(ids: list[int], column: Column) -> bool:
+    most = _MOST_DIRECT_PER_KEY * len(column.vocabulary)
+    are_exact_floats = bool(ids) and max(map(abs, ids)) < 2**52
+    return are_exact_floats and column.stand_in == SMALLEST_ID and max(ids) - min(ids) < most
+
+
 @inlined
 def slots_of(maps: Vocabularies, position: int) -> Slots:
-    start = item(maps.slot_starts, position)
-    return Slots(start, item(maps.slot_starts, position + 1) - start - 1)
+    start, direct_start = item(maps.slot_starts, position), item(maps.direct_starts, position)
+    mask = item(maps.slot_starts, position + 1) - start - 1
+    span = item(maps.direct_starts, position + 1) - direct_start - 2
+    return Slots(start, mask, direct_start, item(maps.lowest_ids, position), span)
 
 
 @inlined
 def code_of_id(maps: Vocabularies, slots: Slots, id_: int) -> float:
     word = np.uint64(id_)
+    if slots.span >= 0:
+        place = min(word - np.uint64(slots.lowest_id), np.uint64(slots.span))
+        code = np.float64(item(maps.direct, slots.direct_start + int64(place)))
+        return MISSING if id_ == SMALLEST_ID else code
     slot = _probe(maps, slots, _first_slot(slots, word), word, np.uint64(0))
     return np.float64(_entry(maps, item(maps.slots, slots.start + slot)).code)
 
@@ -123,6 +160,28 @@ def code_of_float(maps: Vocabularies, slots: Slots, value: float, end: float) ->
     id_ = np.int64(choose(abs(value) < end, value, 0.0))
     code = choose(np.isnan(value), value, code_of_id(maps, slots, int(id_)))
     return not abs(value - id_) > 0, code
+
+
+@inlined
+def encode_floats(maps: Vocabularies, slots: Slots, values: Array, end: float) -> bool:
+    """`code_of_float` for a run of values, in place."""
+    unfit = 0
+    if slots.span < 0:
+        for row in range(len(values)):
+            fits, code = code_of_float(maps, slots, item(values, row), end)
+            unfit += not fits
+            put(values, row, code)
+        return unfit == 0
+    # The first loop becomes vector code, which makes the two over twice as fast.
+    lowest, unseen = float(slots.lowest_id), float(slots.span)
+    for row in range(len(values)):
+        value = item(values, row)
+        unfit += (abs(value) >= end) | (abs(value - np.trunc(value)) > 0)
+        place = choose((value < lowest) | (value > lowest + unseen), unseen, value - lowest)
+        put(values, row, choose(place <= unseen, place, unseen + 1))
+    for row in range(len(values)):
+        put(values, row, item(maps.direct, slots.direct_start + int64(item(values, row))))
+    return unfit == 0
 
 
 @inlined

@@ -26,6 +26,7 @@ U32 = Annotated[Array, np.uint32]
 U64 = Annotated[Array, np.uint64]
 I32 = Annotated[Array, np.int32]
 I64 = Annotated[Array, np.int64]
+F32 = Annotated[Array, np.float32]
 F64 = Annotated[Array, np.float64]
 
 _CACHE_LINE = 64

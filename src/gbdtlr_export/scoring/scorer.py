@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.binding import BoundTable
+from gbdtlr_export.inputs.binding import ROW_RUN_CELLS, BoundTable, Request
 from gbdtlr_export.inputs.describing import place_lists
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.names import check_width
@@ -54,8 +54,9 @@ class Scorer:
         self._encoder = Encoder(model.schema, optional, noticed_categories(model))
         self._pruned = pruned(model)
         self._engine = Engine.of_model(self._pruned)
-        # The shape of an array that is its own encoding.
-        self._ready_shape = (len(model.schema.columns),) if model.schema.is_numeric else None
+        self._is_numeric, self._row_shape = model.schema.is_numeric, (len(model.schema.columns),)
+        self._leaf_ids = model.forest.leaf_ids
+        self._few_rows = min(self._engine.rows_for_a_thread, ROW_RUN_CELLS // self._row_shape[0])
         # Kernels are loaded now, so that no request waits for a compile.
         self._score_record, self._score_request = score_record.load(), score_request.load()
         fill_slots.load()
@@ -102,10 +103,18 @@ class Scorer:
         return self._engine if self._pruned is self.model else Engine.of_model(self.model)
 
     def _scores(self, X: Any, wanted: int) -> Array:
-        is_ready = type(X) is ndarray and X.shape[1:] == self._ready_shape and X.dtype in _FLOATS
-        data = X if is_ready else self._encoder.bind(X)
-        scores = np.empty((len(data), self._outputs))
-        self._fill(self._engine, data, wanted, scores)
+        engine = self._engine
+        is_matrix = type(X) is ndarray and X.shape[1:] == self._row_shape and X.dtype in _FLOATS
+        if is_matrix and 0 < len(X) <= self._few_rows:  # a request, where each call counts
+            scores = np.empty((len(X), self._outputs))
+            if self._is_numeric:
+                engine.fill(X, wanted, scores)
+            else:
+                self._send(engine, (X, self._encoder.locator.in_order, 0), wanted, scores)
+        else:
+            data = X if is_matrix and self._is_numeric else self._encoder.bind(X)
+            scores = np.empty((len(data), self._outputs))
+            self._fill(engine, data, wanted, scores)
         return scores.ravel() if self._outputs == 1 else scores
 
     def _leaves(self, data: BoundTable | Array) -> Array:
@@ -133,20 +142,22 @@ class Scorer:
     def _fill_run(
         self, engine: Engine, data: BoundTable | Array, start: int, wanted: int, out: Array
     ) -> None:
-        stop, names = start + len(out), self.model.forest.leaf_ids
+        stop, names = start + len(out), self._leaf_ids
         if isinstance(data, ndarray):
             engine.fill(data[start:stop], wanted, out, names)
-            return
-        if data.is_encoded:
+        elif data.is_encoded:
             engine.fill(data.encode(start, stop), wanted, out, names)
-            return
-        source, places, first = data.request(start, stop)
+        else:
+            self._send(engine, data.request(start, stop), wanted, out)
+
+    def _send(self, engine: Engine, request: Request, wanted: int, out: Array) -> None:
+        source, places, first = request
         scores, leaves = (NO_SCORES, out) if wanted == LEAVES else (out, NO_LEAVES)
         reader, job = self._encoder.reader, engine.jobs.take()
         try:
             self._score_request(
                 job.address, reader.address, id(source), places, first, len(out),
-                wanted, scores, names, leaves,
+                wanted, scores, self._leaf_ids, leaves,
             )  # fmt: skip
         finally:
             engine.jobs.give_back(job)

@@ -1,6 +1,5 @@
 """Reading, encoding and scoring a request in one call from Python."""
 
-
 import numpy as np
 from numba import types
 
