@@ -130,9 +130,15 @@ def _bin_categories(forest: Forest, feature: Feature, splits: Array) -> tuple[Ar
     """The bin of each slot, and for each split the bins that go left, as a row of bits."""
     left = LeftSlots.of(forest, feature, splits)
     bin_of_slot = category_bins(feature, left)
-    bins, bin_count = bin_of_slot[left.slots], bin_of_slot.max() + 1
+    bin_count = bin_of_slot.max() + 1
     require_within_limit("splits times categories on one feature", len(splits) * bin_count)
+    # One slot stands for each bin, so that each bit is added once.
+    standing = np.empty(bin_count, np.int64)
+    standing[bin_of_slot] = np.arange(len(bin_of_slot))
+    stands = standing[bin_of_slot] == np.arange(len(bin_of_slot))
+    kept = np.flatnonzero(stands[left.slots])
+    bins = bin_of_slot[left.slots[kept]]
     sets = np.zeros((len(splits), (bin_count + 7) // 8), np.uint8)
-    places = left.splits * sets.shape[1] + (bins >> 3)
-    np.bitwise_or.at(sets.ravel(), places, (1 << (bins & 7)).astype(np.uint8))
+    places = left.splits[kept] * sets.shape[1] + (bins >> 3)
+    np.add.at(sets.ravel(), places, (1 << (bins & 7)).astype(np.uint8))
     return bin_of_slot, sets
