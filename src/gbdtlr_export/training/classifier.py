@@ -36,7 +36,8 @@ from gbdtlr_export.training.data.rare_categories import pool_rare_categories
 from gbdtlr_export.training.data.repeats import check_held_out, resolve_repeats
 from gbdtlr_export.training.fit import Fitted, Plan
 from gbdtlr_export.training.linear.design import sparse_rows, without_names
-from gbdtlr_export.training.linear.monotone import Signs, check_signs
+from gbdtlr_export.training.linear.leaf_order import Signs
+from gbdtlr_export.training.linear.monotone import check_signs
 from gbdtlr_export.training.linear.terms import Terms, choose_terms
 from gbdtlr_export.training.trees.defaults import default_trees
 from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 import gbdtlr_export as gx
-from gbdtlr_export.training.linear.monotone import bin_orders, put_in_order
+from gbdtlr_export.training.linear.leaf_order import bin_order, put_in_order
 from tests.support.training import normalized_entropy, small_trees
 
 RANDOM = np.random.default_rng(0)
@@ -61,7 +61,7 @@ def test_a_model_without_constraints_claims_none():
 def test_ordering_bins_is_isotonic_regression(sign):
     weights, precisions = np.random.default_rng(1).lognormal(size=(2, 30))
     expected = isotonic_regression(weights, sample_weight=precisions, increasing=sign > 0)
-    np.testing.assert_allclose(put_in_order(weights, precisions, bin_orders(30, sign)), expected)
+    np.testing.assert_allclose(put_in_order(weights, precisions, bin_order(30, sign)), expected)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import numpy as np
 
 from gbdtlr_export.jit import Kernel, kernel, reads, writes
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.linear.monotone import Order, put_in_order
+from gbdtlr_export.training.linear.leaf_order import NO_ORDER, Order, put_in_order
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Levels:
     kind: Literal["leaves", "categories", "bins"]
     codes: Array
     size: int
-    orders: list[Order] = field(default_factory=list)
+    order: Order = field(default_factory=lambda: NO_ORDER)
 
     @classmethod
     def of(cls, kind: Literal["leaves", "categories", "bins"], codes: Array, size: int) -> "Levels":
@@ -40,11 +40,11 @@ class Levels:
 
     @property
     def is_constrained(self) -> bool:
-        return bool(self.orders)
+        return len(self.order) > 0
 
     def constrain(self, weights: Array, precisions: Array) -> Array:
-        """The nearest weights that keep the monotone constraints."""
-        return put_in_order(weights, precisions, self.orders)
+        """Nearby weights that keep the monotone constraints."""
+        return put_in_order(weights, precisions, self.order)
 
     def stored(self, weights: Array) -> Array:
         """These (outputs, size) weights as rows of a `Regression`."""

@@ -1,63 +1,13 @@
-"""Monotone constraints: keeping every part of the score rising, or falling, in a column.
-
-A sum of monotone parts with coefficients of zero or more is monotone. So it is enough to keep each
-tree's leaf weights in order, and each constrained column's bins and slope.
-"""
+"""Reading the trees' monotone constraints, and refusing those that cannot hold."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError, listed
-from gbdtlr_export.model import Forest, Schema
-from gbdtlr_export.model.arrays import Array, owners_of
-
-Signs = Mapping[int, int]
-"""+1 (rising) or -1 (falling), by column position."""
-
-
-class Order(NamedTuple):
-    """`sign` times a weight in `first:middle` may not exceed `sign` times one in `middle:end`."""
-
-    first: int
-    middle: int
-    end: int
-    sign: int
-
-
-def leaf_orders(forest: Forest, signs: Signs) -> list[list[Order]]:
-    """For each tree, the order that each split on a constrained column asks for, deepest first."""
-    by_feature = np.array([signs.get(feature.column, 0) for feature in forest.features], int)
-    by_split, owners = by_feature[forest.feature], owners_of(forest.split_offsets)
-    orders: list[list[Order]] = [[] for _ in range(forest.tree_count)]
-    for split in np.flatnonzero(by_split)[::-1]:
-        start = forest.leaf_offsets[owners[split]]
-        first, middle, end = (int(bound[split] - start) for bound in forest.spans)
-        orders[owners[split]].append(Order(first, middle, end, int(by_split[split])))
-    return orders
-
-
-def bin_orders(bins: int, sign: int) -> list[Order]:
-    """Each bin against all before it."""
-    return [Order(0, at, at + 1, sign) for at in range(1, bins)] if sign else []
-
-
-def put_in_order(weights: Array, precisions: Array, orders: list[Order]) -> Array:
-    """The nearest weights that obey the orders, the innermost first: isotonic regression.
-
-    Where two runs overlap, both are clipped at the level with the least weighted squared change.
-    """
-    weights = weights.copy()
-    for first, middle, end, sign in orders:
-        run, cut = sign * weights[first:end], middle - first
-        low, high = run[:cut], run[cut:]
-        if low.max() > high.min():
-            levels = np.sort(run)[:, None]
-            pulls = np.hstack(((levels - low).clip(max=0), (levels - high).clip(min=0)))
-            level = np.interp(0, pulls @ precisions[first:end], levels[:, 0])
-            weights[first:end] = sign * np.append(low.clip(max=level), high.clip(min=level))
-    return weights
+from gbdtlr_export.model import Schema
+from gbdtlr_export.training.linear.leaf_order import Signs
 
 
 def parse_signs(given: Any, schema: Schema) -> Signs:

@@ -17,7 +17,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.rare_categories import common_categories
 from gbdtlr_export.training.linear.column_blocks import Block, Levels, Numbers
-from gbdtlr_export.training.linear.monotone import Signs, bin_orders
+from gbdtlr_export.training.linear.leaf_order import Signs, bin_order
 
 _BINS = 31  # with "missing", a tree of 32 leaves
 _QUANTILES = np.concatenate(([0.005], np.linspace(0, 1, _BINS - 2)[1:-1], [0.99, 0.997]))
@@ -72,8 +72,8 @@ class Terms:
         for column, edges in self.edges.items():
             numbers = np.ascontiguousarray(values[:, column])
             codes = np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers))
-            orders = bin_orders(len(edges) + 1, self.signs.get(column, 0))
-            found.append(replace(Levels.of("bins", codes, len(edges) + 2), orders=orders))
+            order = bin_order(len(edges) + 1, self.signs.get(column, 0))
+            found.append(replace(Levels.of("bins", codes, len(edges) + 2), order=order))
         return found
 
     def added_to(self, forest: Forest) -> Forest:

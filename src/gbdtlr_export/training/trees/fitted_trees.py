@@ -17,7 +17,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Router
 from gbdtlr_export.training.data.labelled_rows import batches
 from gbdtlr_export.training.linear.column_blocks import Levels, code_type
-from gbdtlr_export.training.linear.monotone import Order, leaf_orders, put_in_order
+from gbdtlr_export.training.linear.leaf_order import Order, leaf_orders, put_in_order
 from gbdtlr_export.training.linear.ridge import Weights
 from gbdtlr_export.training.trees.leaf_index import LeafIndex
 
@@ -76,7 +76,7 @@ class Trees:
         return LeafIndex(self.source.forest)
 
     @lazy
-    def orders(self) -> list[list[Order]]:
+    def orders(self) -> list[Order]:
         """For each tree, what the monotone constraints ask of its leaves' weights."""
         return leaf_orders(self.source.forest, self.source.monotone)
 
@@ -109,10 +109,10 @@ class Trees:
         ends = model.forest.leaf_offsets[1:-1]
         trees = [np.ascontiguousarray(tree.T) for tree in np.split(weights[1:], ends)]
         # LightGBM's "advanced" method can break its own constraints where values are missing.
-        for tree, orders, counts in zip(
+        for tree, order, counts in zip(
             trees, self.orders, np.split(model.forest.leaf_counts, ends), strict=True
         ):
-            tree[0] = put_in_order(tree[0], counts + 1, orders)
+            tree[0] = put_in_order(tree[0], counts + 1, order)
         return Weights(weights[0], trees)
 
     @lazy

@@ -17,7 +17,8 @@ from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.folds import set_aside
 from gbdtlr_export.training.data.labelled_rows import Rows
-from gbdtlr_export.training.linear.monotone import Signs, parse_signs
+from gbdtlr_export.training.linear.leaf_order import Signs
+from gbdtlr_export.training.linear.monotone import parse_signs
 
 _CELLS_FOR_THREADS = 1_000_000
 _LIGHTGBM_STOPS = (
