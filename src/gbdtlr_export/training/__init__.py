@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gbdtlr_export.training.online import refit
+from gbdtlr_export.training.online.refitting import refit
 
 if TYPE_CHECKING:
     from gbdtlr_export.training.classifier import GBDTLRClassifier

@@ -23,7 +23,13 @@ from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
 from gbdtlr_export.measures.sampling import check_rate
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.adoption.from_fitted import from_fitted
+from gbdtlr_export.training.adoption.candidates import Parts
+from gbdtlr_export.training.adoption.evidence import Evidence
+from gbdtlr_export.training.adoption.from_fitted import (
+    declared_layout,
+    design_by_scores,
+    design_without_scores,
+)
 from gbdtlr_export.training.data.fit_arguments import (
     check_table,
     group_numbers,
@@ -35,7 +41,7 @@ from gbdtlr_export.training.data.labelled_rows import Rows, batches
 from gbdtlr_export.training.data.rare_categories import pool_rare_categories
 from gbdtlr_export.training.data.repeats import check_held_out, resolve_repeats
 from gbdtlr_export.training.fit import Fitted, Plan
-from gbdtlr_export.training.linear.design import sparse_rows, without_names
+from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.linear.leaf_order import Signs
 from gbdtlr_export.training.linear.monotone import check_signs
 from gbdtlr_export.training.linear.terms import Terms, choose_terms
@@ -179,31 +185,50 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     ) -> Self:
         """Adopt trees and a regression that were trained elsewhere.
 
-        `gbdtlr_export.training.adoption.from_fitted` and docs/adoption.md describe the arguments.
+        The layout of the leaves must be declared (by `encoder`, by `num_leaves` and `shift`, or by
+        feature names that end in tree and leaf, like `gbdt_leaf_3_17`), or be shown by `scores`.
+
+        Parameters
+        ----------
+        trees
+            A fitted ensemble, or the path of a LightGBM or XGBoost model file.
+        encoder
+            The fitted `OneHotEncoder`, or each tree's leaf ids in column order.
+        numeric, numeric_columns
+            Where the regression has original numeric columns beside the leaves, and which (by
+            default all). Not needed if it has feature names.
+        num_leaves, shift
+            Either one declares that leaves lie at `tree * num_leaves + leaf + shift`. A place
+            before the first column wraps around to the last.
+        example
+            Rows in the form used in training, as for `convert`.
+        scores
+            Your own pipeline's probabilities for `example`. They confirm a declared layout, or find
+            one among those in common use.
         """
-        fitted = from_fitted(
-            trees,
-            linear,
-            encoder,
-            numeric=numeric,
-            numeric_columns=numeric_columns,
-            num_leaves=num_leaves,
-            example=example,
-            scores=scores,
-            shift=shift,
+        if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
+            example = example.read_all()
+        adopted = frozen_trees(trees, example)
+        parts = Parts(adopted, linear)
+        declared = declared_layout(parts, encoder, num_leaves, shift)
+        if scores is None:
+            design = design_without_scores(parts, declared, parts.numbers(numeric, numeric_columns))
+        else:
+            evidence = Evidence(adopted, linear, example, scores)
+            design = design_by_scores(parts, declared, numeric, numeric_columns, evidence)
+        estimator = cls(
+            FrozenEstimator(adopted.estimator), linear, passthrough=design.terms.size > 0
         )
-        frozen, has_terms = FrozenEstimator(fitted.trees.estimator), fitted.design.terms.size > 0
-        return cls(frozen, linear, passthrough=has_terms)._keep(fitted)
+        return estimator._keep(Fitted(adopted, design, linear, {}))
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the library's own leaves, one-hot encoded, through `linear_`."""
-        linear = without_names(self._parts.linear)
-        return self._regress(X, linear.predict_proba, (0, len(self.classes_)))
+        return self._regress(X, "predict_proba", (0, len(self._parts.linear.classes_)))
 
     def decision_function(self, X: Any) -> Array:
         """(rows,) log-odds of the second class, or (rows, classes) scores ahead of softmax."""
-        linear, classes = without_names(self._parts.linear), len(self.classes_)
-        return self._regress(X, linear.decision_function, (0,) if classes == 2 else (0, classes))
+        classes = len(self._parts.linear.classes_)
+        return self._regress(X, "decision_function", (0,) if classes == 2 else (0, classes))
 
     def predict(self, X: Any) -> Array:
         """(rows,): the likeliest class."""
@@ -216,11 +241,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
 
     def transform(self, X: Any) -> Any:
         """The one-hot leaves as a sparse (rows, leaves) matrix, by tree and then by leaf id."""
-        index, parts = self._parts.trees.index, []
-        for _, leaves in self._routed(X):
-            columns = index.columns[index.positions(leaves)]
-            parts.append(sparse_rows(columns, np.ones(columns.shape), len(index.columns)))
-        return sparse.vstack(parts, format="csr")
+        leaves = Design.standard(self._parts.design.schema, self._parts.trees.forest, Terms())
+        return sparse.vstack(list(self._matrices(X, leaves)), format="csr")
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The names of `transform`'s columns: `gbdt_leaf_3_17` is leaf 17 of tree 3."""
@@ -230,7 +252,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def to_model(self) -> Model:
         """The fitted model as plain arrays. `convert` gives the same, after checking it."""
         parts = self._parts
-        return parts.design.model(parts.linear, parts.gradient_squares, metadata=self._metadata())
+        return parts.design.model(parts.linear, parts.gradient_squares, self._metadata())
 
     def set_params(self, **params: Any) -> Self:
         """As usual, except that `trees__*` and `linear__*` also work on the defaults."""
@@ -320,14 +342,14 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             values = np.asarray(table.encode(batch.start, batch.stop), np.float64)
             yield values, trees.library_leaves(values)
 
-    def _regress(self, X: Any, method: Callable[[Any], Array], empty: tuple[int, ...]) -> Array:
-        design, parts = self._parts.design, [np.empty(empty)]
+    def _matrices(self, X: Any, design: Design) -> Iterator[Any]:
         for values, leaves in self._routed(X):
-            if len(values):
-                parts.append(
-                    method(design.matrix(self._parts.trees.index.positions(leaves), values))
-                )
-        return np.concatenate(parts)
+            yield design.matrix(self._parts.trees.index.positions(leaves), values)
+
+    def _regress(self, X: Any, method: str, empty: tuple[int, ...]) -> Array:
+        predict = getattr(without_names(self._parts.linear), method)
+        parts = [predict(rows) for rows in self._matrices(X, self._parts.design) if rows.shape[0]]
+        return np.concatenate([np.empty(empty), *parts])
 
     def _metadata(self) -> dict[str, Any]:
         parameters = self.get_params(deep=False)

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
+from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.folds import Fold, make_folds, set_aside
@@ -71,7 +71,7 @@ class Plan:
             and self.linear is None
             and check_overlap(self.trees, tuning_rows)
         ):
-            return replace(self._fit_regression(rows), metrics={})  # which would flatter
+            return replace(self._fit_regression(rows), metrics={})  # they would be too good
         return self._fit_regression(rows)
 
     def _fit_regression(self, rows: Rows) -> Fitted:
@@ -151,7 +151,7 @@ class Plan:
         return {
             "measured_on": f"{origin} (also used for tuning)",
             "rows": held_out.rows.observations,
-            **{name: value if isfinite(value) else None for name, value in found.items()},
+            **json_ready(found),
             **({"shares": stacked.coefficients} if stacked else {}),
         }
 

@@ -128,9 +128,8 @@ def evaluate(
     bound = Encoder(model.schema, optional).bind(table)
     scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
     predictions, has_unseen = np.empty((table.rows, model.outputs)), np.empty(table.rows, bool)
-    for start, stop in batch_bounds(
-        table.rows, max(_VALUES_PER_BATCH // len(model.feature_names), 256)
-    ):
+    batch_rows = max(_VALUES_PER_BATCH // len(model.feature_names), 256)
+    for start, stop in batch_bounds(table.rows, batch_rows):
         rows, repeats = bound.encode(start, stop), full_log_weights(labels[start:stop], rate)
         predictions[start:stop] = scorer.predict_encoded(rows)
         has_unseen[start:stop] = shares.update(rows, repeats)

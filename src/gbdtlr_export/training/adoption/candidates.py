@@ -8,10 +8,9 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.model import NumericTerm
-from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.layouts import GIVE_ENCODER, Layout
-from gbdtlr_export.training.linear.design import NO_COLUMN, Design, coefficients_of
+from gbdtlr_export.training.linear.design import NO_COLUMN, Design, check_logistic, coefficients_of
 from gbdtlr_export.training.linear.terms import Terms
 from gbdtlr_export.training.trees.fitted_trees import Trees
 
@@ -38,6 +37,7 @@ class Parts:
     """Fitted trees and a fitted regression, not yet knowing which column is which."""
 
     def __init__(self, trees: Trees, linear: Any) -> None:
+        check_logistic(linear)
         self._trees, self._schema = trees, trees.source.schema
         self.leaves, self._coefficients = trees.index.pairs(), coefficients_of(linear)
         self._names = list(getattr(linear, "feature_names_in_", ()))
@@ -149,7 +149,5 @@ class Parts:
         """The first of each set of candidates that make the same model."""
         found: dict[bytes, Candidate] = {}
         for candidate in candidates:
-            columns: Array = candidate.design.columns
-            weights = np.where(columns == NO_COLUMN, 0.0, self._coefficients[:, columns])
-            found.setdefault(weights.tobytes(), candidate)
+            found.setdefault(candidate.design.weights(self._coefficients).tobytes(), candidate)
         return list(found.values())

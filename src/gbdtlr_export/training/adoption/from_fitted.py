@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, Literal
+from typing import Any
 
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
 from gbdtlr_export.training.adoption.layouts import Layout
-from gbdtlr_export.training.fit import Fitted
-from gbdtlr_export.training.linear.design import check_logistic
-from gbdtlr_export.training.trees.fitted_trees import frozen_trees
+from gbdtlr_export.training.linear.design import Design
 
 _Declared = Callable[[Numbers], Layout]
 
@@ -23,56 +21,7 @@ _DECLARE = (
 )
 
 
-def from_fitted(
-    trees: Any,
-    linear: Any,
-    encoder: Any,
-    *,
-    numeric: Literal["before", "after"] | None,
-    numeric_columns: Sequence[str | int] | None,
-    num_leaves: int | None,
-    example: Any,
-    scores: Any,
-    shift: int,
-) -> Fitted:
-    """Adopt trees and a regression that were trained elsewhere.
-
-    The layout of the leaves must be declared (by `encoder`, by `num_leaves` and `shift`, or by
-    feature names that end in tree and leaf, like `gbdt_leaf_3_17`), or be shown by `scores`.
-
-    Parameters
-    ----------
-    trees
-        A fitted ensemble, or the path of a LightGBM or XGBoost model file.
-    encoder
-        The fitted `OneHotEncoder`, or each tree's leaf ids in column order.
-    numeric, numeric_columns
-        Where the regression has original numeric columns beside the leaves, and which (by
-        default all). Not needed if it has feature names.
-    num_leaves, shift
-        Either one declares that leaves lie at `tree * num_leaves + leaf + shift`. A place before
-        the first column wraps around to the last.
-    example
-        Rows in the form used in training, as for `convert`.
-    scores
-        Your own pipeline's probabilities for `example`. They confirm a declared layout, or find
-        one among those in common use.
-    """
-    if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
-        example = example.read_all()
-    adopted = frozen_trees(trees, example)
-    check_logistic(linear)
-    parts = Parts(adopted, linear)
-    declared = _declared(parts, encoder, num_leaves, shift)
-    if scores is None:
-        found = _without_scores(parts, declared, parts.numbers(numeric, numeric_columns))
-    else:
-        evidence = Evidence(adopted, linear, example, scores)
-        found = _by_scores(parts, declared, _placings(parts, numeric, numeric_columns), evidence)
-    return Fitted(adopted, found.design, linear, {})
-
-
-def _declared(parts: Parts, encoder: Any, stride: int | None, shift: int) -> _Declared | None:
+def declared_layout(parts: Parts, encoder: Any, stride: int | None, shift: int) -> _Declared | None:
     if not (isinstance(shift, Integral) and isinstance(stride, Integral | None)):
         raise InputError(f"num_leaves is {stride!r} and shift is {shift!r}. Give whole numbers.")
     if encoder is not None:
@@ -84,7 +33,7 @@ def _declared(parts: Parts, encoder: Any, stride: int | None, shift: int) -> _De
     return None
 
 
-def _without_scores(parts: Parts, declared: _Declared | None, numbers: Numbers) -> Candidate:
+def design_without_scores(parts: Parts, declared: _Declared | None, numbers: Numbers) -> Design:
     if declared:
         found = [parts.fit(declared(numbers), numbers)]
         with suppress(InputError):  # names that say nothing about leaves
@@ -118,9 +67,10 @@ def _placings(parts: Parts, side: str | None, columns: Sequence[str | int] | Non
     return either if columns is not None else [{}, *either]
 
 
-def _by_scores(
-    parts: Parts, declared: _Declared | None, placings: list[Numbers], evidence: Evidence
-) -> Candidate:
+def design_by_scores(
+    parts: Parts, declared: _Declared | None, side: str | None, columns: Any, evidence: Evidence
+) -> Design:
+    placings = _placings(parts, side, columns)
     common = [c for each in placings for c in parts.fitting(parts.common_layouts(each), each)]
     tried = _declared_candidates(parts, declared, placings) if declared else common
     if agreeing := [each for each in tried if evidence.agrees_with(each.design)]:
@@ -151,11 +101,11 @@ def _declared_candidates(
     return found or [parts.fit(declared(placings[0]), placings[0])]
 
 
-def _only(candidates: list[Candidate], advice: str) -> Candidate:
+def _only(candidates: list[Candidate], advice: str) -> Design:
     if len(candidates) > 1:
         first, second = (each.description for each in candidates[:2])
         raise InputError(
             f"The regression's columns may follow {first}, or {second}, and those give different "
             f"scores. {advice}"
         )
-    return candidates[0]
+    return candidates[0].design

@@ -112,9 +112,8 @@ def _encoded_groups(encoder: Any, listed: list[list[Leaf]], known: list[Leaf]) -
     groups = []
     for tree, leaves in enumerate(listed):
         rare = [] if infrequent[tree] is None else [(tree, int(leaf)) for leaf in infrequent[tree]]
-        own = [[leaf] for leaf in leaves if leaf not in rare] + (
-            [rare + unseen[tree]] if rare else []
-        )
+        own = [[leaf] for leaf in leaves if leaf not in rare]
+        own += [rare + unseen[tree]] if rare else []
         dropped = None if encoder.drop_idx_ is None else encoder.drop_idx_[tree]
         groups += [group for group in own if dropped is None or leaves[dropped] not in group]
     return groups

@@ -61,9 +61,9 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     if groups is None:
         return None
     if isinstance(groups, str):
-        if groups not in (table.names or ()):
+        if table.names is None or groups not in table.names:
             raise InputError(f"`groups` names {groups!r}, which is not a column of the data.")
-        groups = table.cells((table.names or []).index(groups))
+        groups = table.cells(table.names.index(groups))
     # As objects, or a missing value would turn 64-bit ids into floats.
     cells = cells_of(groups) if hasattr(groups, "__len__") else groups
     values = one_per_row(
@@ -118,6 +118,5 @@ def _classes_of(labels: Array) -> Array:
             f"The labels hold {len(classes):,} classes; the limit is {_MOST_CLASSES:,}. "
             "Check that they come from the right column."
         )
-    return (
-        classes if labels.dtype == object and are_texts == {False} else classes.astype(labels.dtype)
-    )
+    are_boxed_numbers = labels.dtype == object and are_texts == {False}
+    return classes if are_boxed_numbers else classes.astype(labels.dtype)

@@ -34,14 +34,14 @@ class Rows:
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        """The parts' labels, weights and counts, end to end, without their values."""
+        """The parts end to end, without their groups."""
 
         def join(field: str) -> Any:
             arrays = [getattr(part, field) for part in parts]
             return None if arrays[0] is None else np.concatenate(arrays)
 
-        values = np.empty((sum(map(len, parts)), 0))
-        return cls(values, join("labels"), parts[0].classes, join("weights"), None, join("counts"))
+        classes = parts[0].classes
+        return cls(join("values"), join("labels"), classes, join("weights"), None, join("counts"))
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -75,12 +75,7 @@ def check_held_out(train: Rows, validation: Rows) -> None:
     rows meet the ones that it has once and the ones that it lacks in the ratio 2 f2 : f1, where fk
     patterns occur k times. Rows taken from training meet the former too often, with the same label.
     """
-    both = replace(
-        Rows.joined(
-            [replace(part, weights=None, counts=part.sizes) for part in (train, validation)]
-        ),
-        values=np.concatenate((train.values, validation.values)),
-    )
+    both = Rows.joined([replace(p, weights=None, counts=p.sizes) for p in (train, validation)])
     patterns, is_trained = Patterns(both), np.arange(len(both)) < len(train)
     uses, is_held = patterns.total(both.sizes * is_trained), patterns.total(~is_trained) > 0
     is_shared, once, twice = is_held & (uses == 1), (uses == 1).sum(), (uses == 2).sum()

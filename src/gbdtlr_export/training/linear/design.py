@@ -39,7 +39,7 @@ class Design:
 
     @classmethod
     def standard(cls, schema: Schema, forest: Forest, terms: Terms) -> "Design":
-        """The one-hot leaves, then the terms in a model's order."""
+        """The one-hot leaves, by tree and then by leaf id, then the terms in a model's order."""
         width = forest.leaf_count + terms.size
         leaves = np.argsort(forest.one_hot_order)
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
@@ -53,11 +53,16 @@ class Design:
             first + block.codes.astype(np.int64) for first, block in zip(firsts, bins, strict=True)
         ]
         places, factors = self._blank.design(np.column_stack([positions, *extra]), values)
-        return sparse_rows(self.columns[places], factors, self.width)
+        kept = (columns := self.columns[places]) != NO_COLUMN
+        parts = factors[kept], columns[kept], offsets_of(kept.sum(axis=1))
+        return sparse.csr_matrix(parts, shape=(len(columns), self.width))
 
-    def model(self, linear: Any, squares: Array | None, **fields: Any) -> Model:
-        coefficients = coefficients_of(linear).T
-        weights = np.where(self.columns[:, None] == NO_COLUMN, 0.0, coefficients[self.columns])
+    def weights(self, coefficients: Array) -> Array:
+        """The regression's (outputs, width) coefficients in a model's order, with no bias."""
+        return np.where(self.columns[:, None] == NO_COLUMN, 0.0, coefficients.T[self.columns])
+
+    def model(self, linear: Any, squares: Array | None, metadata: dict[str, Any]) -> Model:
+        weights = self.weights(coefficients_of(linear))
         weights[0] = linear.intercept_
         return Model(
             self.schema,
@@ -66,7 +71,7 @@ class Design:
             "sigmoid" if weights.shape[1] == 1 else "softmax",
             classes=tuple(np.asarray(linear.classes_).tolist()),
             extra_trees=len(self.terms.edges),
-            **fields,
+            metadata=metadata,
         )
 
     @lazy
@@ -108,10 +113,3 @@ def without_names(linear: Any) -> Any:
     bare = copy(linear)
     del bare.feature_names_in_
     return bare
-
-
-def sparse_rows(columns: Array, values: Array, width: int) -> Any:
-    """A matrix with these values in these columns; both are (rows, entries)."""
-    kept = columns != NO_COLUMN
-    parts = values[kept], columns[kept], offsets_of(kept.sum(axis=1))
-    return sparse.csr_matrix(parts, shape=(len(columns), width))

@@ -6,7 +6,7 @@ With base rate b and the candidates' raw scores s_k, the stacked score is
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -34,10 +34,10 @@ class Stack:
 
 
 class HeldOut:
-    """The held-out rows of all folds. Raw scores are (outputs, rows), the folds' side by side."""
+    """The folds' held-out labels and weights, end to end. Raw scores are (outputs, rows)."""
 
     def __init__(self, folds: Sequence[Fold]) -> None:
-        self.rows = Rows.joined([fold.held for fold in folds])
+        self.rows = Rows.joined([replace(held, values=held.values[:, :0]) for _, held in folds])
         self._base = folds[0].train.base_scores[:, None]
 
     def loss(self, scores: Array) -> float:

@@ -80,10 +80,13 @@ def refit(
     rate, order = negative_rate(upstream_negative_rate, model), WeightOrder(model)
     learners = [AdaGrad(model, order, step, rate, shift) for shift in _bias_shifts(model, rate)]
     totals, best = [_Tally(model) for _ in learners], 0
-    reader = _Reader(model, on_encoded)
+    encoder, router = Encoder(model.schema), Router(model.forest, len(model.feature_names))
     for batch in _stream(X, sample_weight) if y is None else [(X, y, sample_weight)]:
         tallies = [_Tally(model) for _ in learners]
-        for places, factors, labels, weights in reader.runs(*batch):
+        for rows, labels, weights in _runs(model, encoder, *batch):
+            if on_encoded is not None:
+                on_encoded(rows)
+            places, factors = model.regression.design(router.positions(rows), rows)
             unsampled = full_log_weights(labels, rate, weights)
             for learner, tally, total in zip(learners, tallies, totals, strict=True):
                 raw = learner.learn(places, factors, labels, weights)
@@ -155,27 +158,17 @@ def _stream(given: Any, sample_weight: Any) -> Iterator[Any]:
         yield batch
 
 
-class _Reader:
-    """Turns the caller's batches into the regression's sparse design matrix."""
-
-    def __init__(self, model: Model, on_encoded: Callable[[Array], object] | None) -> None:
-        self._model, self._on_encoded = model, on_encoded
-        self._encoder = Encoder(model.schema)
-        self._router = Router(model.forest, len(model.feature_names))
-
-    def runs(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[tuple[Array, ...]]:
-        """For each run of rows: the two arrays of `Regression.design`, labels and weights."""
-        model, table = self._model, self._encoder.bind(X)
-        labels = label_indices(model.classes, y, table.rows)
-        given = row_weights(sample_weight, table.rows)
-        weights = np.ones(table.rows) if given is None else np.ascontiguousarray(given)
-        terms = model.forest.tree_count + len(model.regression.term_rows)
-        for start, stop in batch_bounds(table.rows, _TERMS_IN_A_RUN // terms + 1):
-            rows = table.encode(start, stop)
-            if self._on_encoded is not None:
-                self._on_encoded(rows)
-            places, factors = model.regression.design(self._router.positions(rows), rows)
-            yield places, factors, labels[start:stop], weights[start:stop]
+def _runs(
+    model: Model, encoder: Encoder, X: Any, y: Any, sample_weight: Any = None
+) -> Iterator[tuple[Array, Array, Array]]:
+    """A batch as runs of encoded rows, each with its class positions and weights."""
+    table = encoder.bind(X)
+    labels = label_indices(model.classes, y, table.rows)
+    given = row_weights(sample_weight, table.rows)
+    weights = np.ones(table.rows) if given is None else np.ascontiguousarray(given)
+    terms = model.forest.tree_count + len(model.regression.term_rows)
+    for start, stop in batch_bounds(table.rows, _TERMS_IN_A_RUN // terms + 1):
+        yield table.encode(start, stop), labels[start:stop], weights[start:stop]
 
 
 class _Tally:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from lightgbm import LGBMClassifier
-from sklearn.base import clone
 
 from gbdtlr_export.training.data.labelled_rows import Rows
 
@@ -41,11 +40,11 @@ def default_trees(rows: Rows | None = None) -> Any:
     )
 
 
-def for_counted_rows(trees: Any, rows_per_observation: float) -> Any:
-    """The trees, with the limits that are meant in observations restated in LightGBM's rows."""
+def limits_for_counted_rows(trees: Any, rows_per_observation: float) -> dict[str, Any]:
+    """The trees' limits that are meant in observations, restated in LightGBM's rows."""
     given = trees.get_params()
     amounts = ("reg_lambda", "cat_smooth", "cat_l2", "min_child_weight")
     changes = {name: given[name] * rows_per_observation for name in amounts}
     for name in ("min_child_samples", "min_data_per_group"):
         changes[name] = max(1, round(given[name] * rows_per_observation))
-    return clone(trees).set_params(**changes, min_data_in_bin=1)
+    return changes | {"min_data_in_bin": 1}

@@ -9,9 +9,9 @@ from gbdtlr_export.model import Feature, Recoding, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.linear.column_blocks import Levels
-from gbdtlr_export.training.trees.defaults import for_counted_rows
+from gbdtlr_export.training.trees.defaults import limits_for_counted_rows
 from gbdtlr_export.training.trees.fitted_trees import BELOW_ALL, Trees, View
-from gbdtlr_export.training.trees.libraries import Library, library_of
+from gbdtlr_export.training.trees.libraries import Library
 from gbdtlr_export.training.trees.target_statistics import TargetStatistics, split_by_fold
 
 _FEW_CATEGORIES = 32
@@ -55,9 +55,8 @@ class Recipe:
         if self.is_default and train.weights is not None:
             train = replace(train, weights=train.weights / train.weights.mean())
         if self.is_default and train.counts is not None:
-            library = library_of(
-                for_counted_rows(library.estimator, len(train) / train.observations)
-            )
+            limits = limits_for_counted_rows(library.estimator, len(train) / train.observations)
+            library = library.with_params(**limits)
         stops_on = None
         if held is not None and library.stops_early:
             stops_on = replace(held, values=view.show(held.values))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from inspect import signature
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -33,6 +33,7 @@ class Library:
     """scikit-learn's own decision trees; subclasses say where other libraries differ."""
 
     _MONOTONE_PARAMETERS: tuple[str, ...] = ("monotonic_cst",)
+    _ALWAYS_TAKES_MISSING = False
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -44,11 +45,16 @@ class Library:
 
     @property
     def takes_missing(self) -> bool:
+        if self._ALWAYS_TAKES_MISSING:
+            return True
         from gbdtlr_export.importers.sklearn import takes_missing  # loads sklearn.ensemble
 
         return takes_missing(self.estimator)
 
-    def with_monotone(self, signs: Signs, width: int) -> "Library":
+    def with_params(self, **changes: Any) -> Self:
+        return type(self)(clone(self.estimator).set_params(**changes))
+
+    def with_monotone(self, signs: Signs, width: int) -> Self:
         """The estimator under these constraints, by position, since it is given no names."""
         if not signs:
             return self
@@ -56,7 +62,7 @@ class Library:
         given = self.estimator.get_params()
         changes: dict[str, Any] = {alias: None for alias in aliases if alias in given}
         changes[name] = tuple(signs.get(at, 0) for at in range(width))
-        return type(self)(clone(self.estimator).set_params(**changes))
+        return self.with_params(**changes)
 
     def monotone_signs(self, schema: Schema) -> Signs:
         """The monotone constraints among the estimator's parameters."""
@@ -128,15 +134,12 @@ class _Boosting(Library):
 
 class _HistogramBoosting(_Boosting):
     _ROUNDS, _NO_STOPPING = "max_iter", ("early_stopping", False)
+    _ALWAYS_TAKES_MISSING = True
 
     def _stops_itself(self, rows: Rows) -> bool:
         asked = self.estimator.early_stopping
         stops = len(rows) > 10_000 if asked == "auto" else asked  # the library's own rule
         return bool(stops) and self.estimator.validation_fraction is not None
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
 
     def native_columns(self, schema: Schema) -> list[int]:
         most = self.estimator.max_bins - 2
@@ -148,10 +151,7 @@ class _HistogramBoosting(_Boosting):
 
 class _LightGBM(Library):
     _MONOTONE_PARAMETERS = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
+    _ALWAYS_TAKES_MISSING = True
 
     @property
     def stops_early(self) -> bool:
@@ -187,20 +187,16 @@ class _LightGBM(Library):
         given = self.estimator.get_params()
         changes = {name: 0 for name in _LIGHTGBM_STOPS if name in given}
         # `num_iterations` overrules every other name for the count.
-        changes |= {"n_estimators": rounds, "num_iterations": rounds}
-        return _LightGBM(clone(self.estimator).set_params(**changes))
+        return self.with_params(**changes, n_estimators=rounds, num_iterations=rounds)
 
 
 class _XGBoost(Library):
     _MONOTONE_PARAMETERS = ("monotone_constraints",)
+    _ALWAYS_TAKES_MISSING = True
 
     @property
     def stops_early(self) -> bool:
         return bool(self.estimator.early_stopping_rounds)
-
-    @property
-    def takes_missing(self) -> bool:
-        return True
 
     def native_columns(self, schema: Schema) -> list[int]:
         return _categorical(schema) if self.estimator.enable_categorical else []
@@ -220,8 +216,7 @@ class _XGBoost(Library):
         return int(fitted.best_iteration) + 1
 
     def with_rounds(self, rounds: int) -> Library:
-        changes = {"n_estimators": rounds, "early_stopping_rounds": None}
-        return _XGBoost(clone(self.estimator).set_params(**changes))
+        return self.with_params(n_estimators=rounds, early_stopping_rounds=None)
 
 
 _LIBRARIES = {

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from sklearn.base import clone
 
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array
@@ -16,7 +15,6 @@ from gbdtlr_export.training.linear.stacking import HeldOut
 from gbdtlr_export.training.trees.defaults import LARGE_TABLE
 from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.growth import Recipe
-from gbdtlr_export.training.trees.libraries import library_of
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +94,7 @@ def choose_trees(
         if _mean_rounds(recipe, best) * recipe.library.estimator.learning_rate < _SLOW_CONVERGENCE:
             break
         log.info("Trying trees of %d leaves", leaves)
-        larger = clone(recipe.library.estimator).set_params(num_leaves=leaves)
-        other = replace(recipe, library=library_of(larger))
+        other = replace(recipe, library=recipe.library.with_params(num_leaves=leaves))
         if loss(tried := attempt(other)) > loss(best) * (1 - _WORTHWHILE_GAIN):
             break
         recipe, best = other, tried

@@ -18,8 +18,7 @@ def split_by_fold(rows: Rows, seed: int) -> Rows:
     """Counted rows, cut into a piece for each fold. A piece's group is its fold."""
     parts = [rows.take(amounts) for amounts in deal(rows, _FOLDS, np.random.RandomState(seed))]
     folds = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    values = np.concatenate([part.values for part in parts])
-    return replace(Rows.joined(parts), values=values, groups=folds)
+    return replace(Rows.joined(parts), groups=folds)
 
 
 class TargetStatistics:
