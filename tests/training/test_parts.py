@@ -173,3 +173,10 @@ def test_leaf_counts_are_rows_even_where_the_library_keeps_hessians():
     leaves = [np.unique(tree) for tree in fit.apply(X).T]
     adopted = gx.GBDTLRClassifier.from_fitted(fit.trees_, fit.linear_, leaves)
     assert adopted.to_model().metadata["leaf_counts"] == "hessians"
+
+
+def test_xgboost_takes_its_interaction_constraints_by_name(clicks):
+    X, y = clicks[0][["hour", "position", "bid", "age"]], clicks[1]
+    groups = [["hour", "bid"], ["position", "age"]]
+    trees = XGBClassifier(**XGB, interaction_constraints=groups)
+    assert (quick(trees=trees).fit(X, y).apply(X) == clone(trees).fit(X, y).apply(X)).all()

@@ -49,6 +49,7 @@ from gbdtlr_export.training.trees.defaults import default_trees
 from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees
 from gbdtlr_export.training.trees.growth import Recipe
 from gbdtlr_export.training.trees.libraries import library_of
+from gbdtlr_export.training.trees.overlap import check_overlap
 
 _SAME_SHIFT = 0.3  # in log-odds: the error of an estimated number of copies
 _STARTING_POINTS: dict[str, Callable[[], Any]] = {
@@ -141,7 +142,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
         rows = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
+        # Frozen trees may have been grown with the copies or without them.
+        is_seen, size = validation is None and self._trees_have_seen(frozen, rows), len(rows)
         rows, upstream_rate = self._without_copies(rows)
+        is_seen |= validation is None and len(rows) < size and self._trees_have_seen(frozen, rows)
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
             schema = pool_rare_categories(schema, rows)
@@ -149,6 +153,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             validation = validation_rows(schema, rows.classes, validation)
             validation = resolve_repeats(validation, is_corrected=self.upstream_negative_rate < 1)
             check_held_out(rows, validation)
+            is_seen = self._trees_have_seen(frozen, validation)
             validation = validation.before_sampling(1 / kept)  # as if thinned like the rest
         if frozen:
             trees: Trees | Recipe = frozen
@@ -167,7 +172,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             negative_rate=kept * upstream_rate,
             random=random,
         )
-        return self._keep(plan.fit(rows))
+        fitted = plan.fit(rows)
+        return self._keep(replace(fitted, metrics={}) if is_seen else fitted)
 
     @classmethod
     def from_fitted(
@@ -291,6 +297,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         shift, asked = rows.base_scores[0] - given.base_scores[0], np.log(rate)
         is_undone = abs(shift - asked) < min(_SAME_SHIFT, -asked / 4)
         return rows, float(np.exp(asked - shift)) if is_undone else rate
+
+    def _trees_have_seen(self, frozen: Trees | None, rows: Rows) -> bool:
+        """Ask before thinning the rows, which changes how they fill the leaves."""
+        return frozen is not None and self.linear is None and check_overlap(frozen, rows)
 
     def _recipe(
         self, schema: Schema, rows: Rows, seed: int, came_sparse: bool

@@ -23,7 +23,6 @@ from gbdtlr_export.training.linear.stacking import HeldOut
 from gbdtlr_export.training.linear.terms import Terms
 from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.growth import Recipe
-from gbdtlr_export.training.trees.overlap import check_overlap
 from gbdtlr_export.training.trees.search import Trial, choose_trees, grow_once, regrow
 
 log = logging.getLogger(__name__)
@@ -64,17 +63,7 @@ class Plan:
     def fit(self, rows: Rows) -> Fitted:
         if isinstance(self.trees, Recipe) and self.holdout is not None:
             tree_rows, rows = set_aside(rows, self.holdout, self.random)
-            return replace(self, trees=self._grow(tree_rows).trees)._fit_regression(rows)
-        tuning_rows = rows if self.validation is None else self.validation
-        if (
-            isinstance(self.trees, Trees)
-            and self.linear is None
-            and check_overlap(self.trees, tuning_rows)
-        ):
-            return replace(self._fit_regression(rows), metrics={})  # they would be too good
-        return self._fit_regression(rows)
-
-    def _fit_regression(self, rows: Rows) -> Fitted:
+            return replace(self, trees=self._grow(tree_rows).trees).fit(rows)
         fitted = self._fit_default(rows) if self.linear is None else self._fit_given(rows)
         fitted.linear.intercept_ = fitted.linear.intercept_ + np.log(self.negative_rate)
         return fitted

@@ -10,10 +10,12 @@ import pytest
 from sklearn import metrics
 from sklearn.ensemble import RandomForestClassifier
 
+import gbdtlr_export as gx
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import evaluate
 from gbdtlr_export.model import Column
 from tests.insight.small_models import boosted, click_frame, click_model, converted, ladder
+from tests.support.training import small_trees
 
 STEP = ladder((Column("x"),), (0, 1, False, False))
 
@@ -144,3 +146,10 @@ def test_an_undefined_measure_is_a_dash_or_null():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(InputError, match=message):
         evaluate(**{"model": STEP, "X": {"x": [0, 2]}, "y": [0, 1]} | changes)
+
+
+def test_empty_text_is_the_missing_group():
+    X, y = np.arange(90.0)[:, None], np.arange(90) % 2
+    model = gx.convert(small_trees().fit(X, y))
+    groups = evaluate(model, X, y, by=["a", "", None] * 30).groups
+    assert {value: each.rows for value, each in groups.items()} == {"a": 30, None: 60}

@@ -60,3 +60,22 @@ def test_trees_too_small_to_memorize_are_taken_but_not_measured():
     )
     assert ours < theirs
     assert fit.metrics_ == {}
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "xgboost"])
+def test_thinning_the_negatives_does_not_hide_their_own_rows(name):
+    trees = FrozenEstimator(clone(TREES[name]).fit(X[:2000], Y[:2000]))
+    thinning = gx.GBDTLRClassifier(trees, negative_sample_rate=0.2, random_state=0)
+    with pytest.raises(gx.InputError, match="frozen trees were grown on"):
+        thinning.fit(X[:2000], Y[:2000])
+    with pytest.raises(gx.InputError, match="frozen trees were grown on"):
+        thinning.fit(X[2000:4000], Y[2000:4000], validation=(X[:2000], Y[:2000]))
+
+
+@pytest.mark.parametrize("grown_with_copies", [True, False])
+def test_copies_do_not_hide_their_own_rows(grown_with_copies):
+    over_sampled = np.append(np.arange(2000), np.flatnonzero(Y[:2000]).repeat(4))
+    grown_on = over_sampled if grown_with_copies else slice(2000)
+    trees = clone(TREES["lightgbm"]).fit(X[grown_on], Y[grown_on])
+    with pytest.raises(gx.InputError, match="frozen trees were grown on"):
+        fitted(trees, over_sampled)

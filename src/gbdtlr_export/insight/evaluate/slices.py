@@ -43,7 +43,8 @@ def group_rows(schema: Schema, table: "Table", by: Any) -> dict[Any, Array]:
             "Group by a column with fewer values, or bin this one."
         )
 
-    keys = [key if key == key else None for key in coded.dictionary.to_pylist()] + [None]
+    distinct = coded.dictionary.to_pylist()
+    keys = [key if key == key and key != "" else None for key in distinct] + [None]
     ordered = [*sorted({key for key in keys if key is not None}), None]
     place = {key: at for at, key in enumerate(ordered)}
     codes = np.broadcast_to(coded.indices.fill_null(len(keys) - 1), table.rows)

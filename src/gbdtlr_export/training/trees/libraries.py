@@ -91,13 +91,9 @@ class Library:
         if not hasattr(self.estimator, "categorical_features"):
             return clone(self.estimator)
         asked = self.estimator.categorical_features
-        asked = np.asarray([] if asked is None or isinstance(asked, str) else asked)
-        if asked.dtype.kind in "OU":
-            if unknown := set(asked.tolist()).difference(schema.names):
-                raise InputError(f"`categorical_features` lists {min(unknown)!r}, not a column.")
-            asked = np.isin(schema.names, asked)
-        asked = np.flatnonzero(asked) if asked.dtype == bool else asked
-        columns = {*native, *set(schema.positions("numeric")).intersection(asked.tolist())}
+        asked = [] if asked is None or isinstance(asked, str) else asked
+        listed = _positions_of(asked, "categorical_features", schema)
+        columns = {*native, *set(schema.positions("numeric")).intersection(listed)}
         return clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
 
     def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
@@ -206,6 +202,9 @@ class _XGBoost(Library):
         if native:
             types = ["c" if at in native else "q" for at in range(len(schema.columns))]
             estimator.set_params(feature_types=types)
+        if isinstance(together := estimator.interaction_constraints, list | tuple):
+            places = [_positions_of(names, "interaction_constraints", schema) for names in together]
+            estimator.set_params(interaction_constraints=str(places))
         options: dict[str, Any] = {}
         if held is not None:
             options["eval_set"] = [(float32.clipped(held.values), held.labels)]
@@ -256,6 +255,16 @@ def _best_round(booster: Any, held: Rows, patience: int) -> int:
         elif rounds - best >= patience:
             break
     return best
+
+
+def _positions_of(columns: Any, parameter: str, schema: Schema) -> list[int]:
+    """Names, positions or a mask as positions, since the library is given no names."""
+    given = np.asarray(columns)
+    if given.dtype.kind in "OU":
+        if unknown := set(given.tolist()).difference(schema.names):
+            raise InputError(f"`{parameter}` lists {min(unknown)!r}, not a column.")
+        given = np.isin(schema.names, given)
+    return list(map(int, np.flatnonzero(given) if given.dtype == bool else given))
 
 
 def _categorical(schema: Schema) -> list[int]:
