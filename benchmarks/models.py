@@ -127,7 +127,9 @@ def _default(table, path):
     model, rows = gx.convert(coded), _coded(frame, training)
     path.write_text(lightgbm_text(model))
     peer_rows = np.ascontiguousarray(Encoder(model.schema).encode(rows))
-    frame_model = gx.convert(gx.GBDTLRClassifier(random_state=0).fit(training, labels))
+    ids = dict.fromkeys(_KUAIRAND_IDS if table == "kuairand" else (), np.int64)  # as it is logged
+    named = gx.GBDTLRClassifier(categorical=list(ids), random_state=0)
+    frame, frame_model = frame.astype(ids), gx.convert(named.fit(training.astype(ids), labels))
     return Case(model, rows, coded.predict_proba(rows)[:, 1], path, peer_rows, frame, frame_model)
 
 
