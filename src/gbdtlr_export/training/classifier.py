@@ -141,11 +141,12 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         seed = int(random.randint(2**31 - 1))
         frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
-        rows = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
-        # Frozen trees may have been grown with the copies or without them.
-        is_seen, size = validation is None and self._trees_have_seen(frozen, rows), len(rows)
-        rows, upstream_rate = self._without_copies(rows)
-        is_seen |= validation is None and len(rows) < size and self._trees_have_seen(frozen, rows)
+        given = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
+        rows, upstream_rate = self._without_copies(given)
+        # Frozen trees may have been grown on either form of the rows.
+        forms = [rows] if rows is given else [given, rows]
+        is_seen = validation is None and self._trees_have_seen(frozen, *forms)
+        del given, forms
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
             schema = pool_rare_categories(schema, rows)
@@ -222,10 +223,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         else:
             evidence = Evidence(adopted, linear, example, scores)
             design = design_by_scores(parts, declared, numeric, numeric_columns, evidence)
-        estimator = cls(
-            FrozenEstimator(adopted.estimator), linear, passthrough=design.terms.size > 0
-        )
-        return estimator._keep(Fitted(adopted, design, linear, {}))
+        frozen, has_terms = FrozenEstimator(adopted.estimator), design.terms.size > 0
+        return cls(frozen, linear, passthrough=has_terms)._keep(Fitted(adopted, design, linear, {}))
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the library's own leaves, one-hot encoded, through `linear_`."""
@@ -298,9 +297,11 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         is_undone = abs(shift - asked) < min(_SAME_SHIFT, -asked / 4)
         return rows, float(np.exp(asked - shift)) if is_undone else rate
 
-    def _trees_have_seen(self, frozen: Trees | None, rows: Rows) -> bool:
+    def _trees_have_seen(self, frozen: Trees | None, *forms: Rows) -> bool:
         """Ask before thinning the rows, which changes how they fill the leaves."""
-        return frozen is not None and self.linear is None and check_overlap(frozen, rows)
+        if frozen is None or self.linear is not None:
+            return False
+        return any(check_overlap(frozen, rows) for rows in forms)
 
     def _recipe(
         self, schema: Schema, rows: Rows, seed: int, came_sparse: bool

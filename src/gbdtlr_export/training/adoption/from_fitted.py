@@ -1,4 +1,4 @@
-"""The work of `GBDTLRClassifier.from_fitted`: settling which column of the regression is which."""
+"""For `GBDTLRClassifier.from_fitted`: settling which column of the regression is which."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
