@@ -159,3 +159,10 @@ def test_an_optional_column_is_found_under_another_spelling(trees):
     row = {"b": 0, "c": 0}
     assert scorer.predict_one(row | {"A": 3}) == scorer.predict_one(row | {"a": 3})
     assert scorer.predict_one(row | {"A": 3}) != scorer.predict_one(row)
+
+
+@pytest.mark.parametrize(("name", "key"), [("_a", " a"), ("a ", "a_"), ("a_b", " A b")])
+def test_another_spelling_of_an_optional_column_is_found_every_time(name, key):
+    encoder = Encoder(Schema((Column(name), Column("b"))), optional=[name])
+    for data in ([{key: 3, "b": 1}] * 2, {key: [3, 3], "b": 1}) * 2:
+        assert encoder.encode(data).tolist() == [[3, 1], [3, 1]]

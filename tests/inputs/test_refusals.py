@@ -24,6 +24,8 @@ ROW = {"price": 1, "site": "1", "user": 1}
         ({"price": pa.array(["1.5"])}, "'price' holds '1.5'"),
         ({"price": [10**400]}, "'price' holds 1000"),
         ({"price": np.array([1j])}, "'price' holds 1j"),
+        ({"price": {1.5}}, "'price' holds {1.5}"),
+        ({"price": {"a": "b"}.values()}, "'price' holds 'b'"),
         ({"price": np.zeros((1, 2))}, r"'price' holds \[0.0, 0.0\]"),
         ({"price": np.array([1], "datetime64[ns]")}, "'price' holds dates.*hour"),
         ({"price": np.array([1], "timedelta64[ns]")}, "'price' holds dates"),

@@ -8,12 +8,11 @@ import numpy as np
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.arrow import Exported
 from gbdtlr_export.inputs.cells import as_list, typed_values
-from gbdtlr_export.inputs.names import Locator, check_width, folded
+from gbdtlr_export.inputs.names import Locator, check_width
 from gbdtlr_export.inputs.python_values import USUAL_TYPES, Reader
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_flat
 from gbdtlr_export.inputs.values import READERS, pandas_null
 from gbdtlr_export.inputs.vocabulary import Vocabularies
-from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array
 
 _MOST_KNOWN_KEYS = 10_000
@@ -104,8 +103,4 @@ class Fallbacks:
         is_needed = self._locator.optional and self._schema.named
         if is_needed and len(self._known_keys) < _MOST_KNOWN_KEYS:
             names = (key for key in keys if type(key) is str and key not in self._known_keys)
-            self._known_keys.update([n for n in names if folded(n) not in self._folded_names])
-
-    @lazy
-    def _folded_names(self) -> set[str]:
-        return set(map(folded, self._schema.names))
+            self._known_keys.update([n for n in names if not self._locator.could_match(n)])

@@ -3,13 +3,14 @@
 import difflib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError, listed
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 
@@ -28,6 +29,14 @@ class Locator:
         self.in_order = np.arange(len(schema.columns))
         self.places = lru_cache(maxsize=64)(partial(_places, schema, optional))
 
+    def could_match(self, name: str) -> bool:
+        """Whether this is any spelling of any of the schema's columns."""
+        return any(spell(name) in spelled for spell, spelled in self._spelled_names.items())
+
+    @lazy
+    def _spelled_names(self) -> dict[Callable[[str], str], set[str]]:
+        return {spell: set(map(spell, self.schema.names)) for spell in _SPELLINGS}
+
 
 def _places(schema: Schema, optional: Collection[str], keys: Sequence[Any], ordered: bool) -> Array:
     found = locate(schema, list(map(str, keys)), optional, ordered=ordered)
@@ -42,6 +51,10 @@ def underscored(name: str) -> str:
 def folded(name: str) -> str:
     """The name without what people and tools change freely, such as its letter case."""
     return underscored(unicodedata.normalize("NFC", name).strip().casefold())
+
+
+# From the strictest. Names can be alike when underscored and not when folded: " a" and "_a".
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, underscored, folded)
 
 
 def check_optional(schema: Schema, optional: Collection[str] | None) -> frozenset[str]:
@@ -110,7 +123,7 @@ def _absent(schema: Schema, found: Sequence[int | None], optional: Collection[st
 def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
     """Pair exact names first, then those that differ in spaces, then in letter case too."""
     found: dict[str, int] = {}
-    for spell in (str, underscored, folded):
+    for spell in _SPELLINGS:
         if len(found) == len(wanted):
             break
         unmatched = [name for name in wanted if name not in found]

@@ -4,7 +4,7 @@ Cells are a list, a flat NumPy array, or an Arrow array, chunked or not.
 """
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MappingView, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from operator import countOf
@@ -161,7 +161,7 @@ def cells_of(column: Any) -> Any:
     """The cells of any column-like object."""
     if type(column) in (list, np.ndarray) or arrow.is_arrow(column):
         return column
-    if isinstance(column, Sequence):
+    if isinstance(column, Sequence | MappingView):
         return list(column)
     if _is_a(column, "pandas", "Series") or _is_a(column, "pandas", "Index"):
         column = column.array
@@ -266,8 +266,8 @@ def _from_rows(rows: Sequence[Any]) -> Table:
 def _from_mapping(mapping: Mapping[Any, Any]) -> Table:
     columns, lengths = [], {}
     for name, value in mapping.items():
-        is_scalar = isinstance(value, str | bytes | Mapping) or not hasattr(value, "__len__")
-        if is_scalar or getattr(value, "ndim", 1) == 0:
+        is_one_cell = isinstance(value, str | bytes | Mapping | set | frozenset)
+        if is_one_cell or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0:
             columns.append([value[()] if isinstance(value, np.ndarray) else value])
         else:
             columns.append(value)

@@ -70,7 +70,7 @@ def build_masks(binned: BinnedForest) -> Masks:
         first_bits=forest.spans.first + shift,
         end_bits=forest.spans.middle + shift,
     )
-    _rule_out.load()(masks.address, splits.address)
+    rule_out_leaves.load()(masks.address, splits.address)
     return masks
 
 
@@ -89,7 +89,7 @@ class _Splits(Packed):
 
 
 @kernel(Masks.numba_type(), _Splits.numba_type())
-def _rule_out(masks: Masks, splits: _Splits) -> None:
+def rule_out_leaves(masks: Masks, splits: _Splits) -> None:
     """Clear each split's left leaves from the masks of the bins that it sends right."""
     for split in range(len(splits.feature)):
         feature, first, end = (
