@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs import descriptors
+from gbdtlr_export.inputs.compiled import descriptors
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.values import READERS
 from gbdtlr_export.model import Column, Schema

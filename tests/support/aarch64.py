@@ -31,7 +31,7 @@ class _Call(Packed):
     wanted: int
     scores: F64
     outputs: int
-    names: I32
+    leaf_ids: I32
     leaves: I32
     trees: int
 
@@ -99,7 +99,7 @@ def _object_code(kernel, job, name):
         rows = reshape_unchecked(call.rows, (call.count, call.width), (8 * call.width, 8))
         scores = reshape_unchecked(call.scores, (call.count, call.outputs), (8 * call.outputs, 8))
         leaves = reshape_unchecked(call.leaves, (call.count, call.trees), (4 * call.trees, 4))
-        score(job, retyped(rows, np.uint8), call.wanted, scores, call.names, leaves)
+        score(job, retyped(rows, np.uint8), call.wanted, scores, call.leaf_ids, leaves)
 
     compiled, signature = helper(entry), (job.numba_type(NEON), _Call.numba_type())
     compiled.compile(signature)

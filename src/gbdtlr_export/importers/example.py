@@ -9,9 +9,10 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.arrow import pieces
 from gbdtlr_export.inputs.cells import as_list, machine_numbers
 from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.tables import is_sparse, open_table, pieces
+from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.model import Column, Model, Schema
 from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.model.schema import made_up_names
@@ -75,7 +76,7 @@ class Example:
                 categories[at] = Categories(
                     values, is_fixed and not _is_polars_categorical(rows, at)
                 )
-            elif any(map(_holds_text, pieces(cells, 0, len(cells)))):
+            elif any(map(_holds_text, pieces(cells))):
                 categories[at] = Categories()
         dtype = None
         if table.matrix is not None and not categories:

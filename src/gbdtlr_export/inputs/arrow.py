@@ -75,10 +75,9 @@ def export(cells: Any) -> Exported | None:
     return Exported(schema, array, cells)
 
 
-def pieces(cells: Any, start: int, stop: int) -> Iterator[Any]:
-    """The cells of these rows, in runs that are neither empty nor chunked."""
-    part = cells if stop - start == len(cells) else cells[start:stop]
-    return filter(len, getattr(part, "chunks", (part,)))
+def pieces(cells: Any) -> Iterator[Any]:
+    """The cells, in runs that are neither empty nor chunked."""
+    return filter(len, getattr(cells, "chunks", (cells,)))
 
 
 def is_arrow(cells: Any) -> bool:

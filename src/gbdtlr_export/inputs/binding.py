@@ -8,8 +8,8 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
-from gbdtlr_export.inputs.cells import typed_values as typed_values
-from gbdtlr_export.inputs.describing import encode_request, place_lists
+from gbdtlr_export.inputs.cells import typed_values
+from gbdtlr_export.inputs.compiled.request_steps import encode_request, place_lists
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.tables import Table, is_sparse
 from gbdtlr_export.inputs.values import FLOAT_TYPES, READERS
@@ -20,7 +20,7 @@ from gbdtlr_export.model.arrays import Array, batch_bounds, owners_of
 if TYPE_CHECKING:
     from gbdtlr_export.inputs.encoder import Encoder
 
-# A source, its places and the number of its first row, as `describing` explains them.
+# A source, its places and the number of its first row, as `request_steps` explains them.
 Request = tuple[Any, Array, int]
 NO_PLACES = np.empty(0, np.int64)
 

@@ -33,7 +33,7 @@ def typed_values(column: Column, cells: Any) -> Array:
     """The cells as float64, int64 or `str` objects. A missing one is NaN, or else the stand-in."""
     dtype = {"numeric": np.float64, "integer": np.int64, "string": object}[column.kind]
     values, done = np.empty(len(cells), dtype), 0
-    for piece in map(arrow.plain, arrow.pieces(cells, 0, len(cells))):
+    for piece in map(arrow.plain, arrow.pieces(cells)):
         out = values[done : (done := done + len(piece))]
         if column.kind == "numeric":
             _fill_numbers(column, piece, out)

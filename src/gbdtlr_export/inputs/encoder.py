@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.inputs.binding import BoundColumns, BoundMatrix, BoundRows, BoundTable
-from gbdtlr_export.inputs.fallbacks import Fallbacks
+from gbdtlr_export.inputs.compiled.fallbacks import Fallbacks
+from gbdtlr_export.inputs.compiled.hash_maps import build_vocabularies
+from gbdtlr_export.inputs.compiled.python_values import Reader
 from gbdtlr_export.inputs.names import Locator, check_optional
-from gbdtlr_export.inputs.python_values import Reader
 from gbdtlr_export.inputs.tables import check_rows, open_table
-from gbdtlr_export.inputs.vocabulary import build_vocabularies
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Column, Schema
 from gbdtlr_export.model.arrays import Array

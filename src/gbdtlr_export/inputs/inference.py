@@ -13,8 +13,9 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.arrow import pieces
 from gbdtlr_export.inputs.cells import as_list, machine_numbers, typed_values
-from gbdtlr_export.inputs.tables import is_sparse, open_table, pieces
+from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.inputs.values import whole_floats_end
 from gbdtlr_export.model import Column, Kind, Schema
 from gbdtlr_export.model.schema import made_up_names
@@ -83,13 +84,13 @@ def _positions(names: list[str], chosen: Collection[str | int] | None) -> set[in
 
 def _kind_of(cells: Any, categorical: bool) -> Kind:
     if arrow.is_dictionary(cells):
-        distinct = [v for part in pieces(cells, 0, len(cells)) for v in as_list(part.dictionary)]
+        distinct = [v for part in pieces(cells) for v in as_list(part.dictionary)]
         whole = all(value.is_integer() for value in distinct if isinstance(value, float))
         return _kind_of(distinct, categorical or whole)
     if arrow.is_text(cells):
         return "string"
     largest = 0
-    for piece in pieces(cells, 0, len(cells)):
+    for piece in pieces(cells):
         stored = machine_numbers(piece)
         if stored is None:
             values = as_list(piece)

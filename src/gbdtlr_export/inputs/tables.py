@@ -15,7 +15,6 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
-from gbdtlr_export.inputs.arrow import pieces as pieces
 from gbdtlr_export.inputs.cells import as_list
 
 # A spent Arrow reader looks like an empty one, so those whose rows were read here are remembered.

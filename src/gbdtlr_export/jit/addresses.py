@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.np.arrayobj import populate_array
 
-from gbdtlr_export.jit.memory import flat_array, intrinsic, pointer_into
+from gbdtlr_export.jit.memory import flat_array, intrinsic
 
 # An item of a structured NumPy type, whose fields compiled code reads as attributes.
 Record = Any
@@ -31,20 +31,6 @@ def array_at(_: Any, address: Any, dtype: Any, length: Any) -> Any:
         return flat_array(context, builder, kind, values[0], values[2])
 
     return kind(types.intp, dtype, types.intp), build
-
-
-@intrinsic
-def run_of(_: Any, array: Any, start: Any, length: Any) -> Any:
-    """`array[start : start + length]` of a flat array, without clipping. It must not be empty."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        item = context.get_data_type(array.dtype)
-        last = builder.add(values[1], builder.sub(values[2], values[2].type(1)))
-        pointer_into(context, builder, signature, (values[0], last), item)  # for its bounds check
-        first = pointer_into(context, builder, signature, values, item)
-        return flat_array(context, builder, array, builder.ptrtoint(first, last.type), values[2])
-
-    return array(array, types.intp, types.intp), build
 
 
 @intrinsic

@@ -74,6 +74,22 @@ def tail(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def run_of(_: Any, array: Any, start: Any, length: Any) -> Any:
+    """`array[start : start + length]` of a flat array, without clipping. It must not be empty."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        last = builder.add(values[1], builder.sub(values[2], values[2].type(1)))
+        pointer_into(
+            context, builder, signature, (values[0], last), element
+        )  # for its bounds check
+        first = pointer_into(context, builder, signature, values, element)
+        return flat_array(context, builder, array, first, values[2])
+
+    return array(array, types.intp, types.intp), build
+
+
+@intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a 64-bit word that is not zero."""
 
@@ -126,18 +142,6 @@ def flat_array(context: Any, builder: Any, kind: Any, address: Any, length: Any)
     data = as_pointer(address, array.data.type)
     populate_array(array, data, [length], [itemsize], itemsize, meminfo=None)
     return array._getvalue()
-
-
-@intrinsic
-def flat_view(_: Any, array: Any, dtype: Any, length: Any) -> Any:
-    """The memory from an array's first item on, as `length` items of another type."""
-    kind = types.Array(dtype.dtype, 1, "C")
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return flat_array(context, builder, kind, data, values[2])
-
-    return kind(array, dtype, types.intp), build
 
 
 @intrinsic

@@ -94,10 +94,10 @@ def next_entry(_: Any, mapping: Any, cursor: Any) -> Any:
     kind = types.UniTuple(types.intp, 3)
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        slots = [cgutils.alloca_once_value(builder, at) for at in (values[1], _WORD(0), _WORD(0))]
+        outputs = [cgutils.alloca_once_value(builder, at) for at in (values[1], _WORD(0), _WORD(0))]
         given = builder.inttoptr(values[0], _POINTER)
-        call_llvm(builder, "PyDict_Next", ir.IntType(32), given, *slots)
-        return context.make_tuple(builder, kind, list(map(builder.load, slots)))
+        call_llvm(builder, "PyDict_Next", ir.IntType(32), given, *outputs)
+        return context.make_tuple(builder, kind, list(map(builder.load, outputs)))
 
     return kind(types.intp, types.intp), build
 

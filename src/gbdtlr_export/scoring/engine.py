@@ -23,11 +23,13 @@ from gbdtlr_export.scoring.program.splits import bin_forest
 from gbdtlr_export.scoring.program.weights import Weights, build_weights, no_weights
 
 NO_SCORES, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
-NO_NAMES = np.empty(0, np.int32)
+NO_LEAF_IDS = np.empty(0, np.int32)
 
 
-def _score(job: Job, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
-    score(job, rows, wanted, scores, names, leaves)
+def _score(
+    job: Job, rows: Array, wanted: int, scores: Array, leaf_ids: Array, leaves: Array
+) -> None:
+    score(job, rows, wanted, scores, leaf_ids, leaves)
 
 
 _SCORE = {
@@ -91,11 +93,11 @@ class Engine:
         self.jobs = Jobs(self.program, target)
         self._score = {dtype: entry.load() for dtype, entry in _SCORE.items()}
 
-    def fill(self, rows: Array, wanted: int, out: Array, names: Array = NO_NAMES) -> None:
-        """Write scores, or `names[leaf]` for as many trees as `out` has columns."""
+    def fill(self, rows: Array, wanted: int, out: Array, leaf_ids: Array = NO_LEAF_IDS) -> None:
+        """Write scores, or `leaf_ids[leaf]` for as many trees as `out` has columns."""
         job = self.jobs.take()
         if wanted == LEAVES:
-            self._score[rows.dtype](job.address, rows, wanted, NO_SCORES, names, out)
+            self._score[rows.dtype](job.address, rows, wanted, NO_SCORES, leaf_ids, out)
         else:
-            self._score[rows.dtype](job.address, rows, wanted, out, names, NO_LEAVES)
+            self._score[rows.dtype](job.address, rows, wanted, out, leaf_ids, NO_LEAVES)
         self.jobs.give_back(job)

@@ -22,7 +22,7 @@ _CYCLES_TO_WAKE_A_THREAD = 500_000
 
 @dataclass(frozen=True)
 class Plan:
-    """What `Program` says of its fields, and the fewest rows that are worth a thread."""
+    """`Program` explains the first three. A thread is worth waking for `rows_for_a_thread`."""
 
     uses_masks: bool
     fewest_for_block: int
@@ -63,9 +63,8 @@ def _mask_cycles(binned: BinnedForest, target: Target) -> float:
     """To route one row; infinite if the masks would be too large."""
     width = mask_width(binned.forest)
     size = int(binned.bin_counts.sum()) * width
-    chunk = MASK_CHUNK / target.vector_bytes * target.vector_cycles + 2 * _doublings_past_cache(
-        size
-    )
+    chunk = MASK_CHUNK / target.vector_bytes * target.vector_cycles
+    chunk += 2 * _doublings_past_cache(size)
     cycles = len(binned.bin_counts) * width / MASK_CHUNK * chunk + binned.forest.tree_count
     return cycles if size <= MASK_BYTES else inf
 

@@ -10,11 +10,11 @@ from numpy import ndarray
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.binding import ROW_RUN_CELLS, BoundTable, Request
-from gbdtlr_export.inputs.describing import place_lists
+from gbdtlr_export.inputs.compiled.hash_maps import fill_buckets
+from gbdtlr_export.inputs.compiled.request_steps import place_lists
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.names import check_width
 from gbdtlr_export.inputs.values import FLOAT_TYPES
-from gbdtlr_export.inputs.vocabulary import fill_slots
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
@@ -60,7 +60,7 @@ class Scorer:
         self._few_rows = min(self._engine.rows_for_a_thread, ROW_RUN_CELLS // self._row_shape[0])
         # Kernels are loaded now, so that no request waits for a compile.
         self._score_record, self._score_request = score_record.load(), score_request.load()
-        for kernel in (fill_slots, place_lists, rule_out_leaves):
+        for kernel in (fill_buckets, place_lists, rule_out_leaves):
             kernel.load()
 
     def predict(self, X: Any) -> Array:
@@ -143,11 +143,11 @@ class Scorer:
     def _fill_run(
         self, engine: Engine, data: BoundTable | Array, start: int, wanted: int, out: Array
     ) -> None:
-        stop, names = start + len(out), self._leaf_ids
+        stop, leaf_ids = start + len(out), self._leaf_ids
         if isinstance(data, ndarray):
-            engine.fill(data[start:stop], wanted, out, names)
+            engine.fill(data[start:stop], wanted, out, leaf_ids)
         elif data.is_encoded:
-            engine.fill(data.encode(start, stop), wanted, out, names)
+            engine.fill(data.encode(start, stop), wanted, out, leaf_ids)
         else:
             self._send(engine, data.request(start, stop), wanted, out)
 

@@ -7,7 +7,7 @@ from gbdtlr_export.jit.memory import as_bit, int64, item, prefetch, put, tail
 from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.program.circuit import BLOCK
-from gbdtlr_export.scoring.program.jobs import FETCH_START, FETCH_STEP, PITCH, BlockJob
+from gbdtlr_export.scoring.program.jobs import FETCH_START, PITCH, ROW_STEP, BlockJob
 from gbdtlr_export.scoring.program.lookups import (
     MISSING_ENTRY,
     OTHER_ENTRY,
@@ -23,7 +23,7 @@ LANES = 8
 @inlined
 def fetch_ahead(job: BlockJob, row: int) -> None:
     """Memory is idle while a block is binned, so the next is fetched then, a little at a time."""
-    start, step = item(job.ahead, FETCH_START), item(job.ahead, FETCH_STEP)
+    start, step = item(job.ahead, FETCH_START), item(job.ahead, ROW_STEP)
     prefetch(start + row * step)
     prefetch(start + (row + LANES // 2) * step)
 
@@ -38,9 +38,8 @@ def clip(value: Lanes, low: float, high: float) -> Lanes:
 @inlined
 def _without_missing(numbers: Thresholds, feature: int, value: Lanes) -> Lanes:
     """NaN in place of a value that the feature takes as missing."""
-    for at in range(
-        item(numbers.missing_starts, feature), item(numbers.missing_starts, feature + 1)
-    ):
+    starts = numbers.missing_starts
+    for at in range(item(starts, feature), item(starts, feature + 1)):
         inside = (value >= numbers.missing_lows[at]) & (value <= numbers.missing_highs[at])
         value = choose(inside, np.nan, value)
     return value
@@ -129,7 +128,7 @@ def _vocabulary_entry(value: Lanes, span: float) -> Lanes:
 
 @inlined
 def _code_entry(value: Lanes, span: float) -> Lanes:
-    """The same for any number."""
+    """The direct entry for any number, where categories are intervals of numbers."""
     clipped = clip(value, float(OTHER_ENTRY - ZERO_ENTRY), span)
     is_whole = convert(convert(clipped, np.int32), np.float64) == clipped
     entry = choose(is_whole, clipped + float(ZERO_ENTRY), float(OTHER_ENTRY))

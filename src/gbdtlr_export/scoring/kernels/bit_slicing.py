@@ -52,20 +52,15 @@ def _run_gates(job: BlockJob, stage: int, size: int) -> None:
     circuit, wires = job.program.circuit, job.wires
     for gate in range(item(circuit.stage_starts, stage), item(circuit.stage_starts, stage + 1)):
         fields = tail(circuit.gates, GATE_FIELDS * gate)
-        chosen = _read(wires, item(fields, TEST), size) & _read(
-            wires, item(fields, WHERE_SET), size
-        )
-        _write(
-            wires,
-            item(fields, RESULT),
-            size,
-            chosen | _read(wires, item(fields, WHERE_CLEAR), size),
-        )
+        chosen = _read(wires, item(fields, TEST), size)
+        chosen &= _read(wires, item(fields, WHERE_SET), size)
+        chosen |= _read(wires, item(fields, WHERE_CLEAR), size)
+        _write(wires, item(fields, RESULT), size, chosen)
 
 
 @helper
 def make_number_tests(job: BlockJob, feature: int, size: int, step: int) -> None:
-    """From `job.bins`, a byte of each at a time."""
+    """Turn `job.bins` into wires of their bits, and run the gates of this feature's tests."""
     bit = 0
     while job.program.circuit.bin_counts[feature] > 1 << bit:
         for row in range(0, 8 * size, _BYTE_LANES):
@@ -81,7 +76,10 @@ def make_number_tests(job: BlockJob, feature: int, size: int, step: int) -> None
 
 @helper
 def make_set_tests(job: BlockJob, feature: int, count: int, size: int) -> None:
-    """From `job.bins`, for a feature counted among the categorical ones."""
+    """Turn `job.bins` into a wire for each bin, and XOR those into the tests of its splits.
+
+    `feature` counts from the first categorical one.
+    """
     circuit, wires, bins = job.program.circuit, job.wires, job.bins
     bin_count = circuit.bin_counts[len(job.program.numbers.places) + feature]
     for wire in range(FIRST_FREE, FIRST_FREE + bin_count):

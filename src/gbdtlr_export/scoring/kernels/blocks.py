@@ -3,7 +3,8 @@
 import numpy as np
 
 from gbdtlr_export.jit import helper, inlined
-from gbdtlr_export.jit.memory import flat_view, int64, item, prefetch, put, retyped, tail
+from gbdtlr_export.jit.addresses import array_at, start_of
+from gbdtlr_export.jit.memory import int64, item, prefetch, put, retyped, tail
 from gbdtlr_export.jit.transposes import TILE, transpose_tile
 from gbdtlr_export.jit.vectors import convert, load, store
 from gbdtlr_export.model.arrays import Array
@@ -20,14 +21,14 @@ from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.circuit import BLOCK, NARROW, WIDE
 from gbdtlr_export.scoring.program.jobs import (
     COLUMN_STEP,
-    CROWD,
     FEATURE_STEP,
     FETCH_START,
-    FETCH_STEP,
     LEAVES,
+    MOST_WALKERS,
     NEXT_BLOCK,
     PITCH,
     PREDICTION,
+    ROW_STEP,
     BlockJob,
 )
 from gbdtlr_export.scoring.program.nodes import ABREAST
@@ -37,18 +38,18 @@ _TREES_IN_A_LINE = 16
 
 @helper
 def _copy_columns(job: BlockJob, rows: Array, first: int, count: int) -> None:
+    """Set `job.values`: in vectors if rows or columns are contiguous, and the rest one by one."""
     columns, values = job.program.columns, job.values
     down, across = rows.strides[0] // rows.itemsize, rows.strides[1] // rows.itemsize
     done = 0
     if down > 0 and across > 0 and (rows.strides[0] | rows.strides[1]) % rows.itemsize == 0:
-        flat = flat_view(
-            rows, rows.dtype, (len(rows) - 1) * down + (rows.shape[1] - 1) * across + 1
-        )
+        last = (len(rows) - 1) * down + (rows.shape[1] - 1) * across
+        flat = array_at(start_of(rows), rows.dtype, last + 1)
         if across == 1 and rows.shape[1] >= TILE:
             done = count - count % TILE
             if first == 0 and 2 * len(columns) > down:  # later blocks are fetched ahead
                 for line in range(0, count * rows.strides[0], 64):
-                    prefetch(int64(rows.ctypes.data) + line)
+                    prefetch(start_of(rows) + line)
             for row in range(0, done, TILE):
                 for place in range(0, len(columns), TILE):
                     start = (first + row) * down + item(columns, place)
@@ -67,15 +68,15 @@ def _copy_columns(job: BlockJob, rows: Array, first: int, count: int) -> None:
 
 @inlined
 def _plan_fetching(job: BlockJob, rows: Array, first: int) -> None:
-    """Give each feature its own column of the next block to fetch, or an equal part of its rows."""
+    """Divide the next block among the features to prefetch: by column, or in equal runs."""
     (down, across), ahead = rows.strides, job.ahead
     features = max(1, len(job.program.numbers.places) + len(job.program.categories.places))
-    ahead[NEXT_BLOCK] = int64(rows.ctypes.data) + (first + BLOCK) * down
+    ahead[NEXT_BLOCK] = start_of(rows) + (first + BLOCK) * down
     ahead[COLUMN_STEP] = across if across > down else 0
-    ahead[FETCH_STEP] = down if across > down else down // features + 1
+    ahead[ROW_STEP] = down if across > down else down // features + 1
     if first + BLOCK >= len(rows):
-        ahead[NEXT_BLOCK], ahead[COLUMN_STEP], ahead[FETCH_STEP] = int64(rows.ctypes.data), 0, 0
-    ahead[FEATURE_STEP] = 0 if across > down else BLOCK * ahead[FETCH_STEP]
+        ahead[NEXT_BLOCK], ahead[COLUMN_STEP], ahead[ROW_STEP] = start_of(rows), 0, 0
+    ahead[FEATURE_STEP] = 0 if across > down else BLOCK * ahead[ROW_STEP]
 
 
 @helper
@@ -117,28 +118,31 @@ def _route_by_walking(job: BlockJob, count: int) -> None:
             put_inputs(job.inputs, row // ABREAST * pitch, feature, load(job.bins, row, ABREAST))
     for tree in range(len(job.program.leaf_starts)):
         next_tree = int64(nodes.roots[tree + 1])
-        for first in range(0, count, CROWD):
+        for first in range(0, count, MOST_WALKERS):
             at = tail(job.leaves, tree * BLOCK + first)
-            for walker in range(CROWD):
+            for walker in range(MOST_WALKERS):
                 put(at, walker, nodes.roots[tree])
-            inputs, walkers = tail(job.inputs, first // ABREAST * pitch), min(CROWD, count - first)
+            inputs, walkers = (
+                tail(job.inputs, first // ABREAST * pitch),
+                min(MOST_WALKERS, count - first),
+            )
             next_tree = walk(nodes, at, walkers, job.walkers, inputs, pitch, next_tree)
 
 
 @helper
-def _name_leaves(job: BlockJob, found: Array, names: Array, leaves: Array) -> None:
-    """A cache line of trees at a time, since they are held by tree and wanted by row."""
+def _write_leaf_ids(job: BlockJob, found: Array, leaf_ids: Array, leaves: Array) -> None:
+    """A cache line of trees at a time, since `found` is by tree and `leaves` is by row."""
     count, trees = leaves.shape
-    flat = flat_view(leaves, np.int32, leaves.size)
+    flat = array_at(start_of(leaves), np.int32, leaves.size)
     for first_tree in range(0, trees, _TREES_IN_A_LINE):
         for row in range(count):
             for tree in range(first_tree, min(first_tree + _TREES_IN_A_LINE, trees)):
                 leaf = item(job.program.leaf_starts, tree) + item(found, tree * BLOCK + row)
-                put(flat, row * trees + tree, item(names, leaf))
+                put(flat, row * trees + tree, item(leaf_ids, leaf))
 
 
 def score_blocks(
-    job: BlockJob, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
+    job: BlockJob, rows: Array, wanted: int, scores: Array, leaf_ids: Array, leaves: Array
 ) -> None:
     for first in range(0, len(rows), BLOCK):
         count = min(BLOCK, len(rows) - first)
@@ -158,9 +162,9 @@ def score_blocks(
 
         has_leaf_bytes = len(job.leaf_bytes) > 0 and not walks
         if wanted == LEAVES and has_leaf_bytes:
-            _name_leaves(job, job.leaf_bytes, names, leaves[first : first + count])
+            _write_leaf_ids(job, job.leaf_bytes, leaf_ids, leaves[first : first + count])
         elif wanted == LEAVES:
-            _name_leaves(job, job.leaves, names, leaves[first : first + count])
+            _write_leaf_ids(job, job.leaves, leaf_ids, leaves[first : first + count])
         else:
             add_weights(job, count, has_leaf_bytes)
         if wanted == PREDICTION:

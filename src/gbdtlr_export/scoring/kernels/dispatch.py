@@ -31,14 +31,16 @@ def kernels_for(target: Target) -> tuple[Kernel, Kernel]:
 
 
 @inlined
-def score(job: Job, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array) -> None:
+def score(
+    job: Job, rows: Array, wanted: int, scores: Array, leaf_ids: Array, leaves: Array
+) -> None:
     """Score a float matrix of encoded rows, of any strides. Take the job from `Engine.jobs`.
 
     `wanted` is PREDICTION or RAW to fill `scores` (rows, outputs), and LEAVES to fill `leaves`
-    (rows, trees) with `names[leaf]`. The arrays that are not needed must be empty.
+    (rows, trees) with `leaf_ids[leaf]`. The arrays that are not needed must be empty.
     """
     any_rows = retyped(rows, np.uint8)
     if len(rows) >= job.rows.program.fewest_for_block:
-        _call_for_blocks(job.block_kernel, (job.blocks, any_rows, wanted, scores, names, leaves))
+        _call_for_blocks(job.block_kernel, (job.blocks, any_rows, wanted, scores, leaf_ids, leaves))
     else:
-        _call_for_rows(job.row_kernel, (job.rows, any_rows, wanted, scores, names, leaves))
+        _call_for_rows(job.row_kernel, (job.rows, any_rows, wanted, scores, leaf_ids, leaves))

@@ -3,14 +3,19 @@
 import numpy as np
 from numba import types
 
-from gbdtlr_export.inputs.buffers import floats_in
-from gbdtlr_export.inputs.describing import REQUEST, close_request, open_request, read_request
-from gbdtlr_export.inputs.descriptors import encode_columns
-from gbdtlr_export.inputs.python_rows import encode_row
-from gbdtlr_export.inputs.python_values import Reader
+from gbdtlr_export.inputs.compiled.buffers import floats_in
+from gbdtlr_export.inputs.compiled.descriptors import encode_columns
+from gbdtlr_export.inputs.compiled.python_rows import encode_row
+from gbdtlr_export.inputs.compiled.python_values import Reader
+from gbdtlr_export.inputs.compiled.request_steps import (
+    REQUEST,
+    close_request,
+    open_request,
+    read_request,
+)
 from gbdtlr_export.jit import inlined, kernel
-from gbdtlr_export.jit.addresses import matrix_at, run_of, start_of
-from gbdtlr_export.jit.memory import int64, no_items
+from gbdtlr_export.jit.addresses import matrix_at, start_of
+from gbdtlr_export.jit.memory import int64, no_items, run_of
 from gbdtlr_export.jit.objects import acquire_gil, release_gil, type_id
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.dispatch import RESULTS, score
@@ -27,10 +32,10 @@ def score_request(
     count: int,
     wanted: int,
     scores: Array,
-    names: Array,
+    leaf_ids: Array,
     leaves: Array,
 ) -> None:
-    """`inputs.describing` explains the request's arguments, and `score` the others."""
+    """`request_steps` explains the request's arguments, and `score` the others."""
     # Columns that lay a power of two apart would all compete for one set of the cache.
     width, pitch = len(reader.is_optional), count if count % 64 else count + 8
     columns, cells = open_request(reader, places, width * pitch + count)
@@ -41,7 +46,7 @@ def score_request(
         unfit = encode_columns(reader.maps, columns, count, cells, pitch, spare)
         if unfit < 0:
             rows = matrix_at(start_of(cells), 8, (count, width), (8, 8 * pitch))
-            score(job, rows, wanted, scores, names, leaves)
+            score(job, rows, wanted, scores, leaf_ids, leaves)
         acquire_gil(thread)
     close_request(reader, source, places, columns, cells, unfit)
 

@@ -9,7 +9,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, pick_of_term
 from gbdtlr_export.scoring.kernels.formulas import apply_link, numeric_term
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
-from gbdtlr_export.scoring.program.jobs import CROWD, LEAVES, LINK_LANES, PREDICTION, RowJob
+from gbdtlr_export.scoring.program.jobs import LEAVES, LINK_LANES, MOST_WALKERS, PREDICTION, RowJob
 from gbdtlr_export.scoring.program.masks import MASK_CHUNK
 from gbdtlr_export.scoring.program.nodes import ABREAST
 from gbdtlr_export.scoring.program.weights import Addends
@@ -65,17 +65,11 @@ def _route_by_walking(job: RowJob) -> None:
     nodes = job.program.nodes
     for tree in range(len(nodes.roots)):
         put(job.leaves, tree, item(nodes.roots, tree))
-    trees, none = len(job.program.leaf_starts), int64(0)
-    for first in range(0, trees, CROWD):
-        walk(
-            nodes,
-            tail(job.leaves, first),
-            min(CROWD, trees - first),
-            job.walkers,
-            job.inputs,
-            none,
-            none,
-        )
+    # All trees read the same inputs, so there is no pitch, and nothing to prefetch.
+    trees, zero = len(job.program.leaf_starts), int64(0)
+    for first in range(0, trees, MOST_WALKERS):
+        count = min(MOST_WALKERS, trees - first)
+        walk(nodes, tail(job.leaves, first), count, job.walkers, job.inputs, zero, zero)
 
 
 @inlined
@@ -101,7 +95,7 @@ def _add_weights(job: RowJob, lane: int) -> None:
 
 
 def score_rows(
-    job: RowJob, rows: Array, wanted: int, scores: Array, names: Array, leaves: Array
+    job: RowJob, rows: Array, wanted: int, scores: Array, leaf_ids: Array, leaves: Array
 ) -> None:
     program = job.program
     for first in range(0, len(rows), LINK_LANES):
@@ -119,9 +113,8 @@ def score_rows(
             if wanted != LEAVES:
                 _add_weights(job, row - first)
             for tree in range(leaves.shape[1]):
-                leaves[row, tree] = item(
-                    names, item(program.leaf_starts, tree) + item(job.leaves, tree)
-                )
+                leaf = item(program.leaf_starts, tree) + item(job.leaves, tree)
+                leaves[row, tree] = item(leaf_ids, leaf)
         if wanted == PREDICTION:
             apply_link(program.weights, job.raw, int(LINK_LANES), count)
         for lane in range(count):

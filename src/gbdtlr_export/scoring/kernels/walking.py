@@ -1,6 +1,7 @@
 """Walking down trees, many walks at a time."""
 
 from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit.addresses import start_of
 from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail
 from gbdtlr_export.jit.vectors import Lanes, choose, store
 from gbdtlr_export.model.arrays import Array
@@ -15,12 +16,12 @@ from gbdtlr_export.scoring.program.nodes import (
     Nodes,
 )
 
-_NODES_IN_A_LINE = 5
+_NODES_IN_A_LINE = 5  # of the cache
 
 
 @inlined
 def put_inputs(inputs: Array, start: int, feature: int, bins: Lanes) -> None:
-    """For `ABREAST` walkers."""
+    """Store the two inputs of a feature that `Nodes` describes, for `ABREAST` walkers."""
     store(inputs, start + 2 * ABREAST * feature, bins)
     store(inputs, start + 2 * ABREAST * feature + ABREAST, choose(bins == 0, ABOVE_EVERY_CUT, bins))
 
@@ -56,7 +57,7 @@ def _walk(
 ) -> int:
     for _ in range(nodes.usual_depth):
         for group in range((count + ABREAST - 1) // ABREAST):
-            prefetch(int64(nodes.fields.ctypes.data) + 4 * NODE_FIELDS * fetched)
+            prefetch(start_of(nodes.fields) + 4 * NODE_FIELDS * fetched)
             fetched += _NODES_IN_A_LINE if pitch else 0
             theirs, own_inputs = tail(at, group * ABREAST), tail(inputs, group * pitch)
             for lane in range(ABREAST):
@@ -72,7 +73,7 @@ def _walk(
             kept += _cut_at(nodes, item(at, walker)) < LEAF
         count = kept
         for index in range(count):
-            prefetch(int64(nodes.fields.ctypes.data) + 4 * NODE_FIELDS * fetched)
+            prefetch(start_of(nodes.fields) + 4 * NODE_FIELDS * fetched)
             fetched += _NODES_IN_A_LINE if pitch else 0
             walker = int64(item(walkers, index))
             start = walker // ABREAST * pitch + walker % ABREAST
@@ -91,7 +92,7 @@ def walk(
     a time, and those that are not done then carry on in passes. No step has a branch and no walker
     waits for another, so the processor overlaps their cache misses.
 
-    Meanwhile the nodes from `fetched` on are fetched, for the next tree. Returns how far that got.
+    Meanwhile it prefetches the next tree's nodes, from `fetched` on, and returns how far it got.
     """
     if len(nodes.sets):
         fetched = _walk(nodes, at, count, walkers, inputs, pitch, fetched, True)

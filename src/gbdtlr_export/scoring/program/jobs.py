@@ -18,11 +18,15 @@ NEVER = 2**62
 # Runs of a block's values lie a cache line further apart than they must; at 4096 bytes apart they
 # would all compete for one set of the cache.
 PITCH = BLOCK + 8
-LINK_LANES = 8
-CROWD = 128
-# What to fetch ahead. A feature fetches from `NEXT_BLOCK`, plus its number times `FEATURE_STEP`,
-# plus its column times `COLUMN_STEP`: that is `FETCH_START`. Each row moves it on by `FETCH_STEP`.
-NEXT_BLOCK, FEATURE_STEP, COLUMN_STEP, FETCH_START, FETCH_STEP = range(FETCH_FIELDS := 5)
+LINK_LANES = 8  # the rows to which the link is applied at once
+MOST_WALKERS = 128  # in one call of `walk`
+
+# The fields of `BlockJob.ahead`, all in bytes. While a feature is binned, it prefetches its part of
+# the next block of input. That part begins at
+#     FETCH_START = NEXT_BLOCK + feature * FEATURE_STEP + column * COLUMN_STEP
+# and advances by ROW_STEP for each row binned. A column-major matrix has no FEATURE_STEP, so each
+# feature fetches its own column. A row-major one has no COLUMN_STEP, so each fetches an equal run.
+NEXT_BLOCK, FEATURE_STEP, COLUMN_STEP, FETCH_START, ROW_STEP = range(FETCH_FIELDS := 5)
 
 
 @dataclass(eq=False)
@@ -95,20 +99,19 @@ class Job(Packed):
 
 
 def _input_count(program: Program) -> int:
-    """A forest without splits still reads one."""
+    """The inputs of a walk: two for each feature. A forest without splits still reads one."""
     return max(1, 2 * (len(program.numbers.places) + len(program.categories.places)))
 
 
 def new_row_job(program: Program) -> RowJob:
+    inputs = 0 if program.masks.width else ABREAST * _input_count(program)
     return RowJob(
         program,
         values=np.zeros(len(program.columns)),
-        inputs=aligned_zeros(
-            0 if program.masks.width else ABREAST * _input_count(program), np.uint32
-        ),
+        inputs=aligned_zeros(inputs, np.uint32),
         mask_starts=np.zeros(_input_count(program) // 2, np.int64),
         possible=np.zeros(program.masks.width + 8, np.uint8),  # the last tree is read as a word too
-        walkers=np.zeros(CROWD, np.uint32),
+        walkers=np.zeros(MOST_WALKERS, np.uint32),
         leaves=np.zeros(len(program.leaf_starts) + ABREAST, np.uint32),
         picks=np.zeros(len(program.weights.term_picks.places), np.uint32),
         raw=np.zeros(len(program.weights.bias) * LINK_LANES),
@@ -131,7 +134,7 @@ def new_block_job(program: Program) -> BlockJob:
         row_bytes=runs(2, np.uint8),
         wires=runs(program.circuit.wire_count, np.uint8, WIDE),
         inputs=runs(_input_count(program) * walks, np.uint32),
-        walkers=np.zeros(CROWD, np.uint32),
+        walkers=np.zeros(MOST_WALKERS, np.uint32),
         leaf_bytes=runs(trees * takes_bytes, np.uint8),
         leaves=runs(trees * (walks or not takes_bytes), np.uint32),
         picks=runs(len(program.weights.term_picks.places), np.uint32),

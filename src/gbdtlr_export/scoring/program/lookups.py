@@ -11,6 +11,7 @@ from gbdtlr_export.model.arrays import Array, joined, offsets_of
 from gbdtlr_export.scoring.program.columns import Places
 
 SEARCH = 2**32 - 1
+# Places in `Lookups.direct`. The whole number `n`, from -1 up, has `ZERO_ENTRY + n`.
 MISSING_ENTRY, OTHER_ENTRY, ZERO_ENTRY = 0, 1, 3
 
 _SPARE_ENTRIES = 2**21  # shared among the features, for codes that lie far apart

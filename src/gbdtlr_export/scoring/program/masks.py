@@ -51,13 +51,8 @@ def build_masks(binned: BinnedForest) -> Masks:
     width, first_masks = mask_width(forest), offsets_of(binned.bin_counts)
     tree_starts = _tree_starts(forest)[:-1]
     most_leaves = np.diff(forest.leaf_offsets).max()
-    masks = Masks(
-        width,
-        most_leaves,
-        first_masks,
-        tree_starts,
-        aligned_zeros(first_masks[-1] * width, np.uint8),
-    )
+    bits = aligned_zeros(first_masks[-1] * width, np.uint8)
+    masks = Masks(width, most_leaves, first_masks, tree_starts, bits)
     masks.bits.fill(255)
     shift = (8 * tree_starts - forest.leaf_offsets[:-1])[owners_of(forest.split_offsets)]
     splits = _Splits(
@@ -92,22 +87,16 @@ class _Splits(Packed):
 def rule_out_leaves(masks: Masks, splits: _Splits) -> None:
     """Clear each split's left leaves from the masks of the bins that it sends right."""
     for split in range(len(splits.feature)):
-        feature, first, end = (
-            splits.feature[split],
-            splits.first_bits[split],
-            splits.end_bits[split],
-        )
+        feature, cut = splits.feature[split], splits.cut[split]
+        first, end = splits.first_bits[split], splits.end_bits[split]
         first_mask = masks.first_masks[feature]
         for byte in range(first >> 3, (end + 7) >> 3):
             leaves = (1 << min(end - 8 * byte, 8)) - (1 << max(first - 8 * byte, 0))
             for bin_ in range(masks.first_masks[feature + 1] - first_mask):
                 if feature < splits.number_count:
-                    right = bin_ > splits.cut[split] or (
-                        bin_ == 0 and splits.zero_goes_right[split] > 0
-                    )
+                    right = bin_ > cut or (bin_ == 0 and splits.zero_goes_right[split] > 0)
                 else:
-                    right = (
-                        item(splits.sets, splits.set_starts[split] + (bin_ >> 3)) >> (bin_ & 7)
-                    ) & 1 == 0
+                    left_bins = item(splits.sets, splits.set_starts[split] + (bin_ >> 3))
+                    right = (left_bins >> (bin_ & 7)) & 1 == 0
                 at = (first_mask + bin_) * masks.width + byte
                 put(masks.bits, at, item(masks.bits, at) & ~(leaves * right))

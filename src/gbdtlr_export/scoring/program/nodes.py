@@ -14,7 +14,7 @@ INPUT, CUT, CHILD = range(NODE_FIELDS := 3)
 # A leaf's cut is this plus its number within its tree. No input exceeds that.
 LEAF = 2**31
 ABOVE_EVERY_CUT = LEAF - 1
-ABREAST = 16
+ABREAST = 16  # the walks that take a step together
 
 
 @dataclass(eq=False)

@@ -6,20 +6,20 @@ arrays and Arrow's alike. Nothing here calls Python or allocates, so it runs wit
 
 import numpy as np
 
-from gbdtlr_export.inputs.vocabulary import (
+from gbdtlr_export.inputs.compiled.hash_maps import (
     NUMERIC,
     STRING,
-    Slots,
+    HashMap,
     Vocabularies,
     code_of_id,
     code_of_text,
     encode_floats,
     float_ids_end,
-    slots_of,
+    hash_map_of,
 )
 from gbdtlr_export.jit import helper, inlined
-from gbdtlr_export.jit.addresses import Record, array_at, run_of, value_at
-from gbdtlr_export.jit.memory import int64, item, prefetch, put
+from gbdtlr_export.jit.addresses import Record, array_at, value_at
+from gbdtlr_export.jit.memory import int64, item, prefetch, put, run_of
 from gbdtlr_export.jit.vectors import choose
 from gbdtlr_export.model.arrays import Array
 
@@ -145,7 +145,7 @@ def _encode_indices(
 def _encode(maps: Vocabularies, position: int, column: Record, first: int, out: Array) -> bool:
     """Encode the values from number `first` on. Returns whether all of them fit the column."""
     kind, size, stride = column.kind, column.size, column.stride
-    start, slots = column.values + first * stride, slots_of(maps, position)
+    start, hash_map = column.values + first * stride, hash_map_of(maps, position)
     is_numeric = item(maps.kinds, position) == NUMERIC
     # The commonest layouts have loops of their own, which the compiler makes quicker.
     if kind == FLOAT and size == stride == 8:
@@ -156,14 +156,14 @@ def _encode(maps: Vocabularies, position: int, column: Record, first: int, out: 
             put(out, row, value_at(start + row * 8, np.int64))
     elif SIGNED <= kind <= UNSIGNED and size == 8 and not is_numeric:
         for row in range(len(out)):
-            put(out, row, code_of_id(maps, slots, value_at(start + row * stride, np.int64)))
+            put(out, row, code_of_id(maps, hash_map, value_at(start + row * stride, np.int64)))
     elif kind == FLOAT:
         for row in range(len(out)):
             put(out, row, float_at(start + row * stride, size))
     elif kind == TEXT:
-        _look_up_texts(maps, slots, column, first, out)
+        _look_up_texts(maps, hash_map, column, first, out)
     elif kind == VIEW:
-        _look_up_views(maps, slots, column, first, out)
+        _look_up_views(maps, hash_map, column, first, out)
     elif kind == BIT:
         for row in range(len(out)):
             put(out, row, _bit_at(column.values, first + row))
@@ -174,23 +174,23 @@ def _encode(maps: Vocabularies, position: int, column: Record, first: int, out: 
     else:
         for row in range(len(out)):
             id_ = integer_at(start + row * stride, size, kind == SIGNED)
-            put(out, row, code_of_id(maps, slots, id_))
+            put(out, row, code_of_id(maps, hash_map, id_))
     _blank_nulls(column, first, out)
 
     # Ids that came as floats are looked up only now, since anything may lie under a null.
-    return kind != FLOAT or is_numeric or encode_floats(maps, slots, out, float_ids_end(size))
+    return kind != FLOAT or is_numeric or encode_floats(maps, hash_map, out, float_ids_end(size))
 
 
 @helper
 def _look_up_texts(
-    maps: Vocabularies, slots: Slots, column: Record, first: int, out: Array
+    maps: Vocabularies, hash_map: HashMap, column: Record, first: int, out: Array
 ) -> None:
     offsets, size = column.offsets, column.size
     text = array_at(column.values, np.uint8, _offset_at(offsets, size, column.skip + column.length))
     start = _offset_at(offsets, size, first)
     for row in range(len(out)):
         end = _offset_at(offsets, size, first + row + 1)
-        put(out, row, code_of_text(maps, slots, text, start, end - start))
+        put(out, row, code_of_text(maps, hash_map, text, start, end - start))
         start = end
 
 
@@ -203,7 +203,7 @@ def _offset_at(offsets: int, size: int, number: int) -> int:
 
 @helper
 def _look_up_views(
-    maps: Vocabularies, slots: Slots, column: Record, first: int, out: Array
+    maps: Vocabularies, hash_map: HashMap, column: Record, first: int, out: Array
 ) -> None:
     views = column.values + first * _VIEW_BYTES
     for row in range(len(out)):
@@ -216,7 +216,7 @@ def _look_up_views(
             text = array_at(buffer, np.uint8, start + length)
         else:
             continue
-        put(out, row, code_of_text(maps, slots, text, start, length))
+        put(out, row, code_of_text(maps, hash_map, text, start, length))
 
 
 @inlined

@@ -9,24 +9,29 @@ array, an `Exported` Arrow array, or else one value for all rows.
 import numpy as np
 from numba import types
 
-from gbdtlr_export.inputs.buffers import OBJECT, describe_arrow, describe_numpy, flat_length
-from gbdtlr_export.inputs.descriptors import (
+from gbdtlr_export.inputs.compiled.buffers import (
+    OBJECT,
+    describe_arrow,
+    describe_numpy,
+    flat_length,
+)
+from gbdtlr_export.inputs.compiled.descriptors import (
     DESCRIPTOR,
     ENCODED,
     OTHER,
     can_encode,
     encode_columns,
 )
-from gbdtlr_export.inputs.python_rows import (
+from gbdtlr_export.inputs.compiled.python_rows import (
     SCRATCH_BYTES_PER_COLUMN,
     encode_rows,
     has_only_known_keys,
     position_of,
 )
-from gbdtlr_export.inputs.python_values import Reader, ask_for_code, code_of_value, kind_of
+from gbdtlr_export.inputs.compiled.python_values import Reader, ask_for_code, code_of_value, kind_of
 from gbdtlr_export.jit import helper, kernel, reads, writes
-from gbdtlr_export.jit.addresses import array_at, run_of, start_of, value_at
-from gbdtlr_export.jit.memory import int64, item, put
+from gbdtlr_export.jit.addresses import array_at, start_of, value_at
+from gbdtlr_export.jit.memory import int64, item, put, run_of
 from gbdtlr_export.jit.objects import (
     acquire_gil,
     allocate,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdtlr_export.inputs.descriptors import (
+from gbdtlr_export.inputs.compiled.descriptors import (
     BIT,
     DESCRIPTOR,
     FLOAT,

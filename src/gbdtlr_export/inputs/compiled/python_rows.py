@@ -6,9 +6,15 @@ Python code could change the row and free them, so they are gathered again after
 
 import numpy as np
 
-from gbdtlr_export.inputs.buffers import describe_numpy
-from gbdtlr_export.inputs.descriptors import DESCRIPTOR, FLOAT, SIGNED, float_at, integer_at
-from gbdtlr_export.inputs.python_values import (
+from gbdtlr_export.inputs.compiled.buffers import describe_numpy
+from gbdtlr_export.inputs.compiled.descriptors import (
+    DESCRIPTOR,
+    FLOAT,
+    SIGNED,
+    float_at,
+    integer_at,
+)
+from gbdtlr_export.inputs.compiled.python_values import (
     Reader,
     ask_for_code,
     code_of_integer,
@@ -112,9 +118,8 @@ def _gather(reader: Reader, row: int, values: Array, memos: Array) -> bool:
         if not (is_list or type_id(row) == reader.tuple_type) or length_of(row) != len(values):
             return False
         for position in range(len(values)):
-            put(
-                values, position, list_item(row, position) if is_list else tuple_item(row, position)
-            )
+            value = list_item(row, position) if is_list else tuple_item(row, position)
+            put(values, position, value)
         return True
 
     for position in range(len(values)):

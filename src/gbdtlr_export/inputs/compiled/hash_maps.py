@@ -27,7 +27,7 @@ _KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
 # float32 is exact for every code, since a column has fewer than 2^24 categories.
 _ENTRY = np.dtype([("word", np.uint64), ("length", np.uint32), ("code", np.float32)], align=True)
 _ENTRY_BYTES = _ENTRY.itemsize
-_SLOTS_PER_KEY = 8
+_BUCKETS_PER_KEY = 8
 _MOST_DIRECT_PER_KEY = 16
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)
 _LOW_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
@@ -41,8 +41,8 @@ class Vocabularies(Packed):
     ----------
     kinds
         Each column's: NUMERIC, STRING or INTEGER.
-    slots
-        Entry numbers, from `slot_starts[column]` on. An empty slot has entry 0, the unseen value.
+    buckets
+        Entry numbers, from `bucket_starts[column]` on. An empty one has entry 0, the unseen value.
     entries
         Keys and their codes, as `_ENTRY` records, from `entry_starts[column]` on.
     text
@@ -53,8 +53,8 @@ class Vocabularies(Packed):
     """
 
     kinds: I64
-    slot_starts: I64
-    slots: U32
+    bucket_starts: I64
+    buckets: U32
     entry_starts: I64
     entries: U8
     text_starts: I64
@@ -64,10 +64,10 @@ class Vocabularies(Packed):
     direct: F32
 
 
-class Slots(NamedTuple):
-    """One column's part of `Vocabularies.slots`. Its size, `mask + 1`, is a power of two.
+class HashMap(NamedTuple):
+    """One column's part of `Vocabularies.buckets`. Its size, `mask + 1`, is a power of two.
 
-    If `span` is not negative, the column's ids are looked up directly, among so many.
+    If `span` is not negative, the column has `span` ids in `direct` instead, from `lowest_id` up.
     """
 
     start: int
@@ -106,11 +106,11 @@ def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabular
 
     all_entries = np.concatenate(entries)
     all_entries["length"] = np.fromiter(map(len, texts), np.uint32, len(texts))
-    slot_starts = offsets_of([1 << (_SLOTS_PER_KEY * n).bit_length() for n in counts.tolist()])
+    bucket_starts = offsets_of([1 << (_BUCKETS_PER_KEY * n).bit_length() for n in counts.tolist()])
     maps = Vocabularies(
         kinds=np.array([_KINDS[column.kind] for column in columns]),
-        slot_starts=slot_starts,
-        slots=np.zeros(slot_starts[-1], np.uint32),
+        bucket_starts=bucket_starts,
+        buckets=np.zeros(bucket_starts[-1], np.uint32),
         entry_starts=offsets_of(counts) + 1,
         entries=all_entries.view(np.uint8),
         text_starts=offsets_of(all_entries["length"]),
@@ -119,7 +119,7 @@ def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabular
         direct_starts=offsets_of(list(map(len, direct))),
         direct=np.concatenate(direct),
     )
-    fill_slots.load()(maps.address)
+    fill_buckets.load()(maps.address)
     return maps
 
 
@@ -130,22 +130,22 @@ def _lie_close(ids: list[int], column: Column) -> bool:
 
 
 @inlined
-def slots_of(maps: Vocabularies, position: int) -> Slots:
-    start, direct_start = item(maps.slot_starts, position), item(maps.direct_starts, position)
-    mask = item(maps.slot_starts, position + 1) - start - 1
+def hash_map_of(maps: Vocabularies, position: int) -> HashMap:
+    start, direct_start = item(maps.bucket_starts, position), item(maps.direct_starts, position)
+    mask = item(maps.bucket_starts, position + 1) - start - 1
     span = item(maps.direct_starts, position + 1) - direct_start - 2
-    return Slots(start, mask, direct_start, item(maps.lowest_ids, position), span)
+    return HashMap(start, mask, direct_start, item(maps.lowest_ids, position), span)
 
 
 @inlined
-def code_of_id(maps: Vocabularies, slots: Slots, id_: int) -> float:
+def code_of_id(maps: Vocabularies, hash_map: HashMap, id_: int) -> float:
     word = np.uint64(id_)
-    if slots.span >= 0:
-        place = min(word - np.uint64(slots.lowest_id), np.uint64(slots.span))
-        code = np.float64(item(maps.direct, slots.direct_start + int64(place)))
+    if hash_map.span >= 0:
+        place = min(word - np.uint64(hash_map.lowest_id), np.uint64(hash_map.span))
+        code = np.float64(item(maps.direct, hash_map.direct_start + int64(place)))
         return MISSING if id_ == SMALLEST_ID else code
-    slot = _probe(maps, slots, _first_slot(slots, word), word, np.uint64(0))
-    return np.float64(_entry(maps, item(maps.slots, slots.start + slot)).code)
+    bucket = _probe(maps, hash_map, _first_bucket(hash_map, word), word, np.uint64(0))
+    return np.float64(_entry(maps, item(maps.buckets, hash_map.start + bucket)).code)
 
 
 @inlined
@@ -155,45 +155,49 @@ def float_ids_end(size: int) -> float:
 
 
 @inlined
-def code_of_float(maps: Vocabularies, slots: Slots, value: float, end: float) -> tuple[bool, float]:
+def code_of_float(
+    maps: Vocabularies, hash_map: HashMap, value: float, end: float
+) -> tuple[bool, float]:
     """Whether a float is missing or a whole number below `end` in size; and its code as an id."""
     id_ = np.int64(choose(abs(value) < end, value, 0.0))
-    code = choose(np.isnan(value), value, code_of_id(maps, slots, int(id_)))
+    code = choose(np.isnan(value), value, code_of_id(maps, hash_map, int(id_)))
     return not abs(value - id_) > 0, code
 
 
 @inlined
-def encode_floats(maps: Vocabularies, slots: Slots, values: Array, end: float) -> bool:
+def encode_floats(maps: Vocabularies, hash_map: HashMap, values: Array, end: float) -> bool:
     """`code_of_float` for a run of values, in place."""
     unfit = 0
-    if slots.span < 0:
+    if hash_map.span < 0:
         for row in range(len(values)):
-            fits, code = code_of_float(maps, slots, item(values, row), end)
+            fits, code = code_of_float(maps, hash_map, item(values, row), end)
             unfit += not fits
             put(values, row, code)
         return unfit == 0
     # The first loop becomes vector code, which makes the two over twice as fast.
-    lowest, unseen = float(slots.lowest_id), float(slots.span)
+    lowest, unseen = float(hash_map.lowest_id), float(hash_map.span)
     for row in range(len(values)):
         value = item(values, row)
         unfit += (abs(value) >= end) | (abs(value - np.trunc(value)) > 0)
         place = choose((value < lowest) | (value > lowest + unseen), unseen, value - lowest)
         put(values, row, choose(place <= unseen, place, unseen + 1))
     for row in range(len(values)):
-        put(values, row, item(maps.direct, slots.direct_start + int64(item(values, row))))
+        put(values, row, item(maps.direct, hash_map.direct_start + int64(item(values, row))))
     return unfit == 0
 
 
 @inlined
-def code_of_text(maps: Vocabularies, slots: Slots, text: Array, start: int, length: int) -> float:
+def code_of_text(
+    maps: Vocabularies, hash_map: HashMap, text: Array, start: int, length: int
+) -> float:
     word = _word_of(text, start, length)
-    slot = _first_slot(slots, word)
+    bucket = _first_bucket(hash_map, word)
     while True:
-        slot = _probe(maps, slots, slot, word, np.uint64(length))
-        found = item(maps.slots, slots.start + slot)
+        bucket = _probe(maps, hash_map, bucket, word, np.uint64(length))
+        found = item(maps.buckets, hash_map.start + bucket)
         if length <= 8 or found == 0 or _is_text_of(maps, found, text, start, length):
             return np.float64(_entry(maps, found).code)
-        slot = (slot + 1) & slots.mask
+        bucket = (bucket + 1) & hash_map.mask
 
 
 @inlined
@@ -207,8 +211,8 @@ def _mix(word: np.uint64) -> np.uint64:
 
 
 @inlined
-def _first_slot(slots: Slots, word: np.uint64) -> int:
-    return int64(_mix(word * _SPREAD) >> np.uint64(33)) & slots.mask
+def _first_bucket(hash_map: HashMap, word: np.uint64) -> int:
+    return int64(_mix(word * _SPREAD) >> np.uint64(33)) & hash_map.mask
 
 
 @inlined
@@ -227,16 +231,18 @@ def _word_of(text: Array, start: int, length: int) -> np.uint64:
 
 
 @inlined
-def _probe(maps: Vocabularies, slots: Slots, slot: int, word: np.uint64, length: np.uint64) -> int:
-    """The first slot from this one on that is empty or holds the key."""
+def _probe(
+    maps: Vocabularies, hash_map: HashMap, bucket: int, word: np.uint64, length: np.uint64
+) -> int:
+    """The first bucket from this one on that is empty or holds the key."""
     while True:
-        number = item(maps.slots, slots.start + slot)
+        number = item(maps.buckets, hash_map.start + bucket)
         entry = _entry(maps, number)
         differs = (entry.word ^ word) | (entry.length ^ length)
         # One test for both outcomes, because which of them it is cannot be predicted.
         if min(np.uint64(number), differs) == 0:
-            return slot
-        slot = (slot + 1) & slots.mask
+            return bucket
+        bucket = (bucket + 1) & hash_map.mask
 
 
 @helper
@@ -250,15 +256,15 @@ def _is_text_of(maps: Vocabularies, number: int, text: Array, start: int, length
 
 
 @kernel(Vocabularies.numba_type())
-def fill_slots(maps: Vocabularies) -> None:
+def fill_buckets(maps: Vocabularies) -> None:
     for position in range(len(maps.kinds)):
-        slots = slots_of(maps, position)
+        hash_map = hash_map_of(maps, position)
         for number in range(maps.entry_starts[position], maps.entry_starts[position + 1]):
             entry = _entry(maps, np.uint32(number))
             if maps.kinds[position] == STRING:
                 length = int64(entry.length)
                 entry.word = _word_of(maps.text, maps.text_starts[number], length)
-            slot = _first_slot(slots, entry.word)
-            while maps.slots[slots.start + slot]:
-                slot = (slot + 1) & slots.mask
-            maps.slots[slots.start + slot] = number
+            bucket = _first_bucket(hash_map, entry.word)
+            while maps.buckets[hash_map.start + bucket]:
+                bucket = (bucket + 1) & hash_map.mask
+            maps.buckets[hash_map.start + bucket] = number

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.inputs.descriptors import FLOAT, OTHER, SIGNED, TEXT
-from gbdtlr_export.inputs.vocabulary import (
+from gbdtlr_export.inputs.compiled.descriptors import FLOAT, OTHER, SIGNED, TEXT
+from gbdtlr_export.inputs.compiled.hash_maps import (
     INTEGER,
     NUMERIC,
     STRING,
@@ -18,7 +18,7 @@ from gbdtlr_export.inputs.vocabulary import (
     code_of_id,
     code_of_text,
     float_ids_end,
-    slots_of,
+    hash_map_of,
 )
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at
@@ -139,13 +139,13 @@ def code_of_str(maps: Vocabularies, position: int, value: int) -> tuple[bool, fl
         return length == 0, MISSING
     # Memory is allocated in whole words, so a short string can be read in one aligned load.
     text = array_at(start, np.uint8, length if start & 7 else max(length, 8))
-    return True, code_of_text(maps, slots_of(maps, position), text, int64(0), length)
+    return True, code_of_text(maps, hash_map_of(maps, position), text, int64(0), length)
 
 
 @inlined
 def code_of_integer(maps: Vocabularies, position: int, whole: int) -> tuple[bool, float]:
     if item(maps.kinds, position) == INTEGER:
-        return True, code_of_id(maps, slots_of(maps, position), whole)
+        return True, code_of_id(maps, hash_map_of(maps, position), whole)
     return item(maps.kinds, position) == NUMERIC, float(whole)
 
 
@@ -154,5 +154,5 @@ def code_of_number(
     maps: Vocabularies, position: int, value: float, size: int
 ) -> tuple[bool, float]:
     if item(maps.kinds, position) == INTEGER:
-        return code_of_float(maps, slots_of(maps, position), value, float_ids_end(size))
+        return code_of_float(maps, hash_map_of(maps, position), value, float_ids_end(size))
     return item(maps.kinds, position) == NUMERIC or np.isnan(value), value

@@ -8,17 +8,19 @@ import numpy as np
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.arrow import Exported
 from gbdtlr_export.inputs.cells import as_list, typed_values
+from gbdtlr_export.inputs.compiled.hash_maps import Vocabularies
+from gbdtlr_export.inputs.compiled.python_values import USUAL_TYPES, Reader
 from gbdtlr_export.inputs.names import Locator, check_width
-from gbdtlr_export.inputs.python_values import USUAL_TYPES, Reader
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_flat
 from gbdtlr_export.inputs.values import READERS, pandas_null
-from gbdtlr_export.inputs.vocabulary import Vocabularies
 from gbdtlr_export.model.arrays import Array
 
 _MOST_KNOWN_KEYS = 10_000
 
 
 class Fallbacks:
+    """Each `usual_` method gives the same data in types that compiled code reads, or raises."""
+
     def __init__(self, locator: Locator) -> None:
         self._locator, self._schema = locator, locator.schema
         # The model's names, and other keys that have been found to mean none of them.
