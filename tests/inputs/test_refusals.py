@@ -30,6 +30,8 @@ ROW = {"price": 1, "site": "1", "user": 1}
         ({"price": np.array([1], "datetime64[ns]")}, "'price' holds dates.*hour"),
         ({"price": np.array([1], "timedelta64[ns]")}, "'price' holds dates"),
         ({"price": pd.Series(pd.to_datetime(["2020-01-01"], utc=True))}, "'price' holds dates"),
+        ({"price": pd.period_range("2020", periods=1)}, "'price' holds Period"),
+        ({"user": pd.Categorical(pd.period_range("2020", periods=1))}, "'user' holds Period"),
         ({"site": pl.Series([datetime.date(2020, 1, 1)])}, "'site' holds dates"),
         ({"site": np.array([1])}, "'site' holds 1.*not as a number or a code"),
         ({"site": pd.Categorical([1, 1])}, "'site' holds 1"),

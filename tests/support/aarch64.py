@@ -56,12 +56,12 @@ def run(program, engine, rows, wanted, leaf_count=0, emulator_flags=()):
     by_blocks = count >= engine.program.fewest_for_block
     trees = len(engine.program.leaf_starts) if wanted == LEAVES else 0
     outputs = 0 if wanted == LEAVES else len(engine.program.weights.bias)
-    scores, leaves, names = (
+    scores, leaves, leaf_ids = (
         np.zeros(count * outputs),
         np.zeros(count * trees),
         np.arange(leaf_count),
     )
-    call = _Call(rows, count, width, wanted, scores, outputs, names, leaves, trees)
+    call = _Call(rows, count, width, wanted, scores, outputs, leaf_ids, leaves, trees)
 
     image = _Image()
     addresses = image.place(job.blocks if by_blocks else job.rows), image.place(call)

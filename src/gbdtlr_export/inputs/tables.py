@@ -4,7 +4,7 @@ Cells are a list, a flat NumPy array, or an Arrow array, chunked or not.
 """
 
 import sys
-from collections.abc import Callable, Mapping, MappingView, Sequence
+from collections.abc import Callable, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from itertools import chain
 from operator import countOf
@@ -160,7 +160,7 @@ def cells_of(column: Any) -> Any:
     """The cells of any column-like object."""
     if type(column) in (list, np.ndarray) or arrow.is_arrow(column):
         return column
-    if isinstance(column, Sequence | MappingView):
+    if isinstance(column, Sequence | KeysView | ValuesView):
         return list(column)
     if _is_a(column, "pandas", "Series") or _is_a(column, "pandas", "Index"):
         column = column.array
@@ -172,6 +172,8 @@ def cells_of(column: Any) -> Any:
     if is_polars or hasattr(column, "__arrow_array__") or _is_a(column, "pandas", "Categorical"):
         import pyarrow
 
+        if _holds_periods(column):
+            return list(column)
         try:
             return pyarrow.chunked_array(column) if is_polars else pyarrow.array(column)
         except pyarrow.ArrowException:  # such as categories of mixed types
@@ -182,6 +184,12 @@ def cells_of(column: Any) -> Any:
 def _is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance`, without importing a library that the caller does not use."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _holds_periods(column: Any) -> bool:
+    """Arrow would pass pandas' periods of time off as integers."""
+    dtype = getattr(getattr(column, "categories", column), "dtype", None)
+    return _is_a(dtype, "pandas", "PeriodDtype")
 
 
 def _is_masked(data: Any) -> bool:
