@@ -82,9 +82,11 @@ def _by_permutes(
         return builder.select(builder.icmp_unsigned("==", bit, indices.type(None)), low, high)
 
     registers = [read(at, _EIGHT_FLOATS) for at in range(0, size, 8)]
-    wide = builder.zext(wanted, ir.VectorType(ir.IntType(64), LOOK_UP_LANES))
-    eights = (shuffle(builder, wide, wide, range(at, at + 8)) for at in range(0, LOOK_UP_LANES, 8))
-    return [picked(registers, indices) for indices in eights]
+    eights = (
+        shuffle(builder, wanted, wanted, range(at, at + 8)) for at in range(0, LOOK_UP_LANES, 8)
+    )
+    words = ir.VectorType(ir.IntType(64), 8)
+    return [picked(registers, builder.zext(indices, words)) for indices in eights]
 
 
 def _by_shuffles(

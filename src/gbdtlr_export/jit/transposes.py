@@ -49,12 +49,12 @@ def transpose_tile(
 
 @intrinsic
 def transpose_bits(
-    _: Any, source: Any, start: Any, result: Any, to: Any, size: Any, step: Any
+    _: Any, source: Any, start: Any, result: Any, to: Any, size: Any, step: Any, used: Any
 ) -> Any:
     """Of eight lines of `size` bytes, make bit `j` of line `i` bit `i` of line `j`, in each byte.
 
-    It takes `step` bytes of each line at a time, and only shifts, AND and XOR, which every
-    processor has for whole vectors.
+    Only the first `used` lines are read; the others count as zeros. It takes `step` bytes of each
+    line at a time, and only shifts, AND and XOR, which every processor has for whole vectors.
     """
     words = ir.VectorType(ir.IntType(64), step.literal_value // 8)
 
@@ -64,7 +64,9 @@ def transpose_bits(
             return _lines(context, builder, types.void(*signature.args[at:]), place, 0, words)
 
         for offset in range(0, size.literal_value, step.literal_value):
-            lines = [builder.load(pointer, align=1) for pointer in pointers(0, offset)]
+            read = pointers(0, offset)[: used.literal_value]
+            lines = [builder.load(pointer, align=1) for pointer in read]
+            lines += [words(None)] * (TILE - len(lines))
             for distance, byte in ((1, 0x55), (2, 0x33), (4, 0x0F)):
                 shift, mask = (words([n] * words.count) for n in (distance, byte * (2**64 // 255)))
                 for low in (i for i in range(TILE) if not i & distance):
@@ -76,4 +78,4 @@ def transpose_bits(
             for line, pointer in zip(lines, pointers(2, offset), strict=True):
                 builder.store(line, pointer, align=1)
 
-    return types.void(source, types.intp, result, types.intp, size, step), build
+    return types.void(source, types.intp, result, types.intp, size, step, used), build

@@ -16,7 +16,7 @@ from gbdtlr_export.scoring.program.weights import Weights
 MASK_BYTES = 32 * 2**20
 BLOCK_SCRATCH_BYTES = 64 * 2**20
 
-_FEWEST_FOR_A_BLOCK_WALK = 12
+_FEWEST_FOR_A_BLOCK_WALK = 24
 _CYCLES_TO_WAKE_A_THREAD = 500_000
 
 
@@ -37,7 +37,7 @@ def plan_for(binned: BinnedForest, weights: Weights, columns: int, target: Targe
 
     # A row on its own, and a row of a block apart from its routing.
     by_masks = _mask_cycles(binned, target)
-    by_walking = trees * (usual_depth(binned.forest) + 2) * (10 if binned.sets else 3.5)
+    by_walking = trees * (usual_depth(binned.forest) + 2) * (7 if binned.sets else 3.5)
     uses_masks = by_masks < by_walking
     row = min(by_masks, by_walking) + 12 * (features + terms) + 2 * addends + 50
     block_row = columns + 3 * (features + terms) + target.look_up_cycles * addends

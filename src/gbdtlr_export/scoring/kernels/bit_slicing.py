@@ -59,13 +59,13 @@ def _run_gates(job: BlockJob, stage: int, size: int) -> None:
 
 
 @helper
-def make_number_tests(job: BlockJob, feature: int, size: int, step: int) -> None:
+def make_number_tests(job: BlockJob, feature: int, count: int, size: int, step: int) -> None:
     """Turn `job.bins` into wires of their bits, and run the gates of this feature's tests."""
     bit = 0
     while job.program.circuit.bin_counts[feature] > 1 << bit:
-        for row in range(0, 8 * size, _BYTE_LANES):
+        for row in range(0, count, _BYTE_LANES):
             store(job.row_bytes, row, convert(load(job.bins, row, _BYTE_LANES) >> bit, np.uint8))
-        transpose_bits(job.row_bytes, 0, job.wires, (PLANES + bit) * size, size, step)
+        transpose_bits(job.row_bytes, 0, job.wires, (PLANES + bit) * size, size, step, 8)
         bit += 8
     is_present = splat(np.uint8(0), size)
     for plane in range(PLANES, PLANES + bit):
@@ -109,8 +109,9 @@ def _read_leaves(job: BlockJob, tree: int, size: int, step: int) -> None:
     first, bits = item(circuit.first_leaves, tree) * (size // WIRE), item(circuit.leaf_bits, tree)
     end = first + item(circuit.leaf_counts, tree) * size
     plane = splat(np.uint8(0), size)
-    for bit in range(8 if len(job.leaf_bytes) else 16):
-        store(wires, (PLANES + bit) * size, plane)
+    for four in range(0, (4 if bits <= 4 else 8) if len(job.leaf_bytes) else 16, 4):
+        for bit in range(four, four + 4):
+            store(wires, (PLANES + bit) * size, plane)
     for bit in range(bits - 1, -1, -1):
         wire = first + (size << bit)
         while wire < end:
@@ -118,10 +119,14 @@ def _read_leaves(job: BlockJob, tree: int, size: int, step: int) -> None:
             wire += 2 * size << bit
         store(wires, (PLANES + bit) * size, plane)
     if len(job.leaf_bytes):
-        transpose_bits(wires, PLANES * size, job.leaf_bytes, tree * BLOCK, size, step)
+        if bits <= 4:  # half the work, for the commonest trees
+            transpose_bits(wires, PLANES * size, job.leaf_bytes, tree * 8 * size, size, step, 4)
+        else:
+            transpose_bits(wires, PLANES * size, job.leaf_bytes, tree * 8 * size, size, step, 8)
         return
     for byte in range(2):
-        transpose_bits(wires, (PLANES + 8 * byte) * size, job.row_bytes, byte * BLOCK, size, step)
+        planes = (PLANES + 8 * byte) * size
+        transpose_bits(wires, planes, job.row_bytes, byte * BLOCK, size, step, 8)
     for row in range(0, 8 * size, _BYTE_LANES):
         low = convert(load(job.row_bytes, row, _BYTE_LANES), np.uint32)
         high = convert(load(job.row_bytes, BLOCK + row, _BYTE_LANES), np.uint32)

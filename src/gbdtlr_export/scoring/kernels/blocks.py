@@ -33,8 +33,6 @@ from gbdtlr_export.scoring.program.jobs import (
 )
 from gbdtlr_export.scoring.program.nodes import ABREAST
 
-_TREES_IN_A_LINE = 16
-
 
 @helper
 def _copy_columns(job: BlockJob, rows: Array, first: int, count: int) -> None:
@@ -100,7 +98,7 @@ def _route_by_circuit(job: BlockJob, count: int, size: int, step: int) -> None:
     for feature in range(len(job.program.circuit.bin_counts)):
         _find_bins(job, feature, count)
         if feature < numbers:
-            make_number_tests(job, feature, size, step)
+            make_number_tests(job, feature, count, size, step)
         else:
             make_set_tests(job, feature - numbers, count, size)
     route_trees(job, size, step)
@@ -130,15 +128,17 @@ def _route_by_walking(job: BlockJob, count: int) -> None:
 
 
 @helper
-def _write_leaf_ids(job: BlockJob, found: Array, leaf_ids: Array, leaves: Array) -> None:
-    """A cache line of trees at a time, since `found` is by tree and `leaves` is by row."""
+def _write_leaf_ids(
+    job: BlockJob, found: Array, pitch: int, leaf_ids: Array, leaves: Array
+) -> None:
+    """A few rows at a time, since `found` is by tree and `leaves` is by row."""
     count, trees = leaves.shape
     flat = array_at(start_of(leaves), np.int32, leaves.size)
-    for first_tree in range(0, trees, _TREES_IN_A_LINE):
-        for row in range(count):
-            for tree in range(first_tree, min(first_tree + _TREES_IN_A_LINE, trees)):
-                leaf = item(job.program.leaf_starts, tree) + item(found, tree * BLOCK + row)
-                put(flat, row * trees + tree, item(leaf_ids, leaf))
+    for first in range(0, count, TILE):
+        for tree in range(trees):
+            own_ids = tail(leaf_ids, item(job.program.leaf_starts, tree))
+            for row in range(first, min(first + TILE, count)):
+                put(flat, row * trees + tree, item(own_ids, item(found, tree * pitch + row)))
 
 
 def score_blocks(
@@ -160,13 +160,17 @@ def score_blocks(
         else:
             _route_by_circuit(job, count, WIDE, job.target.vector_bytes)
 
-        has_leaf_bytes = len(job.leaf_bytes) > 0 and not walks
-        if wanted == LEAVES and has_leaf_bytes:
-            _write_leaf_ids(job, job.leaf_bytes, leaf_ids, leaves[first : first + count])
+        byte_pitch = 8 * NARROW if count <= 8 * NARROW else BLOCK
+        if walks or len(job.leaf_bytes) == 0:
+            byte_pitch = 0
+        if wanted == LEAVES and byte_pitch:
+            _write_leaf_ids(
+                job, job.leaf_bytes, byte_pitch, leaf_ids, leaves[first : first + count]
+            )
         elif wanted == LEAVES:
-            _write_leaf_ids(job, job.leaves, leaf_ids, leaves[first : first + count])
+            _write_leaf_ids(job, job.leaves, int64(BLOCK), leaf_ids, leaves[first : first + count])
         else:
-            add_weights(job, count, has_leaf_bytes)
+            add_weights(job, count, byte_pitch)
         if wanted == PREDICTION:
             apply_link(job.program.weights, job.raw, int(PITCH), count)
         for output in range(scores.shape[1]):

@@ -17,14 +17,14 @@ _ADDENDS_AT_A_TIME = 16
 
 @inlined
 def _add_by_loads(
-    addends: Addends, first: int, end: int, picks: Array, sums: Array, row: int
+    addends: Addends, first: int, end: int, picks: Array, pitch: int, sums: Array, row: int
 ) -> None:
     """Eight sums in scalar registers, which is faster than gathering the weights into vectors."""
     a, b, c, d = item(sums, row), item(sums, row + 1), item(sums, row + 2), item(sums, row + 3)
     e, f, g, h = item(sums, row + 4), item(sums, row + 5), item(sums, row + 6), item(sums, row + 7)
     for addend in range(first, end):
         weights = tail(addends.weights, item(addends.weight_starts, addend))
-        at = int64(item(addends.groups, addend)) * BLOCK + row
+        at = int64(item(addends.groups, addend)) * pitch + row
         a += item(weights, item(picks, at))
         b += item(weights, item(picks, at + 1))
         c += item(weights, item(picks, at + 2))
@@ -38,10 +38,12 @@ def _add_by_loads(
 
 
 @inlined
-def _add_in_registers(job: BlockJob, first: int, end: int, sums: Array, row: int) -> None:
+def _add_in_registers(
+    job: BlockJob, first: int, end: int, pitch: int, sums: Array, row: int
+) -> None:
     addends, totals = job.program.weights.leaves, load(sums, row, LOOK_UP_LANES)
     for addend in range(first, end):
-        at = int64(item(addends.groups, addend)) * BLOCK + row
+        at = int64(item(addends.groups, addend)) * pitch + row
         leaves = load(job.leaf_bytes, at, LOOK_UP_LANES)
         start = int64(item(addends.weight_starts, addend))
         size = item(addends.weight_starts, addend + 1) - start
@@ -50,7 +52,7 @@ def _add_in_registers(job: BlockJob, first: int, end: int, sums: Array, row: int
 
 
 @helper
-def _add_picks(job: BlockJob, addends: Addends, picks: Array, count: int) -> None:
+def _add_picks(job: BlockJob, addends: Addends, picks: Array, pitch: int, count: int) -> None:
     in_registers = picks.itemsize == 1 and 0 < addends.largest_group <= job.target.most_in_registers
     for output in range(len(addends.starts) - 1):
         sums, last = job.raw[output * PITCH :], addends.starts[output + 1]
@@ -58,27 +60,27 @@ def _add_picks(job: BlockJob, addends: Addends, picks: Array, count: int) -> Non
             end = min(first + _ADDENDS_AT_A_TIME, last)
             if in_registers:
                 for row in range(0, count, LOOK_UP_LANES):
-                    _add_in_registers(job, first, end, sums, row)
+                    _add_in_registers(job, first, end, pitch, sums, row)
             else:
                 for row in range(0, count, LANES):
-                    _add_by_loads(addends, first, end, picks, sums, row)
+                    _add_by_loads(addends, first, end, picks, pitch, sums, row)
 
 
 @helper
-def add_weights(job: BlockJob, count: int, has_leaf_bytes: bool) -> None:
-    """Set `job.raw` from the rows' leaves and values."""
+def add_weights(job: BlockJob, count: int, byte_pitch: int) -> None:
+    """Set `job.raw` from the rows' leaves and values. Without a `byte_pitch`, from `job.leaves`."""
     weights, raw = job.program.weights, job.raw
     for output in range(len(weights.bias)):
         for row in range(0, count, LANES):
             store(raw, output * PITCH + row, splat(weights.bias[output], LANES))
-    if has_leaf_bytes:
-        _add_picks(job, weights.leaves, job.leaf_bytes, count)
+    if byte_pitch:
+        _add_picks(job, weights.leaves, job.leaf_bytes, byte_pitch, count)
     else:
-        _add_picks(job, weights.leaves, job.leaves, count)
+        _add_picks(job, weights.leaves, job.leaves, int64(BLOCK), count)
 
     for term in range(len(weights.term_picks.places)):
         find_picks(job, term, count)
-    _add_picks(job, weights.categories, job.picks, count)
+    _add_picks(job, weights.categories, job.picks, int64(BLOCK), count)
 
     for output in range(len(weights.bias)):
         for row in range(0, count, LANES):

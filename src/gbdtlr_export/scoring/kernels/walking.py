@@ -1,8 +1,10 @@
 """Walking down trees, many walks at a time."""
 
+import numpy as np
+
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import start_of
-from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail
+from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail, word_at
 from gbdtlr_export.jit.vectors import Lanes, choose, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.program.nodes import (
@@ -13,6 +15,7 @@ from gbdtlr_export.scoring.program.nodes import (
     INPUT,
     LEAF,
     NODE_FIELDS,
+    SET,
     Nodes,
 )
 
@@ -31,12 +34,12 @@ def _step(nodes: Nodes, node: int, inputs: Array, start: int, has_sets: bool) ->
     at = NODE_FIELDS * int64(node)
     input_, cut = int64(item(nodes.fields, at + INPUT)), int64(item(nodes.fields, at + CUT))
     value = int64(item(inputs, start + input_))
-    goes_right = value > cut
+    child = int64(item(nodes.fields, at + CHILD))
     if has_sets:
-        is_set = (input_ >= nodes.first_set_input) & (cut < LEAF)
-        byte = item(nodes.sets, choose(is_set, cut + (value >> 3), 0))
-        goes_right = choose(is_set, (byte >> (value & 7)) & 1 == 0, goes_right)
-    return int(int64(item(nodes.fields, at + CHILD)) + goes_right)
+        is_set = np.uint64(cut - SET) < np.uint64(LEAF - SET)
+        word = word_at(nodes.sets, choose(is_set, cut - SET + (value >> 6) * 8, 0))
+        child += int64(word >> np.uint64(value & 63)) & 1
+    return int(child + (value > cut))
 
 
 @inlined

@@ -68,8 +68,9 @@ class RowJob(Packed):
 class BlockJob(Packed):
     """For a block of rows at a time.
 
-    `values` and `raw` have a run of rows every `PITCH`. `picks` and the leaves have one every
-    `BLOCK`: `leaf_bytes` if a circuit routes trees of up to 256 leaves, and `leaves` otherwise.
+    `values` and `raw` have a run of rows every `PITCH`. `picks` and `leaves` have one every
+    `BLOCK`. A circuit over trees of up to 256 leaves fills `leaf_bytes` instead, in runs of as many
+    rows as its wires hold.
     """
 
     program: Program

@@ -11,9 +11,10 @@ from gbdtlr_export.model.checks import require
 from gbdtlr_export.scoring.program.splits import BinnedForest
 
 INPUT, CUT, CHILD = range(NODE_FIELDS := 3)
-# A leaf's cut is this plus its number within its tree. No input exceeds that.
-LEAF = 2**31
-ABOVE_EVERY_CUT = LEAF - 1
+# A categorical split's cut is SET plus where its bits start, and a leaf's is LEAF plus its number
+# within its tree. No input exceeds either.
+SET, LEAF = 2**30, 2**31
+ABOVE_EVERY_CUT = SET - 1
 ABREAST = 16  # the walks that take a step together
 
 
@@ -23,19 +24,18 @@ class Nodes(Packed):
 
     A leaf is its own child, so a walk can take several steps before it looks whether it is done.
     Feature `f` has the inputs `2 * f`, its bin, and `2 * f + 1`, in which bin 0 is above every cut.
-    From `first_set_input` on, a cut is the start of the split's bits in `sets`. `roots` is padded
-    with leaves, since `ABREAST` walks are taken together.
+    `sets` has the bins that go right at each categorical split, after a word of zeros that all
+    other nodes read. `roots` is padded with leaves, since `ABREAST` walks are taken together.
     """
 
     roots: U32
     fields: U32
-    first_set_input: int
     sets: U8
     usual_depth: int
 
 
 def no_nodes() -> Nodes:
-    return Nodes(np.empty(0), np.empty(0), 0, np.empty(0), 0)
+    return Nodes(np.empty(0), np.empty(0), np.empty(0), 0)
 
 
 def build_nodes(binned: BinnedForest) -> Nodes:
@@ -51,20 +51,21 @@ def build_nodes(binned: BinnedForest) -> Nodes:
     place[forest.roots], place[forest.left], place[forest.right] = roots, children, children + 1
     splits, leaves = place[: forest.split_count], place[::-1][: forest.leaf_count]
 
-    sets = joined([bits.ravel() for bits in binned.sets])
-    require(len(sets) < LEAF, "its category sets take over 2 GiB")
+    zeros = (
+        [np.zeros(8, np.uint8)] if binned.sets else []
+    )  # also lets the last set be read by words
+    sets = joined([*zeros, *(~bits.ravel() for bits in binned.sets), *zeros])
+    require(len(sets) < LEAF - SET, "its category sets take over 1 GiB")
     fields = np.zeros((len(place), NODE_FIELDS), np.uint32)
     fields[splits, INPUT] = ABREAST * (2 * binned.feature + binned.zero_goes_right)
     is_number = binned.feature < binned.number_count
-    fields[splits, CUT] = np.where(is_number, binned.cut, binned.set_starts())
+    fields[splits, CUT] = np.where(is_number, binned.cut, SET + 8 + binned.set_starts())
     fields[splits, CHILD] = children
     first_leaves = forest.leaf_offsets[owners_of(forest.leaf_offsets)]
     fields[leaves, CUT] = LEAF + np.arange(forest.leaf_count) - first_leaves
     fields[leaves, CHILD] = leaves
     padded = np.append(roots, np.full(ABREAST, leaves[-1]))
-    return Nodes(
-        padded, fields, 2 * ABREAST * binned.number_count, sets, round(usual_depth(forest))
-    )
+    return Nodes(padded, fields, sets, round(usual_depth(forest)))
 
 
 def usual_depth(forest: Forest) -> float:
