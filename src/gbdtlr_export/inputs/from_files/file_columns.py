@@ -92,7 +92,7 @@ class FileColumn:
             suspects = np.flatnonzero(starts_a_word.take(first_bytes))
             if not among(values.take(suspects), words).true_count:
                 return values
-        return pc.if_else(among(values, words), None, values)
+        return _null_where(among(values, words), values)
 
     def number_text(self) -> pa.Array:
         """The `text`, with the decimal point and the minus sign that Arrow can parse."""
@@ -145,8 +145,10 @@ class FileColumn:
         whole = pc.replace_substring_regex(text, r"^\+|\.0*$", "")
         problem = "is not a 64-bit integer id. Correct it, or name it with --null."
         is_negative = pc.starts_with(whole, "-")
-        negative = self._cast_or_refuse(pc.if_else(is_negative, whole, None), pa.int64(), problem)
-        others = self._cast_or_refuse(pc.if_else(is_negative, None, whole), pa.uint64(), problem)
+        negative = self._cast_or_refuse(
+            _null_where(pc.invert(is_negative), whole), pa.int64(), problem
+        )
+        others = self._cast_or_refuse(_null_where(is_negative, whole), pa.uint64(), problem)
         is_large = pc.greater_equal(pc.abs(whole.cast(pa.float64())), whole_floats_end(np.float64))
         self.refuse_any(
             pc.and_(is_large, pc.match_substring(text, ".")),
@@ -163,7 +165,7 @@ class FileColumn:
         values = self.values
         if pa.types.is_floating(values.type):
             # pandas saves ids as floats where one is missing, and Arrow would spell them 1.2e+10.
-            values = pc.if_else(pc.is_nan(values), None, values.cast(pa.float64()))
+            values = _null_where(pc.is_nan(values), values.cast(pa.float64()))
             largest = pc.max(pc.abs(values)).as_py() or 0
             if largest < whole_floats_end(np.float64) and (whole := _cast(values, pa.int64())):
                 values = whole
@@ -236,6 +238,11 @@ def concatenated(parts: Sequence[FileColumn]) -> FileColumn:
 
 def among(text: pa.Array, words: Collection[str]) -> pa.Array:
     return pc.is_in(text, pa.array(list(words), text.type))
+
+
+def _null_where(mask: pa.Array, values: pa.Array) -> pa.Array:
+    # Given None in place of an array of nulls, PyArrow 18 corrupts a slice of text.
+    return pc.if_else(mask, pa.nulls(len(values), values.type), values)
 
 
 def _has_unicode(text: pa.Array) -> bool:
