@@ -132,7 +132,8 @@ class Scorer:
             self._fill_run(engine, data, 0, wanted, out)
             return
         # Several runs for each thread, so that one that starts late or runs slowly delays little.
-        step = min(run_rows, rows // (4 * threads - 3)) + 1
+        balanced = max(rows // (16 * threads), engine.rows_for_a_thread // 2)
+        step = min(run_rows, balanced if threads > 1 else rows) + 1
         step += -step % BLOCK if step > BLOCK // 4 else 0
 
         def fill_run(start: int) -> None:
