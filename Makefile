@@ -38,7 +38,8 @@ bench: .venv-bench/ready .venv-lleaves/ready
 	$(BENCH) benchmarks.speed
 	NUMBA_CPU_NAME=generic $(BENCH) benchmarks.arm
 	$(BENCH) benchmarks.containers
-	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces
+	$(AVX2) POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces dicts
+	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces frames requests feeds threads
 	$(BENCH) benchmarks.lifecycle
 	$(BENCH) benchmarks.command_line
 

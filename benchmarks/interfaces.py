@@ -25,29 +25,15 @@ def dicts():
     table = []
     for name in (*CRITEO, "criteo_default"):
         case = benchmark_model(name)
-        scorer, columns = gx.Scorer(case.frame_model), case.frame_model.schema.columns
-        records = pa.table(case.frame[:5000]).to_pylist()
-        codes = {c.name: {v: at for at, v in enumerate(c.vocabulary)} or None for c in columns}
-
-        def bare_loop(record, codes=codes):
-            values = []
-            for name, known in codes.items():
-                value = record[name]
-                values.append(value if known is None else known.get(value, -1))
-            return values
-
-        array_scorer = gx.Scorer(benchmark_model(name).model)
+        scorer, array_scorer = gx.Scorer(case.frame_model), gx.Scorer(case.model)
         found = medians(
             {
-                "dict": (scorer.predict_one, records),
+                "dict": (scorer.predict_one, pa.table(case.frame[:5000]).to_pylist()),
                 "array": (array_scorer.predict_one, list(case.rows[:5000])),
-                "loop": (bare_loop, records),
             }
         )
-        extra = (found["dict"] - found["array"]) / found["loop"]
-        table.append([name, *(figure(time * 1e6) for time in found.values()), f"{extra:.1f}x"])
-    header = ["Model", "Dict", "Array", "Bare look-up loop", "(Dict - array) / loop"]
-    print_table("`predict_one` on 39 raw values, µs", header, table)
+        table.append([name, *(figure(time * 1e6) for time in found.values())])
+    print_table("`predict_one` on 39 raw values, µs", ["Model", "Dict", "Array"], table)
 
 
 def _peer_encoders(known):
