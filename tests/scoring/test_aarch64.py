@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gbdtlr_export.scoring import engine
+from gbdtlr_export.scoring import engine, program_builder
 from gbdtlr_export.scoring.program.jobs import LEAVES, PREDICTION, RAW
 from tests.support import aarch64
 from tests.support.external import require_installed
@@ -30,7 +30,7 @@ def test_the_bits_are_the_same(program, monkeypatch, plan, leaves, outputs, link
     model = random_model(
         0, trees=20, leaves=leaves, outputs=outputs, link=link, categories=categories
     )
-    monkeypatch.setattr(engine, "plan_for", lambda *_: PLANS[plan])
+    monkeypatch.setattr(program_builder, "plan_for", lambda *_: PLANS[plan])
     here = engine.Engine.of_model(model)
     rows = edge_rows(model, 613)  # a wide block and a narrow one
     for wanted in (PREDICTION, RAW):

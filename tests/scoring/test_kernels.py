@@ -17,7 +17,7 @@ from gbdtlr_export.model import (
     Tree,
     reference,
 )
-from gbdtlr_export.scoring import Router, Scorer, engine, planning
+from gbdtlr_export.scoring import Router, Scorer, planning, program_builder
 from tests.support.exactness import assert_exact
 from tests.support.plans import PLANS
 from tests.support.random_models import edge_rows, random_model
@@ -31,7 +31,7 @@ def scorers(monkeypatch):
         for plan in PLANS.values():
             if plan.uses_masks and model.forest.split_count > 20_000:
                 continue  # they would take gigabytes
-            monkeypatch.setattr(engine, "plan_for", lambda *_, plan=plan: plan)
+            monkeypatch.setattr(program_builder, "plan_for", lambda *_, plan=plan: plan)
             yield Scorer(model)
 
     return each
@@ -192,8 +192,8 @@ def test_links_over_their_whole_range(link, outputs, scale):
 def test_past_the_caps_the_walk_takes_over(monkeypatch):
     monkeypatch.setattr(planning, "MASK_BYTES", 0)
     monkeypatch.setattr(planning, "BLOCK_SCRATCH_BYTES", 0)
-    monkeypatch.delattr(engine, "build_masks")
-    monkeypatch.delattr(engine, "build_circuit")
+    monkeypatch.delattr(program_builder, "build_masks")
+    monkeypatch.delattr(program_builder, "build_circuit")
     model = random_model(5)
     rows = edge_rows(model)
     assert_exact(Scorer(model).predict_encoded(rows), reference.predict(model, rows))

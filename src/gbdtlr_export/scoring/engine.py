@@ -7,20 +7,8 @@ from gbdtlr_export.jit.targets import Target, host_target
 from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.dispatch import RESULTS, kernels_for, score
-from gbdtlr_export.scoring.planning import plan_for
-from gbdtlr_export.scoring.program.circuit import BLOCK, build_circuit, no_circuit
-from gbdtlr_export.scoring.program.columns import Places, places_of
-from gbdtlr_export.scoring.program.jobs import (
-    LEAVES,
-    Job,
-    Program,
-    new_block_job,
-    new_row_job,
-)
-from gbdtlr_export.scoring.program.masks import build_masks, no_masks
-from gbdtlr_export.scoring.program.nodes import build_nodes, no_nodes
-from gbdtlr_export.scoring.program.splits import bin_forest
-from gbdtlr_export.scoring.program.weights import Weights, build_weights, no_weights
+from gbdtlr_export.scoring.program_builder import ProgramBuilder
+from gbdtlr_export.scoring.program.jobs import LEAVES, Job, Program, new_block_job, new_row_job
 
 NO_SCORES, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 NO_LEAF_IDS = np.empty(0, np.int32)
@@ -62,34 +50,14 @@ class Engine:
 
     @classmethod
     def of_model(cls, model: Model, target: Target | None = None) -> "Engine":
-        regression = model.regression
-        terms = [term.column for term in regression.category_terms]
-        terms += [term.column for term in regression.numeric_terms]
-        places = places_of(model.forest, len(model.schema.columns), terms)
-        return cls(model.forest, places, build_weights(model, places), target or host_target())
+        return cls(ProgramBuilder.of_model(model), target or host_target())
 
     @classmethod
     def of_forest(cls, forest: Forest, width: int) -> "Engine":
-        places = places_of(forest, width, ())
-        return cls(forest, places, no_weights(places), host_target())
+        return cls(ProgramBuilder.of_forest(forest, width), host_target())
 
-    def __init__(self, forest: Forest, places: Places, weights: Weights, target: Target) -> None:
-        binned = bin_forest(forest, places)
-        plan = plan_for(binned, weights, len(places.columns), target)
-        walks = not plan.uses_masks or plan.fewest_for_block < plan.fewest_for_circuit
-        self.program = Program(
-            places.columns,
-            binned.numbers,
-            binned.categories,
-            build_masks(binned) if plan.uses_masks else no_masks(),
-            build_nodes(binned) if walks else no_nodes(),
-            build_circuit(binned) if plan.fewest_for_circuit <= BLOCK else no_circuit(),
-            weights,
-            forest.leaf_offsets[:-1],
-            plan.fewest_for_block,
-            plan.fewest_for_circuit,
-        )
-        self.rows_for_a_thread = plan.rows_for_a_thread
+    def __init__(self, builder: ProgramBuilder, target: Target) -> None:
+        self.program, self.rows_for_a_thread = builder.program_for(target)
         self.jobs = Jobs(self.program, target)
         self._score = {dtype: entry.load() for dtype, entry in _SCORE.items()}
 
