@@ -7,8 +7,8 @@ from gbdtlr_export.jit.targets import Target, host_target
 from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.dispatch import RESULTS, kernels_for, score
-from gbdtlr_export.scoring.program_builder import ProgramBuilder
 from gbdtlr_export.scoring.program.jobs import LEAVES, Job, Program, new_block_job, new_row_job
+from gbdtlr_export.scoring.program_builder import ProgramBuilder
 
 NO_SCORES, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 NO_LEAF_IDS = np.empty(0, np.int32)
