@@ -108,9 +108,9 @@ def test_a_foreign_file(forger, kind):
 
 
 def test_a_newer_format_is_named_even_if_nothing_else_can_be_read(forger):
-    index = json.dumps({"__metadata__": {"gbdtlr": '{"format_version": 2}'}}).encode()
+    index = json.dumps({"__metadata__": {"gbdtlr": '{"format_version": 3}'}}).encode()
     message = refusal(forger.write(with_index(index) + b"who knows"))
-    assert "format version 2" in message
+    assert "format version 3" in message
     assert "Upgrade" in message
 
 

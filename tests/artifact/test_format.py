@@ -25,7 +25,7 @@ class Reader:
         body = 8 + int.from_bytes(data[:8], "little")
         self.index = json.loads(data[8:body])
         self.header = json.loads(self.index.pop("__metadata__")["gbdtlr"])
-        assert self.header["format_version"] == 1
+        assert self.header["format_version"] == 2
         start, end = (body + at for at in self.index["checksum"]["data_offsets"])
         assert hashlib.sha256(data[:start] + data[end:]).digest() == data[start:end]
 

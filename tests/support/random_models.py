@@ -6,16 +6,21 @@ from gbdtlr_export.model import (
     Column,
     Feature,
     ForestBuilder,
+    KeyedTable,
     Model,
     NumericTerm,
+    Part,
     Regression,
     Schema,
     Tree,
+    table_columns,
 )
-from gbdtlr_export.model.landmarks import landmarks
+from gbdtlr_export.model.landmarks import landmarks, plant_keys
 
 
-def random_model(seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, categories=40):
+def random_model(
+    seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, categories=40, tables=False
+):
     rng = np.random.default_rng(seed)
     words = ("é", "点击", *(f"word {i}" for i in range(categories)))
     ids = (2**63 - 1, -(2**53) - 1, *range(0, 3 * categories, 3))
@@ -41,6 +46,13 @@ def random_model(seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, 
         Feature.of_intervals(4, truncated),
         Feature.of_intervals(4, [[-3, -3], [0.1, 0.1], [2.5, 2.5], [7, 7]], missing=[5, 5]),
     ]
+    keyed = random_tables(rng, features) if tables else ()
+    starts = table_columns(len(schema.columns), keyed).tolist()
+    positions = list(map(Feature.of_vocabulary, starts, (table.size for table in keyed)))
+    if keyed:
+        numbers = [column for column in range(starts[0], starts[-1]) if column not in starts]
+        features += [*map(Feature.number, numbers), positions[0]]
+        features.append(Feature.number(numbers[0], missing=[0, 1]))
     builder = ForestBuilder()
     for feature in features:
         builder.add_feature(feature)
@@ -51,12 +63,44 @@ def random_model(seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, 
 
     category_terms = (features[1], features[4], features[5]) if terms else ()
     numeric_terms = (NumericTerm(0, -2, 3, 0.5, 1.7), NumericTerm(2, 0, 9)) if terms else ()
+    if terms and keyed:
+        category_terms += (positions[0], *positions[2:])
+        numeric_terms += (NumericTerm(numbers[1], -4, 2, 0.3, 2.1),)
     rows = 1 + forest.leaf_count + sum(f.size + 2 for f in category_terms) + 2 * len(numeric_terms)
     weights = rng.normal(size=(rows, outputs)) / np.sqrt(trees + 5)
     link = link or ("sigmoid" if outputs == 1 else "softmax")
     classes = tuple(range(max(outputs, 2))) if link in ("sigmoid", "softmax") else None
     regression = Regression(weights, category_terms, numeric_terms)
-    return Model(schema, forest, regression, link, classes=classes)
+    return Model(schema, forest, regression, link, classes=classes, tables=keyed)
+
+
+def random_tables(rng, features):
+    """Tables that share columns: a pair, one column, grouped parts, a key past 64 bits, no keys."""
+    site, user, code, points = (Part(features[at]) for at in (1, 4, 5, 6))
+    is_low = Part(Feature.of_intervals(0, [-np.inf, 0.25]), [0, 1, 0])
+    is_high = Part(Feature.of_intervals(0, [-np.inf, 2.0]), [0, 1, 1])
+    pooled = Part(user.feature, rng.integers(3, size=user.size))
+    values = [np.append(np.arange(-1, part.size - 2), np.nan) for part in (site, user, code)]
+    seen = np.zeros((4 * site.size, 5))
+    seen[:, 0] = np.where(rng.random(len(seen)) < 0.1, np.nan, rng.normal(size=len(seen)) * 2)
+    for column, own in zip((1, 3, 4), values, strict=True):
+        seen[:, column] = rng.choice(own, len(seen))
+
+    def table(parts, share, names):
+        digits = np.column_stack([part.digits(seen[:, part.feature.column]) for part in parts])
+        keys = rng.permutation(np.unique(digits, axis=0))
+        keys = keys[: int(share * len(keys))]
+        numbers = rng.normal(size=(len(keys) + 1, len(names))) * 3
+        odd = rng.choice([np.nan, 0, 1, np.inf], numbers.shape)
+        return KeyedTable(parts, keys, np.where(rng.random(odd.shape) < 0.1, odd, numbers), names)
+
+    return (
+        table((site, user), 0.7, ("rate", "count")),
+        table((user,), 0.6, ("rate",)),
+        table((is_low, pooled, is_high, points, site), 0.8, ("share",)),
+        table((site, user) * 12 + (code,), 0.5, ("rate",)),
+        table((code, site), 0, ()),
+    )
 
 
 def _random_tree(rng, features, leaves):
@@ -91,9 +135,11 @@ def edge_rows(model, count=500, seed=0):
     """Encoded rows on and beside every edge, with missing, unseen, whole and infinite values."""
     rng = np.random.default_rng(seed)
     columns = []
-    for column, values in zip(model.schema.columns, landmarks(model), strict=True):
+    for column, values in zip(model.schema.columns, marks := landmarks(model), strict=True):
         numeric = column.kind == "numeric"
         odd = [np.nan, np.inf, -np.inf, -0.0, 0, 1, 2, 3, -0.5, 1e18] if numeric else [np.nan, -1]
         choices = rng.choice(odd, count), rng.choice(values, count)
         columns.append(np.where(rng.random(count) < 0.25, *choices))
-    return np.column_stack(columns)
+    rows = np.column_stack(columns)
+    plant_keys(rows[::2], model, marks, np.random.RandomState(seed))
+    return rows

@@ -13,8 +13,8 @@ from safetensors import SafetensorError
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.model.arrays import Array
 
-# Raise this for any change to what a file holds, and keep reading the older formats.
-FORMAT_VERSION = 1
+# Raise this when a file may no longer be read as docs/format.md says, and keep reading older ones.
+FORMAT_VERSION = 2
 
 FILE_LIMIT = 4 * 2**30
 INDEX_LIMIT = 100_000_000  # safetensors' own limit on its JSON, which holds our header

@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import ModelError
-from gbdtlr_export.model import Column, Feature, Forest, Model, NumericTerm, Regression, Schema
+from gbdtlr_export.model import (
+    Column,
+    Feature,
+    Forest,
+    KeyedTable,
+    Model,
+    NumericTerm,
+    Part,
+    Regression,
+    Schema,
+)
 from gbdtlr_export.model.arrays import Array, are_offsets
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.forest import ROUTING_ARRAYS, STATISTIC_ARRAYS
@@ -26,6 +36,8 @@ _DESCRIPTION = {
     "classes": list | None,
     "extra_trees": int,
 }
+_OPTIONAL = {"tables": [([bool], int, [str])]}
+_SECTION = "section."
 _FOREST_ARRAYS = ROUTING_ARRAYS | STATISTIC_ARRAYS
 _OUTSIDE_THE_ID = {*STATISTIC_ARRAYS, "gradient_squares"}
 
@@ -35,6 +47,7 @@ def to_contents(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays |= {name: getattr(model.forest, name) for name in STATISTIC_ARRAYS}
     if model.regression.gradient_squares is not None:
         arrays["gradient_squares"] = model.regression.gradient_squares
+    arrays |= {_SECTION + name: array for name, array in model.sections.items()}
     header = {
         "id": model.id,
         "parent_id": model.parent_id,
@@ -51,7 +64,10 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     """
     _check_fields(header, _HEADER)
     description = header["model"]
-    _check_fields(description, _DESCRIPTION)
+    used = {name: pattern for name, pattern in _OPTIONAL.items() if description.get(name)}
+    _check_fields(description, _DESCRIPTION | used)
+    names = [name for name in arrays if name.startswith(_SECTION)]
+    sections = {name.removeprefix(_SECTION): arrays.pop(name) for name in names}
     given = dict(arrays)
 
     schema = Schema(
@@ -60,6 +76,8 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         description["absent_is_missing"],
     )
     features = _features(description["features"], arrays)
+    tables = _tables(description["tables"], features, arrays) if "tables" in used else ()
+    features = features[: len(features) - sum(len(table.parts) for table in tables)]
     in_forest = len(features) - description["category_terms"]
     require(in_forest >= 0, "it has more category terms than features")
     parts = {name: take(arrays, name, dtype, None) for name, dtype in _FOREST_ARRAYS.items()}
@@ -73,6 +91,8 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         extra_trees=description["extra_trees"],
         metadata=header["metadata"],
         parent_id=header["parent_id"],
+        tables=tables,
+        sections=sections,
     )
     # This is `model.id`, without encoding every category again.
     hashed = {name: given[name] for name in given.keys() - arrays.keys() - _OUTSIDE_THE_ID}
@@ -130,6 +150,30 @@ def _features(entries: list[Any], arrays: dict[str, Array]) -> tuple[Feature, ..
         Feature(column, rule, size, intervals[at], missing[at])
         for at, (column, rule, size, _) in enumerate(entries)
     )
+
+
+def _tables(
+    entries: list[Any], features: tuple[Feature, ...], arrays: dict[str, Array]
+) -> tuple[KeyedTable, ...]:
+    """The keyed tables, whose parts read the last of the features."""
+    require_within_limit("keyed tables", len(entries))
+
+    def flat(name: str, dtype: str, counts: list[int]) -> list[Array]:
+        return _runs(take(arrays, name, dtype, sum(counts)), counts)
+
+    def matrices(name: str, dtype: str, shapes: list[tuple[int, int]]) -> list[Array]:
+        runs = flat(name, dtype, [rows * width for rows, width in shapes])
+        return list(map(np.ndarray.reshape, runs, shapes))
+
+    are_grouped = [flag for flags, _, _ in entries for flag in flags]
+    require(len(are_grouped) <= len(features), "its keys have more parts than it has features")
+    own = features[len(features) - len(are_grouped) :]
+    counts = [(f.size + 2) * flag for f, flag in zip(own, are_grouped, strict=True)]
+    groups = [run if len(run) else None for run in flat("part_groups", "<i4", counts)]
+    parts = _runs(tuple(map(Part, own, groups)), [len(flags) for flags, _, _ in entries])
+    keys = matrices("keys", "<i4", [(size, len(flags)) for flags, size, _ in entries])
+    numbers = matrices("key_numbers", "<f8", [(size + 1, len(names)) for _, size, names in entries])
+    return tuple(map(KeyedTable, parts, keys, numbers, (names for _, _, names in entries)))
 
 
 def _regression(

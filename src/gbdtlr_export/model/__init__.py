@@ -3,6 +3,7 @@
 from gbdtlr_export.model.builder import ForestBuilder, Tree
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.keyed_tables import KeyedTable, Part, extend, table_columns
 from gbdtlr_export.model.model import Label, Link, Model, require_model
 from gbdtlr_export.model.recoding import Recoding, recode
 from gbdtlr_export.model.regression import NumericTerm, Regression
@@ -15,15 +16,19 @@ __all__ = [
     "Feature",
     "Forest",
     "ForestBuilder",
+    "KeyedTable",
     "Kind",
     "Label",
     "Link",
     "Model",
     "NumericTerm",
+    "Part",
     "Recoding",
     "Regression",
     "Schema",
     "Tree",
+    "extend",
     "recode",
     "require_model",
+    "table_columns",
 ]

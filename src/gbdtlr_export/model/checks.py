@@ -14,6 +14,10 @@ LIMITS = {
     "categorical features on one column": 32,
     "splits times categories on one feature": 2_000_000_000,
     "missing intervals in one feature": 16,
+    "keyed tables": 30_000,
+    "parts in one key": 64,
+    "keys in one table": 16_000_000,
+    "derived columns": 1_000_000,
     "outputs": 10_000,
     "weights": 250_000_000,
 }

@@ -1,6 +1,7 @@
 """A model's canonical form: the bytes behind its id, and the core of its saved file.
 
 Saved models carry their ids, so this form must never change for a model that it can express.
+What a later format adds is therefore left out wherever a model does not use it.
 """
 
 import hashlib
@@ -22,7 +23,8 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
     Float class labels are the one exception; JSON writes them in their shortest exact form.
     """
     columns, regression = model.schema.columns, model.regression
-    features = model.forest.features + regression.category_terms
+    parts = [part for table in model.tables for part in table.parts]
+    features = (*model.forest.features, *regression.category_terms, *(p.feature for p in parts))
     texts = [text.encode() for c in columns if c.kind == "string" for text in c.vocabulary]
     ids = [value for c in columns if c.kind == "integer" for value in c.vocabulary]
     header = {
@@ -48,6 +50,15 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
         "weights": regression.weights,
         "link_scale": np.array([model.link_scale], "<f8"),
     }
+    if tables := model.tables:
+        header["tables"] = [
+            [[part.groups is not None for part in table.parts], table.size, list(table.names)]
+            for table in tables
+        ]
+        groups = [part.groups for part in parts if part.groups is not None]
+        arrays["part_groups"] = np.concatenate([np.empty(0, "<i4"), *groups])
+        arrays["keys"] = np.concatenate([table.keys.ravel() for table in tables])
+        arrays["key_numbers"] = np.concatenate([table.numbers.ravel() for table in tables])
     return header, arrays
 
 

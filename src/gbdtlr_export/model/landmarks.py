@@ -3,6 +3,7 @@
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array, grouped
+from gbdtlr_export.model.keyed_tables import KeyedTable
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.schema import MISSING, UNSEEN
 
@@ -16,8 +17,9 @@ def landmarks(model: Model) -> list[Array]:
     values on and beside each threshold, interval end and clipping bound.
     """
     forest = model.forest
-    edges = [[np.zeros(1)] for _ in model.schema.columns]
-    for feature in forest.features + model.regression.category_terms:
+    edges = [[np.zeros(1)] for _ in range(model.extended_width)]
+    of_parts = [part.feature for table in model.tables for part in table.parts]
+    for feature in (*forest.features, *model.regression.category_terms, *of_parts):
         edges[feature.column] += [feature.intervals.ravel(), feature.missing.ravel()]
     by_feature = grouped(forest.feature, len(forest.features))
     for feature, splits in zip(forest.features, by_feature, strict=True):
@@ -27,7 +29,7 @@ def landmarks(model: Model) -> list[Array]:
         edges[term.column].append(np.array([term.low, term.high]))
 
     found = []
-    for column, parts in zip(model.schema.columns, edges, strict=True):
+    for column, parts in zip(model.schema.columns, edges, strict=False):
         if column.kind == "numeric":
             on = np.concatenate(parts)
             with np.errstate(over="ignore"):
@@ -42,12 +44,45 @@ def landmarks(model: Model) -> list[Array]:
 def self_test_rows(model: Model) -> Array:
     """Encoded rows of landmarks: the same on any machine, and never copied from training data.
 
-    The first row is all missing; the second has every category unseen.
+    The first row is all missing; the second has every category unseen. The rest hold kept keys.
     """
     rows = np.empty((_SELF_TEST_ROWS, len(model.schema.columns)))
     # RandomState's stream is the same in every release; Generator's may change with NumPy.
     draws = np.random.RandomState(0).random_sample(rows.shape)
-    for at, values in enumerate(landmarks(model)):
+    for at, values in enumerate(marks := landmarks(model)):
         rows[:, at] = values[(draws[:, at] * len(values)).astype(np.int64)]
         rows[:2, at] = values[[-1, 0]]
+    plant_keys(rows[2:], model, marks, np.random.RandomState(1))
     return rows
+
+
+def plant_keys(
+    rows: Array, model: Model, values: list[Array], random: np.random.RandomState
+) -> None:
+    """Give each encoded row the keys of some tables, out of these `values` for each column.
+
+    Landmarks that are drawn column by column would hardly ever make a kept key.
+    """
+    is_free = np.ones(rows.shape, bool)
+    turns = random.random_sample((len(model.tables), len(rows))).argsort(axis=0, kind="stable")
+    # Each row's first table is sure of its columns. The others then take those that are left.
+    for is_first in (True, False):
+        for table, turn in zip(model.tables, turns, strict=True):
+            takes = is_free[:, table.columns].all(axis=1) & ((turn == 0) == is_first)
+            if table.size and len(at := np.flatnonzero(takes)):
+                keys = table.keys[(random.random_sample(len(at)) * table.size).astype(np.int64)]
+                for column in table.columns:
+                    rows[at, column] = _values_in(table, keys, column, values[column])
+                    is_free[at, column] = False
+
+
+def _values_in(table: KeyedTable, keys: Array, column: int, values: Array) -> Array:
+    """For each key, the first of a column's values that suits it; failing that, the first."""
+    own = [at for at, part in enumerate(table.parts) if part.feature.column == column]
+    parts = tuple(table.parts[at] for at in own)
+    wanted, which = np.unique(keys[:, own], axis=0, return_inverse=True)
+    search = KeyedTable(parts, wanted, np.empty((len(wanted) + 1, 0)))
+    found, firsts = np.unique(search.find([p.digits(values) for p in parts]), return_index=True)
+    chosen = np.zeros(len(wanted) + 1, np.int64)
+    chosen[found] = firsts
+    return np.take(values, chosen[which.ravel()])

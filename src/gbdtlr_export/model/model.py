@@ -1,14 +1,18 @@
-"""The model: a schema, a forest, a regression and a link."""
+"""The model: a schema, keyed tables, a forest, a regression and a link."""
 
 import json
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import (
     LARGEST_FACTOR,
     require,
@@ -18,11 +22,14 @@ from gbdtlr_export.model.checks import (
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.identity import digest, essentials
+from gbdtlr_export.model.keyed_tables import KeyedTable, extend, table_columns
 from gbdtlr_export.model.regression import Regression
 from gbdtlr_export.model.schema import Schema
 
 Link = Literal["identity", "sigmoid", "softmax", "exp"]
 Label = str | int | float | bool
+
+_SECTION_TYPES = ("bool", "u1", "<i4", "<i8", "<u8", "<f4", "<f8")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +51,11 @@ class Model:
         JSON data about the model's origin. It affects neither scores nor `id`.
     parent_id
         The id of the model that this one was refitted from.
+    tables
+        The keyed tables. The forest and the regression read rows as `extend` gives them.
+    sections
+        Named arrays that are saved with the model and affect neither scores nor `id`, such as a
+        trainer's running counts. Whoever reads one checks that it fits the model.
     """
 
     schema: Schema
@@ -55,9 +67,15 @@ class Model:
     extra_trees: int = 0
     metadata: dict[str, Any] = field(default_factory=dict)
     parent_id: str | None = None
+    tables: tuple[KeyedTable, ...] = ()
+    sections: Mapping[str, Array] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metadata", _plain_metadata(self.metadata))
+        object.__setattr__(self, "sections", _plain_sections(self.sections))
+        object.__setattr__(self, "tables", tuple(self.tables))
+        require_within_limit("keyed tables", len(self.tables))
+        require_within_limit("derived columns", self.extended_width - len(self.schema.columns))
         is_id = isinstance(self.parent_id, str) and re.fullmatch("[0-9a-f]{64}", self.parent_id)
         require(self.parent_id is None or is_id, "its parent is not a model id")
         require(self.link in get_args(Link), f"{self.link!r} is not a link")
@@ -72,10 +90,25 @@ class Model:
         readers = Counter(feature.column for feature in features if feature.is_categorical)
         require_within_limit("categorical features on one column", max(readers.values(), default=0))
         for feature in features:
-            feature.check_against(self.schema)
+            self._check_feature(feature)
+        for table in self.tables:
+            for part in table.parts:
+                part.feature.check_against(self.schema)
         if self.classes is not None:
             object.__setattr__(self, "classes", tuple(self.classes))
             self._check_classes(self.classes)
+
+    def _check_feature(self, feature: Feature) -> None:
+        if not len(self.schema.columns) <= feature.column < self.extended_width:
+            feature.check_against(self.schema)
+            return
+        table, number = self.derivation(feature.column)
+        if number is None:
+            fits = feature.rule == "vocabulary" and feature.size == self.tables[table].size
+            fits = fits and len(feature.missing) == 0
+        else:
+            fits = feature.rule == "number"
+        require(fits, "a feature's rule does not suit its derived column")
 
     def _check_classes(self, labels: tuple[Label, ...]) -> None:
         kinds = set(map(type, labels))
@@ -96,6 +129,25 @@ class Model:
     def feature_names(self) -> tuple[str, ...]:
         """The input columns, in the order that arrays must have."""
         return self.schema.names
+
+    @lazy
+    def table_columns(self) -> Array:
+        """Each table's position column in extended rows, and then `extended_width`."""
+        return table_columns(len(self.schema.columns), self.tables)
+
+    @lazy
+    def extended_width(self) -> int:
+        return int(self.table_columns[-1])
+
+    def extend(self, rows: Array) -> Array:
+        """Encoded rows, followed by their derived columns."""
+        return extend(rows, self.tables)
+
+    def derivation(self, column: int) -> tuple[int, int | None]:
+        """Which table gives a derived column, and as which of its numbers; None is the position."""
+        table = int(self.table_columns.searchsorted(column, "right")) - 1
+        number = int(column - self.table_columns[table]) - 1
+        return table, None if number < 0 else number
 
     @property
     def outputs(self) -> int:
@@ -124,6 +176,19 @@ def require_model(given: object) -> None:
         raise InputError(
             f"Expected a Model, not a {type(given).__name__}. Get one from `convert` or `load`."
         )
+
+
+def _plain_sections(given: Mapping[str, Any]) -> dict[str, Array]:
+    """Read-only copies, under names and in types that a file can hold."""
+    sections = {}
+    for name, values in given.items():
+        is_name = isinstance(name, str) and re.fullmatch("[a-z0-9_.]{1,100}", name)
+        require(is_name, "a section's name is not of lower-case letters, digits, '_' and '.'")
+        array = sections[name] = np.array(values, order="C", ndmin=1)
+        is_plain = any(array.dtype == dtype for dtype in _SECTION_TYPES)
+        require(is_plain, f"the section {name!r} holds {array.dtype}")
+        array.flags.writeable = False
+    return sections
 
 
 def _plain_metadata(given: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
+from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.regression import Regression
@@ -44,11 +45,20 @@ def noticed_categories(model: Model) -> list[Array]:
     starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
     flags = np.zeros(starts[-1], bool)
     noticed = np.split(flags, starts[1:-1])
+
+    def reads_vocabulary(feature: Feature) -> bool:
+        return feature.rule == "vocabulary" and feature.column < len(noticed)
+
+    for table in model.tables:
+        for at, part in enumerate(table.parts):
+            if reads_vocabulary(part.feature):
+                digits = table.distinctions(at)
+                noticed[part.feature.column] |= digits[:-2] != digits[-2]
     for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
-        if term.rule == "vocabulary":
+        if reads_vocabulary(term):
             noticed[term.column] |= (weights[:-2] != weights[-2]).any(axis=1)
     # By split, the column whose vocabulary it reads; otherwise -1.
-    columns = np.array([f.column if f.rule == "vocabulary" else -1 for f in forest.features], int)
+    columns = np.array([f.column if reads_vocabulary(f) else -1 for f in forest.features], int)
     columns, sizes = columns[forest.feature], np.diff(forest.member_offsets)
     # Where unseen values go right, a split's members differ from them.
     is_right = (columns >= 0) & ~forest.unseen_left

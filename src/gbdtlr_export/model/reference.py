@@ -1,4 +1,4 @@
-"""The slow, obvious evaluator: what a model means. Every function takes encoded rows."""
+"""The slow, obvious evaluator: what a model means. Its functions take encoded rows."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from gbdtlr_export.model.model import Model
 
 
 def reached_leaves(forest: Forest, rows: Array) -> Array:
-    """(rows, trees): the leaf that each row reaches, in the forest's own numbering."""
+    """(rows, trees): the leaf that each extended row reaches, in the forest's own numbering."""
     rows = np.asarray(rows, np.float64)
     leaves = np.empty((len(rows), forest.tree_count), np.int64)
     for tree, root in enumerate(forest.roots):
@@ -26,11 +26,13 @@ def reached_leaves(forest: Forest, rows: Array) -> Array:
 
 def predict_leaves(model: Model, rows: Array) -> Array:
     """(rows, source trees): the source library's own leaf ids."""
-    return model.forest.leaf_ids[reached_leaves(model.forest, rows)[:, : model.source_trees]]
+    leaves = reached_leaves(model.forest, model.extend(rows))
+    return model.forest.leaf_ids[leaves[:, : model.source_trees]]
 
 
 def predict_raw(model: Model, rows: Array) -> Array:
     """(rows, outputs): the scores ahead of the link."""
+    rows = model.extend(rows)
     places, factors = model.regression.design(reached_leaves(model.forest, rows), rows)
     raw = np.zeros((len(rows), model.outputs))
     for place, factor in zip(places.T, factors.T, strict=True):

@@ -105,7 +105,7 @@ class Regression:
         return self.weights[self.term_rows[len(self.category_terms)] :].reshape(-1, 2, self.outputs)
 
     def design(self, leaves: Array, rows: Array) -> tuple[Array, Array]:
-        """The sparse design matrix of encoded `rows`, which reach the forest's `leaves`.
+        """The sparse design matrix of extended `rows`, which reach the forest's `leaves`.
 
         Returns two (rows, 1 + trees + terms) arrays: which row of `weights` applies, and the
         factor that it is multiplied by.
