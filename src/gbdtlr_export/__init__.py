@@ -1,4 +1,4 @@
-"""Train GBDT+LR models and serve them exactly, through Numba or ONNX."""
+"""Train GBDT+LR models and serve them exactly, through Numba, a native library or ONNX."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     )
     from gbdtlr_export.insight import diff, evaluate, explain, summarize
     from gbdtlr_export.model import Model
+    from gbdtlr_export.native import to_native
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
     from gbdtlr_export.parity import ParityReport
     from gbdtlr_export.scoring import Scorer
@@ -40,6 +41,7 @@ __all__ = [
     "refit",
     "save",
     "summarize",
+    "to_native",
     "to_onnx",
     "verify",
 ]
@@ -64,6 +66,7 @@ _HOMES = {
     "refit": "training",
     "save": "artifact",
     "summarize": "insight",
+    "to_native": "native",
     "to_onnx": "onnx_export",
     "verify": "conversion",
 }

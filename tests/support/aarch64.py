@@ -83,7 +83,7 @@ class _Image:
         if id(value) not in self._addresses:
             data = value
             if isinstance(value, Packed):
-                data = value._directory.copy()
+                data = value.directory.copy()
                 for at, field in enumerate(fields(value)):
                     if isinstance(part := getattr(value, field.name), Packed | np.ndarray):
                         data[2 * at] = self.place(part)

@@ -56,3 +56,17 @@ def matrix_at(_: Any, address: Any, size: Any, shape: Any, strides: Any) -> Any:
         return matrix._getvalue()
 
     return kind(types.intp, types.intp, pair, pair), build
+
+
+@intrinsic
+def rows_at(_: Any, address: Any, rows: Any, width: Any) -> Any:
+    """The row-major float64 matrix that starts at an address."""
+    kind = types.Array(types.float64, 2, "C")
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        matrix, size = context.make_array(kind)(context, builder), values[1].type(8)
+        data, strides = builder.inttoptr(values[0], matrix.data.type), builder.mul(values[2], size)
+        populate_array(matrix, data, values[1:], (strides, size), size, meminfo=None)
+        return matrix._getvalue()
+
+    return kind(types.intp, types.intp, types.intp), build

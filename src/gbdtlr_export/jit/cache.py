@@ -7,6 +7,7 @@ are damaged. These carry a checksum that also covers the sources: any doubt cost
 import hashlib
 import pickle
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
+_ALSO_BUILT_FROM = {"native": ("scoring",)}
 
 
 def attach_cache(dispatcher: Any) -> None:
@@ -32,8 +34,20 @@ def attach_cache(dispatcher: Any) -> None:
         dispatcher._cache = compiled
 
 
+def cached_code(function: Any, variant: object, build: Callable[[], bytes]) -> bytes:
+    """What `build` makes of a function, kept beside its kernels for each `variant`."""
+    try:
+        files = _CheckedFiles(Path(FunctionCache(function).cache_path), function)
+    except RuntimeError:
+        return build()
+    key = (variant, None)
+    if (code := files.load(key)) is None:
+        files.save(key, code := build())
+    return bytes(code)
+
+
 def sources_digest(function: Any) -> bytes:
-    """Covers what a function can be built from: its subpackage, the intrinsics and the encoder.
+    """Covers what a function can be built from: its subpackage, and those whose code it takes in.
 
     The first answer stands. Ask on import, before an upgrade can replace the files.
     """
@@ -43,7 +57,7 @@ def sources_digest(function: Any) -> bytes:
 @cache
 def _subpackage_digest(subpackage: str) -> bytes:
     hashed = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
-    for folder in sorted({"jit", "inputs", subpackage}):
+    for folder in sorted({"jit", "inputs", subpackage, *_ALSO_BUILT_FROM.get(subpackage, ())}):
         for source in sorted((_PACKAGE / folder).rglob("*.py")):
             hashed.update(source.read_bytes())
     return hashed.digest()

@@ -39,14 +39,14 @@ class Kernel:
     """A function with one signature, compiled or read from the disk cache when first needed."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], nogil: bool):
-        self._function, self._arguments, self._nogil = function, arguments, nogil
+        self.function, self.arguments, self._nogil = function, arguments, nogil
         sources_digest(function)
 
     @lazy
     def _dispatcher(self) -> Any:
-        dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self._function)
+        dispatcher = numba.njit(nogil=self._nogil, **_OPTIONS)(self.function)
         attach_cache(dispatcher)
-        dispatcher.compile(self._arguments)
+        dispatcher.compile(self.arguments)
         dispatcher.disable_compile()
         return dispatcher
 
@@ -56,12 +56,12 @@ class Kernel:
 
     @lazy
     def _entry_point(self) -> Callable[..., Any]:
-        return cast(Callable[..., Any], self._dispatcher.get_overload(self._arguments))
+        return cast(Callable[..., Any], self._dispatcher.get_overload(self.arguments))
 
     @lazy
     def address(self) -> int:
         """Where the machine code is, for other compiled code to call: see `caller`."""
-        compiled = self._dispatcher.overloads[self._arguments]
+        compiled = self._dispatcher.overloads[self.arguments]
         return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
     def __call__(self, *arguments: Any) -> Any:

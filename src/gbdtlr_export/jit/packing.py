@@ -69,8 +69,8 @@ class Packed:
                 words += (int(np.float64(value).view(np.int64)), 0)
             else:
                 words += (int(value) if kind == types.int64 else value.address, 0)
-        self._directory = np.array(words, np.int64)
-        self.address = self._directory.ctypes.data
+        self.directory = np.array(words, np.int64)
+        self.address = self.directory.ctypes.data
 
     @classmethod
     def numba_type(cls, target: Target | None = None) -> Any:

@@ -13,6 +13,7 @@ from onnx import ModelProto
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model, reference
+from gbdtlr_export.model.description import description_of
 from gbdtlr_export.model.landmarks import self_test_rows
 
 METADATA_KEY = "gbdtlr"
@@ -21,23 +22,17 @@ FORMAT = 1
 
 def describe(model: Model, tensor_names: list[str], graph: str, dtype: str) -> str:
     """The entry's JSON. Ids are written as text, since JavaScript would round them."""
-    columns = [
-        {"name": column.name, "kind": column.kind, "input": tensor}
-        | ({} if column.kind == "numeric" else {"missing": str(column.stand_in)})
-        for column, tensor in zip(model.schema.columns, tensor_names, strict=True)
-    ]
-    description = {
-        "format": FORMAT,
-        "model_id": model.id,
-        "parent_id": model.parent_id,
+    description = {"format": FORMAT} | description_of(model)
+    entries = zip(description["columns"], model.schema.columns, tensor_names, strict=True)
+    for entry, column, tensor in entries:
+        entry["input"] = tensor
+        if column.kind != "numeric":
+            entry["missing"] = str(column.stand_in)
+    description |= {
         "graph": graph,
         "dtype": dtype,
-        "link": model.link,
-        "outputs": model.outputs,
-        "classes": model.classes and [_plain_label(label) for label in model.classes],
         "named": bool(model.schema.named),
         "absent_is_missing": bool(model.schema.absent_is_missing),
-        "columns": columns,
         "self_test": _self_test(model, dtype),
     }
     return json.dumps(description, allow_nan=False, separators=(",", ":"))
@@ -86,12 +81,6 @@ def _read_proto(path: object) -> ModelProto:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except DecodeError:
         raise ModelError(f"{path} is not an ONNX file, or it is damaged.") from None
-
-
-def _plain_label(label: Any) -> Any:
-    """A number that JavaScript would round becomes text."""
-    is_rounded = not isinstance(label, str) and not abs(label) <= 2**53
-    return str(label) if is_rounded else label
 
 
 def _self_test(model: Model, dtype: str) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from gbdtlr_export.model.arrays import Array, offsets_of
 from gbdtlr_export.model.schema import SMALLEST_ID
 
 NUMERIC, STRING, INTEGER = range(3)
-_KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
+KINDS = {"numeric": NUMERIC, "string": STRING, "integer": INTEGER}
 
 # float32 is exact for every code, since a column has fewer than 2^24 categories.
 _ENTRY = np.dtype([("word", np.uint64), ("length", np.uint32), ("code", np.float32)], align=True)
@@ -108,7 +108,7 @@ def build_vocabularies(schema: Schema, known: Sequence[Array] = ()) -> Vocabular
     all_entries["length"] = np.fromiter(map(len, texts), np.uint32, len(texts))
     bucket_starts = offsets_of([1 << (_BUCKETS_PER_KEY * n).bit_length() for n in counts.tolist()])
     maps = Vocabularies(
-        kinds=np.array([_KINDS[column.kind] for column in columns]),
+        kinds=np.array([KINDS[column.kind] for column in columns]),
         bucket_starts=bucket_starts,
         buckets=np.zeros(bucket_starts[-1], np.uint32),
         entry_starts=offsets_of(counts) + 1,

@@ -9,16 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdtlr_export.inputs.compiled.descriptors import FLOAT, OTHER, SIGNED, TEXT
-from gbdtlr_export.inputs.compiled.hash_maps import (
-    INTEGER,
-    NUMERIC,
-    STRING,
-    Vocabularies,
-    code_of_float,
-    code_of_id,
-    code_of_text,
-    float_ids_end,
-    hash_map_of,
+from gbdtlr_export.inputs.compiled.hash_maps import STRING, Vocabularies
+from gbdtlr_export.inputs.compiled.single_values import (
+    code_of_integer,
+    code_of_number,
+    code_of_utf8,
 )
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at
@@ -131,28 +126,9 @@ def kind_of(reader: Reader, value: int) -> int:
 @inlined
 def code_of_str(maps: Vocabularies, position: int, value: int) -> tuple[bool, float]:
     start, length = utf8_of(value)
-    is_text = item(maps.kinds, position) == STRING
     if not start:  # it has a lone surrogate, which no category has
         clear_error()
-        return is_text, UNSEEN
-    if not is_text:
-        return length == 0, MISSING
+        return item(maps.kinds, position) == STRING, UNSEEN
     # Memory is allocated in whole words, so a short string can be read in one aligned load.
     text = array_at(start, np.uint8, length if start & 7 else max(length, 8))
-    return True, code_of_text(maps, hash_map_of(maps, position), text, int64(0), length)
-
-
-@inlined
-def code_of_integer(maps: Vocabularies, position: int, whole: int) -> tuple[bool, float]:
-    if item(maps.kinds, position) == INTEGER:
-        return True, code_of_id(maps, hash_map_of(maps, position), whole)
-    return item(maps.kinds, position) == NUMERIC, float(whole)
-
-
-@inlined
-def code_of_number(
-    maps: Vocabularies, position: int, value: float, size: int
-) -> tuple[bool, float]:
-    if item(maps.kinds, position) == INTEGER:
-        return code_of_float(maps, hash_map_of(maps, position), value, float_ids_end(size))
-    return item(maps.kinds, position) == NUMERIC or np.isnan(value), value
+    return code_of_utf8(maps, position, text, length)

@@ -1,0 +1,46 @@
+"""`to_native`: checks the options, and writes a library and its header."""
+
+from pathlib import Path
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.files import StrPath, replacing
+from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.native.linker import HEADER, zig_folder
+
+_HEADER_START = b"/* gbdtlr-export:"
+
+
+def to_native(model: Model, path: StrPath, *, target: str | None = None) -> None:
+    """Write a shared library that scores raw values without Python, and its C header beside it.
+
+    The header has the library's name, with the suffix `.h`. The first call for a target compiles
+    the kernels, which takes most of a minute; later ones, for any model, take a second or so.
+
+    Parameters
+    ----------
+    target
+        "linux-x86_64" or "linux-aarch64", whatever the host. By default, the host's own.
+    """
+    # These load Numba, which reading a library's description does not need.
+    from gbdtlr_export.native.contents import build_library
+    from gbdtlr_export.native.platforms import platform_named
+
+    require_model(model)
+    platform = platform_named(target)
+    zig_folder()
+    with replacing(header_path(path)) as header, replacing(path) as library:
+        library.write_bytes(build_library(model, platform))
+        header.write_bytes(HEADER.read_bytes())
+
+
+def header_path(library: StrPath) -> Path:
+    """Where a library's header goes. The user did not name that file, so it must not be theirs."""
+    if not Path(library).name or Path(library).suffix == ".h":
+        raise InputError(f"Cannot write a library to '{library}'. Give a name such as ctr.so.")
+    header = Path(library).with_suffix(".h")
+    if header.is_file() and not header.read_bytes().startswith(_HEADER_START):
+        raise InputError(
+            f"Cannot write the library's header: {header} is some other file. Move it, or give "
+            "the library another name."
+        )
+    return header
