@@ -38,7 +38,8 @@ def scorers(monkeypatch):
 
 
 def check(scorers, model, rows):
-    leaves, raw = reference.reached_leaves(model.forest, rows), reference.predict_raw(model, rows)
+    leaves = reference.reached_leaves(model.forest, model.extend(rows))
+    raw = reference.predict_raw(model, rows)
     predictions = []
     for scorer in scorers(model):
         assert_array_equal(scorer.predict_encoded(rows, "leaves"), model.forest.leaf_ids[leaves])
@@ -61,19 +62,20 @@ def stumps(features, thresholds, width, **model):
 @pytest.mark.parametrize("leaves", [1, 2, 8, 16, 17, 33, 64, 65, 129, 257, 700])
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_trees_of_every_size(scorers, leaves, outputs):
-    model = random_model(leaves, trees=9, leaves=leaves, outputs=outputs)
+    model = random_model(leaves, trees=9, leaves=leaves, outputs=outputs, tables=outputs == 1)
     check(scorers, model, edge_rows(model, 600))
 
 
+@pytest.mark.parametrize("tables", [False, True])
 @pytest.mark.parametrize("categories", [1, 7, 3000])
-def test_vocabularies_of_every_size(scorers, categories):
-    model = random_model(1, trees=40, categories=categories)
+def test_vocabularies_of_every_size(scorers, categories, tables):
+    model = random_model(1, trees=40, categories=categories, tables=tables)
     check(scorers, model, edge_rows(model, 600))
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 17, 31, 33, 128, 129, 511, 512, 513, 1100])
 def test_batches_of_every_size(scorers, count):
-    model = random_model(2)
+    model = random_model(2, tables=True)
     rows = edge_rows(model, 1100)
     for scorer in scorers(model):
         whole = scorer.predict_encoded(rows)

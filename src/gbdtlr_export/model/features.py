@@ -87,6 +87,11 @@ class Feature:
     def is_categorical(self) -> bool:
         return self.rule != "number"
 
+    @property
+    def reading(self) -> tuple[Any, ...]:
+        """Equal for features that read a column in the same way."""
+        return self.column, self.rule, self.intervals.tobytes(), self.missing.tobytes()
+
     def is_missing(self, values: Array) -> Array:
         """Which of a column's encoded float64 values this feature takes as missing."""
         missing: Array = np.isnan(values)

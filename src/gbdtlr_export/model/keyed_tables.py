@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import mul
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,11 @@ class Part:
     def size(self) -> int:
         """How many digits the part has."""
         return self.feature.size + 2 if self.groups is None else int(self.groups.max()) + 1
+
+    @lazy
+    def reading(self) -> tuple[Any, ...]:
+        """Equal for parts that give the same digits."""
+        return *self.feature.reading, None if self.groups is None else self.groups.tobytes()
 
     @property
     def slot_digits(self) -> Array:

@@ -57,7 +57,7 @@ def self_test_rows(model: Model) -> Array:
 
 
 def plant_keys(
-    rows: Array, model: Model, values: list[Array], random: np.random.RandomState
+    rows: Array, model: Model, values: list[Array], random: "np.random.RandomState"
 ) -> None:
     """Give each encoded row the keys of some tables, out of these `values` for each column.
 

@@ -7,6 +7,7 @@ from gbdtlr_export.scoring.planning import plan_for
 from gbdtlr_export.scoring.program.circuit import BLOCK, Circuit, build_circuit, no_circuit
 from gbdtlr_export.scoring.program.columns import Places, places_of
 from gbdtlr_export.scoring.program.jobs import Program
+from gbdtlr_export.scoring.program.key_searches import build_key_searches
 from gbdtlr_export.scoring.program.masks import Masks, build_masks, no_masks
 from gbdtlr_export.scoring.program.nodes import Nodes, build_nodes, no_nodes
 from gbdtlr_export.scoring.program.splits import bin_forest
@@ -21,7 +22,7 @@ class ProgramBuilder:
         regression = model.regression
         terms = [term.column for term in regression.category_terms]
         terms += [term.column for term in regression.numeric_terms]
-        places = places_of(model.forest, len(model.schema.columns), terms)
+        places = places_of(model.forest, len(model.schema.columns), terms, model.tables)
         return cls(model.forest, places, build_weights(model, places))
 
     @classmethod
@@ -31,14 +32,19 @@ class ProgramBuilder:
 
     def __init__(self, forest: Forest, places: Places, weights: Weights) -> None:
         self._binned, self._places, self._weights = bin_forest(forest, places), places, weights
+        self._keys = build_key_searches(places, self._binned.keyed_numbers)
 
     def program_for(self, target: Target) -> tuple[Program, int]:
         """The program, and the number of rows for which a thread is worth waking."""
-        binned, columns = self._binned, self._places.columns
-        plan = plan_for(binned, self._weights, len(columns), target)
+        binned, places, keys = self._binned, self._places, self._keys
+        # An integer takes half of a value's room.
+        plan = plan_for(binned, self._weights, places.count + keys.integer_count // 2, target)
         walks = not plan.uses_masks or plan.fewest_for_block < plan.fewest_for_circuit
         program = Program(
-            columns,
+            places.columns,
+            places.count,
+            keys,
+            binned.number_count,
             binned.numbers,
             binned.categories,
             self._masks if plan.uses_masks else no_masks(),

@@ -9,7 +9,7 @@ from gbdtlr_export.scoring.program.jobs import LEAVES
 
 
 class Router:
-    """Routes rows of `width` columns through a forest."""
+    """Routes rows of `width` columns through a forest: extended rows, if it reads derived ones."""
 
     def __init__(self, forest: Forest, width: int) -> None:
         self._engine, self._trees = Engine.of_forest(forest, width), forest.tree_count

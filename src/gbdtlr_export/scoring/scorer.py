@@ -24,6 +24,7 @@ from gbdtlr_export.scoring.kernels.requests import score_record, score_request
 from gbdtlr_export.scoring.program.circuit import BLOCK
 from gbdtlr_export.scoring.program.jobs import LEAVES, LINK_LANES, PREDICTION, RAW
 from gbdtlr_export.scoring.program.masks import rule_out_leaves
+from gbdtlr_export.scoring.program.perfect_hashing import find_pilots
 from gbdtlr_export.scoring.threads import run_on_threads, usable_cores
 
 Output = Literal["prediction", "raw", "leaves"]
@@ -60,7 +61,7 @@ class Scorer:
         self._few_rows = min(self._engine.rows_for_a_thread, ROW_RUN_CELLS // self._row_shape[0])
         # Kernels are loaded now, so that no request waits for a compile.
         self._score_record, self._score_request = score_record.load(), score_request.load()
-        for kernel in (fill_buckets, place_lists, rule_out_leaves):
+        for kernel in (fill_buckets, place_lists, rule_out_leaves, find_pilots):
             kernel.load()
 
     def predict(self, X: Any) -> Array:

@@ -81,7 +81,7 @@ def make_set_tests(job: BlockJob, feature: int, count: int, size: int) -> None:
     `feature` counts from the first categorical one.
     """
     circuit, wires, bins = job.program.circuit, job.wires, job.bins
-    bin_count = circuit.bin_counts[len(job.program.numbers.places) + feature]
+    bin_count = circuit.bin_counts[job.program.number_count + feature]
     for wire in range(FIRST_FREE, FIRST_FREE + bin_count):
         store(wires, wire * size, splat(np.uint8(0), size))
     for first in range(0, count, size):
@@ -137,6 +137,6 @@ def _read_leaves(job: BlockJob, tree: int, size: int, step: int) -> None:
 def route_trees(job: BlockJob, size: int, step: int) -> None:
     groups = job.program.circuit.group_starts
     for group in range(len(groups) - 1):
-        _run_gates(job, len(job.program.numbers.places) + group, size)
+        _run_gates(job, job.program.number_count + group, size)
         for tree in range(groups[group], groups[group + 1]):
             _read_leaves(job, tree, size, step)

@@ -1,4 +1,4 @@
-"""Scoring a block of rows at a time: copy the columns, find the bins, the leaves, the weights."""
+"""Scoring a block of rows at a time: copy and derive columns, find bins, leaves and weights."""
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from gbdtlr_export.jit.memory import int64, item, prefetch, put, retyped, tail
 from gbdtlr_export.jit.transposes import TILE, transpose_tile
 from gbdtlr_export.jit.vectors import convert, load, store
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.kernels.binning import bin_numbers, look_up_run
+from gbdtlr_export.scoring.kernels.binning import LANES, bin_numbers, look_up_run
 from gbdtlr_export.scoring.kernels.bit_slicing import (
     make_number_tests,
     make_set_tests,
     route_trees,
     start_block,
 )
+from gbdtlr_export.scoring.kernels.deriving import derive_block
 from gbdtlr_export.scoring.kernels.formulas import apply_link
 from gbdtlr_export.scoring.kernels.sums import add_weights
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
@@ -81,10 +82,16 @@ def _plan_fetching(job: BlockJob, rows: Array, first: int) -> None:
 def _find_bins(job: BlockJob, feature: int, count: int) -> None:
     """Set `job.bins` for any feature."""
     numbers, categories = job.program.numbers, job.program.categories
-    category = feature - len(numbers.places)
+    keyed, category = feature - len(numbers.places), feature - job.program.number_count
+    if category < 0 <= keyed:
+        for row in range(0, count, LANES):
+            store(job.bins, row, load(job.integers, keyed * BLOCK + row, LANES))
+        return
     place = numbers.places[feature] if category < 0 else categories.places[category]
-    job.ahead[FETCH_START] = job.ahead[NEXT_BLOCK] + feature * job.ahead[FEATURE_STEP]
-    job.ahead[FETCH_START] += job.program.columns[place] * job.ahead[COLUMN_STEP]
+    turn = feature if category < 0 else len(numbers.places) + category
+    job.ahead[FETCH_START] = job.ahead[NEXT_BLOCK] + turn * job.ahead[FEATURE_STEP]
+    if place < len(job.program.columns):
+        job.ahead[FETCH_START] += job.program.columns[place] * job.ahead[COLUMN_STEP]
     if category < 0:
         bin_numbers(job, feature, count)
     else:
@@ -93,7 +100,7 @@ def _find_bins(job: BlockJob, feature: int, count: int) -> None:
 
 @helper
 def _route_by_circuit(job: BlockJob, count: int, size: int, step: int) -> None:
-    numbers = len(job.program.numbers.places)
+    numbers = job.program.number_count
     start_block(job, size)
     for feature in range(len(job.program.circuit.bin_counts)):
         _find_bins(job, feature, count)
@@ -151,6 +158,8 @@ def score_blocks(
         else:
             _copy_columns(job, retyped(rows, np.float32), first, count)
         _plan_fetching(job, rows, first)
+        if len(job.codes):
+            derive_block(job, count)
 
         walks = count < job.program.fewest_for_circuit and len(job.inputs) > 0
         if walks:

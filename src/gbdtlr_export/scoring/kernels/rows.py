@@ -7,6 +7,7 @@ from gbdtlr_export.jit.memory import int64, item, lowest_bit, put, retyped, tail
 from gbdtlr_export.jit.vectors import load, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, pick_of_term
+from gbdtlr_export.scoring.kernels.deriving import derive_row
 from gbdtlr_export.scoring.kernels.formulas import apply_link, numeric_term
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.jobs import LEAVES, LINK_LANES, MOST_WALKERS, PREDICTION, RowJob
@@ -36,9 +37,11 @@ def _find_bins(job: RowJob) -> None:
     numbers, categories = job.program.numbers, job.program.categories
     for feature in range(len(numbers.places)):
         _note_bin(job, feature, bin_of_number(numbers, feature, job.values))
+    for feature in range(job.program.keys.bin_count):
+        _note_bin(job, len(numbers.places) + feature, int64(item(job.integers, feature)))
     for feature in range(len(categories.places)):
         bin_ = look_up_value(categories, feature, job.values)
-        _note_bin(job, len(numbers.places) + feature, bin_)
+        _note_bin(job, job.program.number_count + feature, bin_)
 
 
 @inlined
@@ -105,6 +108,8 @@ def score_rows(
                 _copy_values(job, retyped(rows, np.float64), row)
             else:
                 _copy_values(job, retyped(rows, np.float32), row)
+            if len(job.codes):
+                derive_row(job)
             _find_bins(job)
             if program.masks.width:
                 _route_by_masks(job)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdtlr_export.jit.packing import F64, I64, U8, U32, U64, Packed, aligned_zeros
 from gbdtlr_export.scoring.program.circuit import BLOCK, WIDE, Circuit
+from gbdtlr_export.scoring.program.key_searches import KeySearches
 from gbdtlr_export.scoring.program.lookups import Lookups
 from gbdtlr_export.scoring.program.masks import Masks
 from gbdtlr_export.scoring.program.nodes import ABREAST, Nodes
@@ -33,11 +34,17 @@ NEXT_BLOCK, FEATURE_STEP, COLUMN_STEP, FETCH_START, ROW_STEP = range(FETCH_FIELD
 class Program(Packed):
     """A model as the kernels read it. `leaf_starts` is each tree's first leaf in the forest.
 
+    Of `place_count` values, the first are the input's `columns`, and `keys` derives the rest. The
+    features are the `numbers`, then the derived ones up to `number_count`, then the `categories`.
+
     Fewer than `fewest_for_block` rows go one at a time: by `masks` if there are any, or else by
     `nodes`. A block takes the `circuit` from `fewest_for_circuit` rows on, and `nodes` below that.
     """
 
     columns: I64
+    place_count: int
+    keys: KeySearches
+    number_count: int
     numbers: Thresholds
     categories: Lookups
     masks: Masks
@@ -55,6 +62,9 @@ class RowJob(Packed):
 
     program: Program
     values: F64
+    integers: U32
+    codes: U64
+    records: I64
     inputs: U32
     mask_starts: I64
     possible: U8
@@ -68,15 +78,18 @@ class RowJob(Packed):
 class BlockJob(Packed):
     """For a block of rows at a time.
 
-    `values` and `raw` have a run of rows every `PITCH`. `picks` and `leaves` have one every
-    `BLOCK`. A circuit over trees of up to 256 leaves fills `leaf_bytes` instead, in runs of as many
-    rows as its wires hold.
+    `values` and `raw` have a run of rows every `PITCH`. `integers`, `picks` and `leaves` have one
+    every `BLOCK`. A circuit over trees of up to 256 leaves fills `leaf_bytes` instead, in runs of
+    as many rows as its wires hold.
     """
 
     program: Program
     ahead: I64
     values: F64
     spare_values: F64
+    integers: U32
+    codes: U64
+    records: I64
     buckets: U64
     bins: U32
     row_bytes: U8
@@ -101,14 +114,17 @@ class Job(Packed):
 
 def _input_count(program: Program) -> int:
     """The inputs of a walk: two for each feature. A forest without splits still reads one."""
-    return max(1, 2 * (len(program.numbers.places) + len(program.categories.places)))
+    return max(1, 2 * (program.number_count + len(program.categories.places)))
 
 
 def new_row_job(program: Program) -> RowJob:
     inputs = 0 if program.masks.width else ABREAST * _input_count(program)
     return RowJob(
         program,
-        values=np.zeros(len(program.columns)),
+        values=np.zeros(program.place_count),
+        integers=np.zeros(program.keys.integer_count, np.uint32),
+        codes=np.zeros(len(program.keys.seeds), np.uint64),
+        records=np.zeros(len(program.keys.seeds), np.int64),
         inputs=aligned_zeros(inputs, np.uint32),
         mask_starts=np.zeros(_input_count(program) // 2, np.int64),
         possible=np.zeros(program.masks.width + 8, np.uint8),  # the last tree is read as a word too
@@ -125,11 +141,15 @@ def new_block_job(program: Program) -> BlockJob:
 
     trees, walks = len(program.leaf_starts), program.fewest_for_block < program.fewest_for_circuit
     takes_bytes = 0 < program.circuit.leaf_counts.max(initial=0) <= 256
+    has_keys = len(program.keys.seeds) > 0
     return BlockJob(
         program,
         ahead=np.zeros(FETCH_FIELDS, np.int64),
-        values=runs(len(program.columns), np.float64, PITCH),
+        values=runs(program.place_count, np.float64, PITCH),
         spare_values=runs(1, np.float64),
+        integers=runs(program.keys.integer_count, np.uint32),
+        codes=runs(has_keys, np.uint64),
+        records=runs(has_keys, np.int64),
         buckets=runs(1, np.uint64),
         bins=runs(1, np.uint32),
         row_bytes=runs(2, np.uint8),

@@ -1,7 +1,8 @@
 """A forest's splits as tests on small integers: each value is put in a *bin*, once for a row.
 
 A number's bin is its rank among its feature's thresholds. Categories that no split tells apart
-share a bin. The features that splits use are renumbered here: numbers first, then categorical ones.
+share a bin. The features that splits use are renumbered here: the input's numbers, then
+derived numbers, then categorical ones.
 """
 
 from dataclasses import dataclass
@@ -34,6 +35,18 @@ class SetRecipe(NamedTuple):
     changes: Array
 
 
+class KeyedNumber(NamedTuple):
+    """A feature that reads a derived number, and so can be binned for each key in advance."""
+
+    feature: Feature
+    thresholds: Array
+    missing_bin: int
+
+    def bins(self, values: Array) -> Array:
+        ranks = 1 + self.thresholds.searchsorted(values)
+        return np.where(self.feature.is_missing(values), self.missing_bin, ranks)
+
+
 @dataclass(frozen=True)
 class BinnedForest:
     """A forest, how values get their bins, and what each split asks of a bin.
@@ -51,6 +64,7 @@ class BinnedForest:
 
     forest: Forest
     numbers: Thresholds
+    keyed_numbers: list[KeyedNumber]
     categories: Lookups
     bin_counts: Array
     feature: Array
@@ -76,9 +90,11 @@ class BinnedForest:
 
 
 def bin_forest(forest: Forest, places: Places) -> BinnedForest:
-    used = sorted(
-        np.unique(forest.feature).tolist(), key=lambda f: forest.features[f].is_categorical
-    )
+    def group_of(index: int) -> int:
+        feature = forest.features[index]
+        return 2 if feature.is_categorical else int(feature.column >= places.width)
+
+    used = sorted(np.unique(forest.feature).tolist(), key=group_of)
     renumbered = np.zeros(len(forest.features), np.int64)
     renumbered[used] = np.arange(len(used))
     feature_of = renumbered[forest.feature]
@@ -102,11 +118,13 @@ def bin_forest(forest: Forest, places: Places) -> BinnedForest:
             zero_goes_right[splits] = missing_right & (missing_bins[-1] == 0)
             thresholds.append(distinct)
             counts.append(len(distinct) + 2)
-    numbers = build_thresholds(features[: len(thresholds)], thresholds, missing_bins, places)
+    given = list(map(group_of, used)).count(0)
+    numbers = build_thresholds(features[:given], thresholds[:given], missing_bins[:given], places)
+    keyed = list(map(KeyedNumber, features, thresholds, missing_bins))[given:]
     categories = build_lookups(features[len(thresholds) :], bins_of_slots, places)
     bin_counts = np.array(counts, np.int64)
     return BinnedForest(
-        forest, numbers, categories, bin_counts, feature_of, cut, zero_goes_right, sets
+        forest, numbers, keyed, categories, bin_counts, feature_of, cut, zero_goes_right, sets
     )
 
 
