@@ -107,7 +107,6 @@ X4, Y4 = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
     [
         ({}, {"X": X4[:0], "y": []}, "table is empty"),
         ({}, {"X": X4[:, :0]}, "table is empty"),
-        ({}, {"X": sparse.csr_matrix((100_000, 100_000))}, "limit is"),
         ({}, {"X": {"when": pd.date_range("2020", periods=4)}}, "dates or times"),
         ({}, {"y": [1, 1, 1, 1]}, "one class"),
         ({}, {"y": [0, 1, 0]}, "3 labels for 4 rows"),

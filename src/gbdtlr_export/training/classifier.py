@@ -40,6 +40,12 @@ from gbdtlr_export.training.data.folds import thin_negatives
 from gbdtlr_export.training.data.labelled_rows import Rows, batches
 from gbdtlr_export.training.data.rare_categories import pool_rare_categories
 from gbdtlr_export.training.data.repeats import check_held_out, resolve_repeats
+from gbdtlr_export.training.data.sparse_values import (
+    Values,
+    sparse_values,
+    stays_sparse,
+    stored_per_row,
+)
 from gbdtlr_export.training.fit import Fitted, Plan
 from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.linear.leaf_order import Signs
@@ -151,7 +157,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if not frozen:
             schema = pool_rare_categories(schema, rows)
         if validation is not None:
-            validation = validation_rows(schema, rows.classes, validation)
+            validation = validation_rows(schema, rows, validation)
             validation = resolve_repeats(validation, is_corrected=self.upstream_negative_rate < 1)
             check_held_out(rows, validation)
             is_seen = self._trees_have_seen(frozen, validation)
@@ -340,18 +346,23 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             raise NotFittedError("This GBDTLRClassifier is not fitted yet. Call `fit` first.")
         return self._fitted
 
-    def _routed(self, X: Any) -> Iterator[tuple[Array, Array]]:
+    def _routed(self, X: Any) -> Iterator[tuple[Values, Array]]:
         """Batches of encoded rows, each with the library's leaf ids."""
-        trees, offered = self._parts.trees, open_table(X)
+        trees, design, offered = self._parts.trees, self._parts.design, open_table(X)
         if offered.names is None and offered.width != self.n_features_in_:
             raise InputError(
                 f"X has {offered.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns used in training."
             )
+        if stays_sparse(self.schema_, offered):
+            values = sparse_values(self._encoder, offered)
+            for batch in batches(len(values), design.cells_per_row + stored_per_row(values)):
+                yield (part := values[batch]), trees.library_leaves(part)
+            return
         table = self._encoder.bind(offered)
         for batch in batches(table.rows, trees.forest.tree_count + self.n_features_in_):
-            values = np.asarray(table.encode(batch.start, batch.stop), np.float64)
-            yield values, trees.library_leaves(values)
+            part = np.asarray(table.encode(batch.start, batch.stop), np.float64)
+            yield part, trees.library_leaves(part)
 
     def _matrices(self, X: Any, design: Design) -> Iterator[Any]:
         for values, leaves in self._routed(X):

@@ -15,6 +15,7 @@ from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.folds import Fold, make_folds, set_aside
 from gbdtlr_export.training.data.labelled_rows import Rows, batches
+from gbdtlr_export.training.data.sparse_values import stored_per_row
 from gbdtlr_export.training.default_regression import StackedRegression, tune_terms
 from gbdtlr_export.training.linear.column_blocks import Block, Levels
 from gbdtlr_export.training.linear.design import Design, check_logistic
@@ -147,7 +148,7 @@ class Plan:
 
 def _matrix(design: Design, leaves: Sequence[Levels], rows: Rows) -> Any:
     parts = []
-    for batch in batches(len(rows), len(leaves) + rows.values.shape[1]):
+    for batch in batches(len(rows), design.cells_per_row + stored_per_row(rows.values)):
         positions = np.column_stack([tree.codes[batch] for tree in leaves]).astype(np.int64)
         parts.append(design.matrix(positions + design.forest.leaf_offsets[:-1], rows.values[batch]))
     return sparse.vstack(parts, format="csr").sorted_indices()

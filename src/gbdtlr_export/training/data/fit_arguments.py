@@ -9,13 +9,18 @@ from sklearn.exceptions import DataConversionWarning
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.labels import label_indices, one_per_row, row_weights
-from gbdtlr_export.inputs.tables import Table, cells_of, is_sparse
+from gbdtlr_export.inputs.tables import Table, cells_of, open_table
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.sparse_values import (
+    SparseValues,
+    Values,
+    sparse_values,
+    stays_sparse,
+)
 
-_MOST_SPARSE_CELLS = 1_000_000_000
 _MOST_CLASSES = 1000
 
 
@@ -28,12 +33,6 @@ def check_table(table: Table) -> None:
         )
     if table.matrix is not None and table.matrix.dtype.kind == "c":
         raise InputError("Complex data not supported. Pass real numbers.")
-    if is_sparse(table.matrix) and table.rows * table.width > _MOST_SPARSE_CELLS:
-        raise InputError(
-            f"Training makes a sparse matrix dense, and this one has {table.rows:,} x "
-            f"{table.width:,} cells; the limit is {_MOST_SPARSE_CELLS:,}. Pass categories as "
-            "columns of ids, not one-hot encoded."
-        )
 
 
 def training_rows(
@@ -45,7 +44,7 @@ def training_rows(
     if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected."
         warnings.warn(message, DataConversionWarning, stacklevel=3)
-    values = _encoded(schema, X)
+    values = _encoded(schema, X, stays_sparse(schema, open_table(X)))
     labels, weights = one_per_row(y, "labels", len(values)), row_weights(sample_weight, len(values))
     if weights is not None and not weights.all():
         if not (kept := weights > 0).any():
@@ -80,14 +79,15 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     return found
 
 
-def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
+def validation_rows(schema: Schema, train: Rows, validation: Any) -> Rows:
+    """The rows to tune on, dense or sparse as the training rows are."""
     if not (isinstance(validation, tuple | list) and len(validation) in (2, 3)):
         raise InputError("`validation` must be (X, y) or (X, y, sample_weight).")
     X, y, sample_weight = (*validation, None)[:3]
     try:
-        values = _encoded(schema, X)
-        labels = label_indices(classes.tolist(), y, len(values))
-        rows = Rows(values, labels, classes, row_weights(sample_weight, len(values)))
+        values = _encoded(schema, X, isinstance(train.values, SparseValues))
+        labels = label_indices(train.classes.tolist(), y, len(values))
+        rows = Rows(values, labels, train.classes, row_weights(sample_weight, len(values)))
     except InputError as error:
         raise InputError(f"In the validation rows: {error}") from error
     if rows.weights is not None:
@@ -97,7 +97,9 @@ def validation_rows(schema: Schema, classes: Array, validation: Any) -> Rows:
     return rows
 
 
-def _encoded(schema: Schema, X: Any) -> Array:
+def _encoded(schema: Schema, X: Any, as_sparse: bool) -> Values:
+    if as_sparse:
+        return sparse_values(Encoder(schema), open_table(X))
     return np.asarray(Encoder(schema).encode(X), np.float64)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from gbdtlr_export.measures.metrics import class_totals, entropy
 from gbdtlr_export.measures.sampling import full_log_weights
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.data.sparse_values import Values, joined_values, rows_of
 
 _CELLS_IN_A_BATCH = 2_000_000
 
@@ -25,7 +26,7 @@ class Rows:
         In a rolled-up log, how many independent observations each row stands for.
     """
 
-    values: Array
+    values: Values
     labels: Array
     classes: Array
     weights: Array | None = None
@@ -40,8 +41,8 @@ class Rows:
             arrays = [getattr(part, field) for part in parts]
             return None if arrays[0] is None else np.concatenate(arrays)
 
-        classes = parts[0].classes
-        return cls(join("values"), join("labels"), classes, join("weights"), None, join("counts"))
+        values, classes = joined_values([part.values for part in parts]), parts[0].classes
+        return cls(values, join("labels"), classes, join("weights"), None, join("counts"))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -89,10 +90,8 @@ class Rows:
     def take(self, amounts: Array) -> "Rows":
         """So many of each row's observations. For rows without `counts`, a mask will do."""
         chosen = amounts > 0
-        # Training reads a column at a time, so each is kept contiguous.
-        values = self.values.T.compress(chosen, axis=1).T
         return Rows(
-            values,
+            rows_of(self.values, chosen),
             self.labels[chosen],
             self.classes,
             None if self.weights is None else (self.weights * (amounts / self.sizes))[chosen],

@@ -3,8 +3,9 @@
 import numpy as np
 
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.arrays import Array, owners_of
 from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.sparse_values import SparseValues
 
 COPIES_MIX_BELOW, INDEPENDENT_ROWS_MIX_ABOVE = 0.25, 0.6
 """Bounds on `Patterns.mixing`, which is 0 for copies and near 1 for independent rows."""
@@ -51,11 +52,11 @@ class Patterns:
     def is_unlikely_to_recur(self) -> Array:
         """Whether a pattern would seldom occur again, were the columns drawn independently."""
         firsts, log_expected = firsts_of(self.of_row), np.full(self.count, np.log(self.count))
-        for column in self.rows.values.T:
-            values, which, uses = np.unique(column[firsts], return_inverse=True, return_counts=True)
-            # A fraction that only one pattern has is a measurement, which does not recur.
-            is_measured = (uses == 1) & (np.floor(values) < values)
-            log_expected += np.log(np.where(is_measured, 0.01, uses) / self.count)[which]
+        if isinstance(self.rows.values, SparseValues):
+            log_expected += _sparse_log_chances(self.rows.values[firsts])
+        else:
+            for column in self.rows.values.T:
+                log_expected += _log_shares(column[firsts], column[firsts], self.count)
         return np.asarray(log_expected < np.log(0.5))
 
     def mixing(self, counts: Array, among: Array | bool = True) -> float:
@@ -91,12 +92,46 @@ def firsts_of(numbers: Array) -> Array:
     return np.unique(numbers, return_index=True)[1]
 
 
+def _log_shares(keys: Array, values: Array, patterns: int) -> Array:
+    """For each value, the log of the share of patterns that have its key."""
+    _, which, uses = np.unique(keys, return_inverse=True, return_counts=True)
+    # A fraction that only one pattern has is a measurement, which does not recur.
+    is_measured = (uses[which] == 1) & (np.floor(values) < values)
+    return np.asarray(np.log(np.where(is_measured, 0.01, uses[which]) / patterns))
+
+
+def _sparse_log_chances(values: SparseValues) -> Array:
+    """For each row, the sum of `_log_shares` over all columns, with no visit to a zero."""
+    matrix, count = values.matrix(), len(values)
+    filled = np.bincount(matrix.indices, minlength=matrix.shape[1])
+    of_zero = np.log((count - filled).clip(1) / count)
+    gains = _log_shares(_entry_hashes(values), matrix.data, count) - of_zero[matrix.indices]
+    return np.asarray(of_zero.sum() + np.bincount(owners_of(matrix.indptr), gains, count))
+
+
 def _hashes(rows: Rows) -> Array:
     hashes = (np.zeros(len(rows)) if rows.groups is None else rows.groups).astype(np.uint64)
-    for column in rows.values.T:
-        # The same bits for every NaN, and for both zeros.
-        bits = np.where(np.isnan(column), np.nan, column + 0.0).view(np.uint64)
-        for part in (bits >> np.uint64(32), bits):
-            hashes *= np.uint64(0x9E3779B97F4A7C15)
-            hashes ^= (hashes >> np.uint64(32)) ^ part
+    if isinstance(rows.values, SparseValues):
+        _mix(hashes, np.zeros(len(rows)))
+        np.add.at(hashes, owners_of(rows.values.matrix().indptr), _entry_hashes(rows.values))
+    else:
+        for column in rows.values.T:
+            _mix(hashes, column)
     return hashes
+
+
+def _entry_hashes(values: SparseValues) -> Array:
+    """A hash of each stored value and its column."""
+    matrix = values.matrix()
+    hashes = matrix.indices.astype(np.uint64)
+    for _ in range(2):  # A row's are added up, so each must be well mixed by itself.
+        _mix(hashes, matrix.data)
+    return np.asarray(hashes)
+
+
+def _mix(hashes: Array, values: Array) -> None:
+    # The same bits for every NaN, and for both zeros.
+    bits = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
+    for part in (bits >> np.uint64(32), bits):
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+        hashes ^= (hashes >> np.uint64(32)) ^ part

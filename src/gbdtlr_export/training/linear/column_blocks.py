@@ -84,7 +84,33 @@ class Numbers:
         return rows
 
 
-Block = Levels | Numbers
+@dataclass(frozen=True)
+class SparseNumbers:
+    """Columns that are mostly 0, as a SciPy matrix whose columns are rows of a `Regression`."""
+
+    matrix: Any
+    kind: Literal["sparse"] = "sparse"
+    is_constrained = False
+
+    @property
+    def size(self) -> int:
+        return int(self.matrix.shape[1])
+
+    def moments(self, residual: Array, curvature: Array) -> tuple[Array, Array, Array]:
+        """Of X'diag(h)X, only the diagonal."""
+        return residual @ self.matrix, curvature @ self.matrix, curvature @ self.matrix.power(2)
+
+    def add(self, weights: Array, bias: float, factors: Array, out: Array) -> None:
+        out += factors * (self.matrix @ weights + bias)
+
+    def constrain(self, weights: Array, precisions: Array) -> Array:
+        return weights
+
+    def stored(self, weights: Array) -> Array:
+        return weights.T
+
+
+Block = Levels | Numbers | SparseNumbers
 
 
 def code_type(size: int) -> np.dtype[Any]:

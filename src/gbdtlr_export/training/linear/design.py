@@ -12,6 +12,7 @@ from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.training.data.sparse_values import Values
 from gbdtlr_export.training.linear.terms import Terms
 
 NO_COLUMN = -1
@@ -45,7 +46,15 @@ class Design:
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
         return cls(schema, forest, terms, columns, width)
 
-    def matrix(self, positions: Array, values: Array) -> Any:
+    @property
+    def cells_per_row(self) -> int:
+        """How many of the regression's inputs every row fills."""
+        terms = self.terms
+        return self.forest.tree_count + sum(
+            map(len, (terms.edges, terms.categories, terms.numbers))
+        )
+
+    def matrix(self, positions: Array, values: Values) -> Any:
         """(rows, width): the regression's input for encoded rows that reach these leaves."""
         bins = self.terms.bins(values)
         firsts = self.forest.leaf_count + offsets_of([block.size for block in bins])[:-1]
@@ -55,7 +64,10 @@ class Design:
         places, factors = self._blank.design(np.column_stack([positions, *extra]), values)
         kept = (columns := self.columns[places]) != NO_COLUMN
         parts = factors[kept], columns[kept], offsets_of(kept.sum(axis=1))
-        return sparse.csr_matrix(parts, shape=(len(columns), self.width))
+        if (last := self.terms.sparse) is None:
+            return sparse.csr_matrix(parts, shape=(len(columns), self.width))
+        first = sparse.csr_matrix(parts, shape=(len(columns), self.width - 2 * len(last)))
+        return sparse.hstack([first, last.matrix(values)], format="csr")
 
     def weights(self, coefficients: Array) -> Array:
         """The regression's (outputs, width) coefficients in a model's order, with no bias."""
@@ -64,10 +76,12 @@ class Design:
     def model(self, linear: Any, squares: Array | None, metadata: dict[str, Any]) -> Model:
         weights = self.weights(coefficients_of(linear))
         weights[0] = linear.intercept_
+        terms = self.terms
+        numbers = (*terms.numbers, *(terms.sparse.numeric_terms() if terms.sparse else ()))
         return Model(
             self.schema,
             self.terms.added_to(self.forest),
-            replace(self._blank, weights=weights, gradient_squares=squares),
+            replace(self._blank, weights=weights, numeric_terms=numbers, gradient_squares=squares),
             "sigmoid" if weights.shape[1] == 1 else "softmax",
             classes=tuple(np.asarray(linear.classes_).tolist()),
             extra_trees=len(self.terms.edges),
@@ -76,9 +90,9 @@ class Design:
 
     @lazy
     def _blank(self) -> Regression:
-        return Regression(
-            np.zeros((len(self.columns), 1)), self.terms.categories, self.terms.numbers
-        )
+        """A regression without the sparse terms, of which a row has few."""
+        size = len(self.columns) - 2 * len(self.terms.sparse or ())
+        return Regression(np.zeros((size, 1)), self.terms.categories, self.terms.numbers)
 
 
 def coefficients_of(linear: Any) -> Array:

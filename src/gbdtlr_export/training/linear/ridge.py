@@ -18,7 +18,8 @@ Each block, with columns X, then takes the exact Newton step d jointly with a st
     d  = d0 - s f               r <- r - h * (X d + s)
 
 For one-hot columns without smoothing, A is diagonal. Under monotone constraints, w + d is projected
-onto them. With several classes, each output is swept in turn.
+onto them. Sparse columns are too many to invert A, so there conjugate gradients find d. With
+several classes, each output is swept in turn.
 
 scikit-learn's solvers take one penalty and a sparse matrix, which for a million rows and a few
 hundred trees is several gigabytes.
@@ -27,18 +28,27 @@ hundred trees is several gigabytes.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit, softmax
 
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
-from gbdtlr_export.training.linear.column_blocks import Block
+from gbdtlr_export.training.linear.column_blocks import Block, SparseNumbers
 
-_FIRST_PENALTIES = {"leaves": 20.0, "categories": 20.0, "bins": 100.0, "numbers": 1.0}
+_FIRST_PENALTIES = {
+    "leaves": 20.0,
+    "categories": 20.0,
+    "bins": 100.0,
+    "numbers": 1.0,
+    "sparse": 20.0,
+}
 _PENALTY_RANGE = (0.01, 1e6)
 _LONGEST_STEP = 3.0  # in log-odds, that one row may ask for
 _LEAST_CURVATURE = 1e-6
+_GRADIENT_STEPS, _GRADIENT_TOLERANCE = 15, 0.02
 _POOLING = 1.0  # degrees of freedom that a block borrows from the others of its kind
 
 
@@ -118,7 +128,11 @@ class Ridge:
             for at in np.flatnonzero(chosen & self._serves[:, output]).tolist():
                 block, weights = self._blocks[at], self.fit.weights[at][output]
                 slope, mass, hessian = block.moments(residual, curvature)
-                step, follow, used = _solve(block, penalties[at], weights, slope, mass, hessian)
+                given = penalties[at], weights, slope, mass, hessian
+                if isinstance(block, SparseNumbers):
+                    step, follow, used = _solve_sparse(block, curvature, *given)
+                else:
+                    step, follow, used = _solve(block, *given)
                 # Without the joint step, the bias and the block would converge only slowly.
                 shift = -(mass @ step) / max(total - mass @ follow, 1e-12 * total)
                 step -= shift * follow
@@ -151,6 +165,32 @@ def _solve(
     inverse = np.linalg.inv((np.diag(hessian) if hessian.ndim == 1 else hessian) + prior)
     used = block.size - np.vdot(inverse, prior)
     return inverse @ (slope - prior @ weights), inverse @ mass, float(used)
+
+
+def _solve_sparse(
+    block: SparseNumbers,
+    curvature: Array,
+    penalty: float,
+    weights: Array,
+    slope: Array,
+    mass: Array,
+    diagonal: Array,
+) -> tuple[Array, Array, float]:
+    """Like `_solve`, but with s eliminated from the equations, so that d0 is d and f is 0."""
+    matrix, transposed, means = block.matrix, block.matrix.T, mass / curvature.sum()
+
+    def times_hessian(step: Array) -> Any:
+        return transposed @ (curvature * (matrix @ step - means @ step)) + penalty * step
+
+    spread, shape = (diagonal - mass * means).clip(0), (block.size, block.size)
+    step, _ = cg(
+        LinearOperator(shape, times_hessian, dtype=np.float64),
+        slope - penalty * weights,
+        rtol=_GRADIENT_TOLERANCE,
+        maxiter=_GRADIENT_STEPS,
+        M=LinearOperator(shape, lambda left: left / (spread + penalty), dtype=np.float64),
+    )
+    return step, np.zeros(block.size), float((spread / (spread + penalty)).sum())
 
 
 def _squared_norm(block: Block, weights: Array) -> float:

@@ -37,7 +37,7 @@ class HeldOut:
     """The folds' held-out labels and weights, end to end. Raw scores are (outputs, rows)."""
 
     def __init__(self, folds: Sequence[Fold]) -> None:
-        self.rows = Rows.joined([replace(held, values=held.values[:, :0]) for _, held in folds])
+        self.rows = Rows.joined([replace(held, values=np.empty(0)) for _, held in folds])
         self._base = folds[0].train.base_scores[:, None]
 
     def loss(self, scores: Array) -> float:

@@ -16,8 +16,14 @@ from gbdtlr_export.model import (
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.rare_categories import common_categories
+from gbdtlr_export.training.data.sparse_values import SparseValues, Values
 from gbdtlr_export.training.linear.column_blocks import Block, Levels, Numbers
 from gbdtlr_export.training.linear.leaf_order import Signs, bin_order
+from gbdtlr_export.training.linear.sparse_terms import (
+    SparseTerms,
+    are_worth_bins,
+    choose_sparse_terms,
+)
 
 _BINS = 31  # with "missing", a tree of 32 leaves
 _QUANTILES = np.concatenate(([0.005], np.linspace(0, 1, _BINS - 2)[1:-1], [0.99, 0.997]))
@@ -36,6 +42,8 @@ class Terms:
         For each binned column, how many training rows each bin holds, and how many are missing.
     signs
         Monotone constraints. The constrained columns come last in `numbers`.
+    sparse
+        The slopes of a sparse matrix's other columns, which follow `numbers` in a model.
     """
 
     edges: dict[int, Array] = field(default_factory=dict)
@@ -43,14 +51,15 @@ class Terms:
     numbers: tuple[NumericTerm, ...] = ()
     counts: dict[int, Array] = field(default_factory=dict)
     signs: Signs = field(default_factory=dict)
+    sparse: SparseTerms | None = None
 
     @property
     def size(self) -> int:
         """How many weights the terms have."""
         levels = [*map(len, self.edges.values()), *(term.size for term in self.categories)]
-        return sum(levels) + 2 * (len(levels) + len(self.numbers))
+        return sum(levels) + 2 * (len(levels) + len(self.numbers) + len(self.sparse or ()))
 
-    def blocks(self, values: Array) -> list[Block]:
+    def blocks(self, values: Values) -> list[Block]:
         """The terms of these encoded rows, in the order of a model's weights."""
         blocks: list[Block] = [*self.bins(values)]
         for term in self.categories:
@@ -65,9 +74,9 @@ class Terms:
             matrix = np.array([term.standardize(values[:, term.column]) for term in terms])
             matrix[np.isnan(matrix)] = 0
             blocks.append(Numbers(matrix, sign=self.signs.get(terms[0].column, 0)))
-        return blocks
+        return [*blocks, *(self.sparse.column_blocks(values) if self.sparse else ())]
 
-    def bins(self, values: Array) -> list[Levels]:
+    def bins(self, values: Values) -> list[Levels]:
         found = []
         for column, edges in self.edges.items():
             numbers = np.ascontiguousarray(values[:, column])
@@ -88,8 +97,13 @@ class Terms:
 def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Signs) -> Terms:
     """Terms for every column that varies. `coded` are numeric columns that hold categories."""
     edges, counts, categories, numbers = {}, {}, [], []
-    for at, column in enumerate(schema.columns):
-        if column.kind != "numeric":
+    is_dense, sparse = np.ones(len(schema.columns), bool), None
+    if isinstance(rows.values, SparseValues):
+        is_dense = are_worth_bins(rows.values) | [c.kind != "numeric" for c in schema.columns]
+        is_dense[[*coded, *signs]] = True
+        sparse = choose_sparse_terms(rows, np.flatnonzero(~is_dense))
+    for at in np.flatnonzero(is_dense).tolist():
+        if (column := schema.columns[at]).kind != "numeric":
             categories.append(Feature.of_vocabulary(at, len(column.vocabulary)))
             continue
         is_finite = np.isfinite(rows.values[:, at])
@@ -105,7 +119,7 @@ def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Sign
                 edges[at], counts[at] = found, np.append(tally, rows.observations - sizes.sum())
             numbers += _slope(at, ascending)
     numbers.sort(key=lambda term: term.column in signs)
-    return Terms(edges, tuple(categories), tuple(numbers), counts, signs)
+    return Terms(edges, tuple(categories), tuple(numbers), counts, signs, sparse)
 
 
 def _quantiles(ascending: Array, levels: Array) -> Array:

@@ -1,11 +1,12 @@
 """A fitted ensemble, and how the schema's columns were shown to it."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
 from gbdtlr_export.errors import UnsupportedError
@@ -16,6 +17,7 @@ from gbdtlr_export.model import Forest, Model, Recoding, recode
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Router
 from gbdtlr_export.training.data.labelled_rows import batches
+from gbdtlr_export.training.data.sparse_values import SparseValues, Values, mapped
 from gbdtlr_export.training.linear.column_blocks import Levels, code_type
 from gbdtlr_export.training.linear.leaf_order import Order, leaf_orders, put_in_order
 from gbdtlr_export.training.linear.ridge import Weights
@@ -27,37 +29,50 @@ BELOW_ALL = -(2.0**100)
 
 @dataclass(frozen=True)
 class View:
-    """What the library sees: a number for each category, and a low one for NaN if it must."""
+    """What the library sees: a number for each category, and a low one for NaN if it must.
+
+    Of sparse rows, it may see only some `columns`.
+    """
 
     recodings: Mapping[int, Recoding] = field(default_factory=dict)
     fills_missing: bool = False
+    columns: Sequence[int] | None = None
 
-    def show(self, values: Array) -> Array:
-        if not (self.recodings or self.fills_missing):
-            return values
-        shown = values.copy(order="F")
+    def show(self, values: Values) -> Values:
+        shown = values.copy(order="F") if self.recodings else values
         for at, recoding in self.recodings.items():
             shown[:, at] = recoding.show(values[:, at])
+        return self.finish(shown)
+
+    def finish(self, shown: Values) -> Values:
+        """What is left to do once the categories are numbers."""
+        if self.columns is not None:
+            stored = shown.matrix() if isinstance(shown, SparseValues) else shown
+            shown = SparseValues(sparse.csr_matrix(stored[:, self.columns]))
         if self.fills_missing:
-            shown[np.isnan(shown)] = BELOW_ALL
+            shown = mapped(shown, lambda numbers: np.where(np.isnan(numbers), BELOW_ALL, numbers))
         return shown
 
     def restate(self, forest: Forest, width: int) -> Forest:
         """Make trees that were grown on this view read the columns themselves."""
         if self.fills_missing:
             forest = replace(forest, missing_left=forest.threshold >= BELOW_ALL)
-        if not self.recodings:
+        if not (self.recodings or self.columns):
             return forest
-        return recode(forest, [self.recodings.get(at, at) for at in range(width)])
+        return recode(forest, [self.recodings.get(at, at) for at in self.columns or range(width)])
 
 
 @dataclass(frozen=True)
 class Trees:
-    """`source` is the `estimator` as its library knows it, reading rows through `view`."""
+    """`source` is the `estimator` as its library knows it, reading rows through `view`.
+
+    `sparse_input` restates sparse rows for the library, if it was fitted on such rows here.
+    """
 
     estimator: Any
     source: Source
     view: View = View()
+    sparse_input: Callable[[SparseValues], Any] | None = None
 
     @lazy
     def forest(self) -> Forest:
@@ -80,16 +95,16 @@ class Trees:
         """For each tree, what the monotone constraints ask of its leaves' weights."""
         return leaf_orders(self.source.forest, self.source.monotone)
 
-    def library_leaves(self, values: Array) -> Array:
+    def library_leaves(self, values: Values) -> Array:
         """(rows, trees): the leaf ids that the library itself gives these encoded rows."""
         return self._ask_library(self.view.show(values))
 
-    def blocks(self, values: Array, *, shown: bool = False) -> list[Levels]:
+    def blocks(self, values: Values, *, shown: bool = False) -> list[Levels]:
         """Each tree's leaves, counted from its left, for encoded rows or for ones already shown."""
         values, forest = values if shown else self.view.show(values), self.source.forest
-        sizes, route = np.diff(forest.leaf_offsets), self._router(len(values))
+        sizes, (route, width) = np.diff(forest.leaf_offsets), self._router(values)
         codes = np.empty((forest.tree_count, len(values)), code_type(sizes.max()))
-        for batch in batches(len(values), forest.tree_count):
+        for batch in batches(len(values), forest.tree_count + width):
             positions = route(values[batch])
             positions -= forest.leaf_offsets[:-1].astype(positions.dtype)
             codes[:, batch] = positions.astype(codes.dtype).T
@@ -119,15 +134,29 @@ class Trees:
     def _encoder(self) -> Encoder:
         return Encoder(self.source.schema)
 
-    def _ask_library(self, shown: Array) -> Array:
+    def _ask_library(self, shown: Values) -> Array:
+        if isinstance(shown, SparseValues):
+            if self.sparse_input is None or not len(shown):
+                runs = batches(*shown.shape)
+                return np.vstack([self._ask_library(shown.matrix()[r].toarray()) for r in runs])
+            found = self.source.library_leaves(self.sparse_input(shown))
+            return np.asarray(found, np.int32).reshape(len(shown), -1)
         is_numeric = self.source.schema.is_numeric
         return self.source.leaves(shown if is_numeric else self._encoder.decode(shown))
 
-    def _router(self, rows: int) -> Callable[[Array], Array]:
-        """From shown rows to leaf positions. A `Router` is far faster, but takes time to build."""
-        if rows < _ROWS_FOR_A_ROUTER:
-            return lambda shown: self.index.positions(self._ask_library(shown))
-        return Router(self.source.forest, len(self.source.schema.columns)).positions
+    def _router(self, values: Values) -> tuple[Callable[[Values], Array], int]:
+        """From shown rows to leaf positions, and how many of their columns that makes dense."""
+        forest = self.source.forest
+        if len(values) < _ROWS_FOR_A_ROUTER:  # which is far faster, but takes time to build
+            return lambda shown: self.index.positions(self._ask_library(shown)), 0
+        if not isinstance(values, SparseValues):
+            return Router(forest, len(self.source.schema.columns)).positions, 0
+        used, feature = np.unique(forest.feature, return_inverse=True)
+        read = [forest.features[at] for at in used]
+        features = tuple(replace(each, column=at) for at, each in enumerate(read))
+        columns = [each.column for each in read] or [0]
+        router = Router(replace(forest, features=features, feature=feature), len(columns))
+        return lambda shown: router.positions(shown.matrix()[:, columns].toarray()), len(columns)
 
 
 def frozen_trees(trees: Any, example: Any) -> Trees:

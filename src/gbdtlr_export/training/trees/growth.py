@@ -6,11 +6,11 @@ import numpy as np
 
 from gbdtlr_export.importers import adopt
 from gbdtlr_export.model import Feature, Recoding, Schema
-from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.sparse_values import SparseValues, Values
 from gbdtlr_export.training.linear.column_blocks import Levels
 from gbdtlr_export.training.trees.defaults import limits_for_counted_rows
-from gbdtlr_export.training.trees.fitted_trees import BELOW_ALL, Trees, View
+from gbdtlr_export.training.trees.fitted_trees import Trees, View
 from gbdtlr_export.training.trees.libraries import Library
 from gbdtlr_export.training.trees.target_statistics import TargetStatistics, split_by_fold
 
@@ -60,17 +60,22 @@ class Recipe:
         stops_on = None
         if held is not None and library.stops_early:
             stops_on = replace(held, values=view.show(held.values))
-        fitted = library.fit(train, stops_on, self._native_columns, self.schema)
-        return Trees(fitted, adopt(fitted), view)
+        native, schema = self._native_columns, self.schema
+        if view.columns is not None:
+            native = np.flatnonzero(np.isin(view.columns, native)).tolist()
+            schema = replace(schema, columns=tuple(schema.columns[at] for at in view.columns))
+        fitted = library.fit(train, stops_on, native, schema)
+        took_sparse = isinstance(shown, SparseValues) and library.takes_sparse
+        return Trees(fitted, adopt(fitted), view, library.input_of if took_sparse else None)
 
     def training_blocks(self, trees: Trees, train: Rows) -> list[Levels]:
         """The leaves that these rows reached while the trees were grown on them."""
         return trees.blocks(self._show(train)[1], shown=True)
 
-    def _show(self, train: Rows) -> tuple[View, Array]:
+    def _show(self, train: Rows) -> tuple[View, Values]:
         by_statistics, recodings, shown = self._statistic_columns(train), {}, train.values
-        fills_missing = not self.library.takes_missing
-        if fills_missing or not self.schema.is_numeric:
+        fills_missing = not self.library.takes_missing(shown)
+        if not self.schema.is_numeric:
             shown = shown.copy(order="F")
         statistics = TargetStatistics(train, self.seed)
         for at, column in enumerate(self.schema.columns):
@@ -84,9 +89,18 @@ class Recipe:
                 else:
                     shown[:, at] = slots
                 recodings[at] = Recoding(feature, numbers)
-        if fills_missing:
-            shown[np.isnan(shown)] = BELOW_ALL
-        return View(recodings, fills_missing), shown
+        view = View(recodings, fills_missing, self._columns_to_show(train))
+        return view, view.finish(shown)
+
+    def _columns_to_show(self, rows: Rows) -> list[int] | None:
+        """Those of a sparse matrix that can fill a leaf. LightGBM takes time over the rest too."""
+        is_ours = self.is_default and not self.library.monotone_signs(self.schema)
+        if not (is_ours and isinstance(rows.values, SparseValues)):
+            return None
+        uses = rows.sizes @ rows.values.matrix().astype(bool)
+        uses[self.library.native_columns(self.schema)] = len(rows)
+        fewest = min(self.library.estimator.min_child_samples, uses.max())
+        return list(map(int, np.flatnonzero(uses >= fewest)))
 
     def _statistic_columns(self, rows: Rows) -> set[int]:
         sizes = [len(column.vocabulary) for column in self.schema.columns]

@@ -14,13 +14,15 @@ from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import float32
 from gbdtlr_export.measures.metrics import log_loss
 from gbdtlr_export.model import Schema
-from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.folds import set_aside
 from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.sparse_values import SparseValues, Values, mapped
 from gbdtlr_export.training.linear.leaf_order import Signs
 from gbdtlr_export.training.linear.monotone import parse_signs
 
 _CELLS_FOR_THREADS = 1_000_000
+_MOST_CELLS_MADE_DENSE = 1_000_000_000
+_TINY = float(np.float32(1e-35))
 _LIGHTGBM_STOPS = (
     "early_stopping_round",
     "early_stopping_rounds",
@@ -34,6 +36,7 @@ class Library:
 
     _MONOTONE_PARAMETERS: tuple[str, ...] = ("monotonic_cst",)
     _ALWAYS_TAKES_MISSING = False
+    _READS_FLOAT32 = True
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -44,12 +47,33 @@ class Library:
         return False
 
     @property
-    def takes_missing(self) -> bool:
+    def takes_sparse(self) -> bool:
+        """Whether the library reads a sparse matrix just as it reads the same rows in an array."""
+        return True
+
+    def takes_missing(self, values: Values) -> bool:
         if self._ALWAYS_TAKES_MISSING:
             return True
+        if isinstance(values, SparseValues):
+            return False
         from gbdtlr_export.importers.sklearn import takes_missing  # loads sklearn.ensemble
 
         return takes_missing(self.estimator)
+
+    def input_of(self, values: Values) -> Any:
+        """Shown rows, in a form and a range that the library takes."""
+        if self._READS_FLOAT32:
+            values = mapped(values, float32.clipped)
+        if not isinstance(values, SparseValues):
+            return values
+        if self.takes_sparse:
+            return values.matrix()
+        if (cells := values.shape[0] * values.shape[1]) > _MOST_CELLS_MADE_DENSE:
+            raise InputError(
+                f"This {type(self.estimator).__name__} needs the sparse matrix as an array, of "
+                f"{cells:,} cells; the limit is {_MOST_CELLS_MADE_DENSE:,}. Use LightGBM's trees."
+            )
+        return values.matrix().toarray()
 
     def with_params(self, **changes: Any) -> Self:
         return type(self)(clone(self.estimator).set_params(**changes))
@@ -76,7 +100,7 @@ class Library:
 
     def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
         """A fitted copy of the estimator. `held` is given only if it stops early."""
-        return self._fit(self._with_sets(native, schema), float32.clipped(train.values), train)
+        return self._fit(self._with_sets(native, schema), train)
 
     def rounds_of(self, fitted: Any) -> int:
         """The best round of a copy that stopped early."""
@@ -96,13 +120,14 @@ class Library:
         columns = {*native, *set(schema.positions("numeric")).intersection(listed)}
         return clone(self.estimator).set_params(categorical_features=sorted(columns) or None)
 
-    def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
+    def _fit(self, estimator: Any, rows: Rows, **options: Any) -> Any:
         """Classes go in as positions: XGBoost takes nothing else, nor does LightGBM's `eval_y`."""
         if isinstance(by_class := getattr(estimator, "class_weight", None), dict):
             labels = rows.classes.tolist()
             if unknown := by_class.keys() - set(labels):
                 raise InputError(f"`class_weight` lists {unknown.pop()!r}, which is no class.")
             estimator.set_params(class_weight=dict(enumerate(by_class.get(c, 1) for c in labels)))
+        values = self.input_of(rows.values)
         return estimator.fit(values, rows.labels, sample_weight=rows.weights, **options)
 
 
@@ -115,22 +140,28 @@ class _Boosting(Library):
     def _stops_itself(self, rows: Rows) -> bool:
         return self.estimator.n_iter_no_change is not None
 
-    def _fit(self, estimator: Any, values: Array, rows: Rows, **options: Any) -> Any:
+    def _fit(self, estimator: Any, rows: Rows, **options: Any) -> Any:
         # The library's own random split would split a group, or part a pattern's counts by label.
         if self._stops_itself(rows) and (rows.groups is not None or rows.counts is not None):
             size, patience = estimator.validation_fraction, estimator.n_iter_no_change
             random = check_random_state(estimator.random_state)
             share = size if size < 1 else size / rows.observations
-            train, held = set_aside(replace(rows, values=values), share, random)
+            train, held = set_aside(rows, share, random)
             estimator.set_params(**dict([self._NO_STOPPING]))
-            trial = super()._fit(clone(estimator), train.values, train)
+            trial = super()._fit(clone(estimator), train)
+            held = replace(held, values=self.input_of(held.values))
             estimator.set_params(**{self._ROUNDS: _best_round(trial, held, patience)})
-        return super()._fit(estimator, values, rows, **options)
+        return super()._fit(estimator, rows, **options)
 
 
 class _HistogramBoosting(_Boosting):
     _ROUNDS, _NO_STOPPING = "max_iter", ("early_stopping", False)
     _ALWAYS_TAKES_MISSING = True
+    _READS_FLOAT32 = False
+
+    @property
+    def takes_sparse(self) -> bool:
+        return False
 
     def _stops_itself(self, rows: Rows) -> bool:
         asked = self.estimator.early_stopping
@@ -141,18 +172,21 @@ class _HistogramBoosting(_Boosting):
         most = self.estimator.max_bins - 2
         return [at for at in _categorical(schema) if len(schema.columns[at].vocabulary) <= most]
 
-    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
-        return self._fit(self._with_sets(native, schema), train.values, train)
-
 
 class _LightGBM(Library):
     _MONOTONE_PARAMETERS = ("monotone_constraints", "mc", "monotone_constraint", "monotonic_cst")
     _ALWAYS_TAKES_MISSING = True
+    _READS_FLOAT32 = False
 
     @property
     def stops_early(self) -> bool:
         given = self.estimator.get_params()
         return any((given.get(name) or 0) > 0 for name in _LIGHTGBM_STOPS)
+
+    def input_of(self, values: Values) -> Any:
+        if isinstance(values, SparseValues):  # It reads tiny numbers as 0 only in an array.
+            values = mapped(values, lambda numbers: np.where(abs(numbers) <= _TINY, 0, numbers))
+        return super().input_of(values)
 
     def native_columns(self, schema: Schema) -> list[int]:
         return _categorical(schema)
@@ -171,10 +205,10 @@ class _LightGBM(Library):
         if held is not None:
             options["eval_sample_weight"] = None if held.weights is None else [held.weights]
             if "eval_X" in signature(estimator.fit).parameters:  # from 4.7
-                options |= {"eval_X": held.values, "eval_y": held.labels}
+                options |= {"eval_X": self.input_of(held.values), "eval_y": held.labels}
             else:
-                options["eval_set"] = [(held.values, held.labels)]
-        return self._fit(estimator, train.values, train, **options)
+                options["eval_set"] = [(self.input_of(held.values), held.labels)]
+        return self._fit(estimator, train, **options)
 
     def rounds_of(self, fitted: Any) -> int:
         return int(fitted.best_iteration_ or fitted.booster_.current_iteration())
@@ -194,6 +228,10 @@ class _XGBoost(Library):
     def stops_early(self) -> bool:
         return bool(self.estimator.early_stopping_rounds)
 
+    @property
+    def takes_sparse(self) -> bool:
+        return bool(self.estimator.missing == 0)  # A gap is missing whatever this says.
+
     def native_columns(self, schema: Schema) -> list[int]:
         return _categorical(schema) if self.estimator.enable_categorical else []
 
@@ -207,9 +245,9 @@ class _XGBoost(Library):
             estimator.set_params(interaction_constraints=str(places))
         options: dict[str, Any] = {}
         if held is not None:
-            options["eval_set"] = [(float32.clipped(held.values), held.labels)]
+            options["eval_set"] = [(self.input_of(held.values), held.labels)]
             options |= {"sample_weight_eval_set": [held.weights], "verbose": False}
-        return self._fit(estimator, float32.clipped(train.values), train, **options)
+        return self._fit(estimator, train, **options)
 
     def rounds_of(self, fitted: Any) -> int:
         return int(fitted.best_iteration) + 1
