@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     )
     from gbdtlr_export.insight import diff, evaluate, explain, summarize
     from gbdtlr_export.model import Model
-    from gbdtlr_export.native import to_native
+    from gbdtlr_export.native.exporter import to_native
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
     from gbdtlr_export.parity import ParityReport
     from gbdtlr_export.scoring import Scorer
@@ -66,7 +66,7 @@ _HOMES = {
     "refit": "training",
     "save": "artifact",
     "summarize": "insight",
-    "to_native": "native",
+    "to_native": "native.exporter",
     "to_onnx": "onnx_export",
     "verify": "conversion",
 }

@@ -59,7 +59,8 @@ def verify(
         Rows to try besides those that are made from the trees, which reach every leaf. The
         library gets them untouched, so they must be in a form that it takes.
     exported
-        An ONNX graph to check (the proto, its path or a session), in place of freshly built ones.
+        What to check in place of freshly built graphs: an ONNX graph (the proto, its path or a
+        session), the path of a native library, which is loaded and run, or a list of those.
     missing
         As for `convert`. For a booster or a file, the default is what the model was converted with.
     """

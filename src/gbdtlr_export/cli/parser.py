@@ -28,7 +28,7 @@ class _Version(Action):
 def build_parser() -> ArgumentParser:
     parser = _Parser(
         prog="gbdtlr",
-        description="Train GBDT+LR models, score tables with them, and export them to ONNX.",
+        description="Train GBDT+LR models, score tables with them, and export them.",
         epilog="Exit status: 0 done, 1 a check failed, 2 bad input.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
@@ -112,18 +112,18 @@ def _convert(command: _Parser) -> None:
 def _export(command: _Parser) -> None:
     add = command.add_argument
     _model(command)
-    add("--onnx", required=True, metavar="FILE", help="the file to write")
+    _exports(command, "write {}")
     for flag, choices in (
         ("--graph", ("folded", "leaves", "one_hot")),
         ("--dtype", ("float64", "float32")),
         ("--inputs", ("grouped", "columns")),
     ):
-        add(flag, choices=choices, default=choices[0], help=f"default {choices[0]}")
+        add(flag, choices=choices, help=f"for ONNX; default {choices[0]}")
 
 
 def _verify(command: _Parser) -> None:
     _model(command)
-    command.add_argument("--onnx", metavar="FILE", help="check that this file is the same model")
+    _exports(command, "check that {} is the same model")
     _data(command, "--data")
     _reading_for_a_model(command)
 
@@ -150,7 +150,7 @@ def _refit(command: _Parser) -> None:
 
 
 def _inspect(command: _Parser) -> None:
-    command.add_argument("model", metavar="MODEL", help="a saved model, or its ONNX export")
+    command.add_argument("model", metavar="MODEL", help="a saved model, or an export")
     _top(command, "crosses")
 
 
@@ -203,7 +203,7 @@ def _labels(command: _Parser, *, required: bool) -> None:
 def _saving(command: _Parser) -> None:
     add = command.add_argument
     add("--out", required=True, metavar="MODEL", help="where to save the model")
-    add("--onnx", metavar="FILE", help="also export it to ONNX")
+    _exports(command, "also write {}")
     add(
         "--tag",
         type=types.tag,
@@ -211,6 +211,17 @@ def _saving(command: _Parser) -> None:
         default=[],
         metavar="K=V",
         help="a note to save with the model (may be repeated)",
+    )
+
+
+def _exports(command: _Parser, purpose: str) -> None:
+    add = command.add_argument
+    add("--onnx", metavar="FILE", help=purpose.format("this ONNX file"))
+    add("--native", metavar="FILE", help=purpose.format("this native library (.so)"))
+    add(
+        "--target",
+        choices=("linux-x86_64", "linux-aarch64"),
+        help="where the library is to run (default: here)",
     )
 
 
@@ -255,11 +266,11 @@ _COMMANDS = {
     "train": (_train, "Train a model on a table, check it, and save it."),
     "score": (_score, "Score every row of a table."),
     "convert": (_convert, "Turn a LightGBM or XGBoost model file into a model."),
-    "export": (_export, "Write a model as ONNX, after checking the graph against it."),
-    "verify": (_verify, "Run a model's self-test, and check that Numba and ONNX agree on it."),
+    "export": (_export, "Write a model as ONNX or as a native library, and check that."),
+    "verify": (_verify, "Run a model's self-test, and check that every back end agrees on it."),
     "evaluate": (_evaluate, "Measure a model on labelled rows."),
     "refit": (_refit, "Keep a model's trees, and update its regression from new rows."),
-    "inspect": (_inspect, "Describe a model or an exported ONNX file."),
+    "inspect": (_inspect, "Describe a model, an ONNX file or a native library."),
     "diff": (_diff, "Compare a live model with a candidate, and fail past the limits given."),
     "explain": (_explain, "Write rows' scores as the terms that add up to them."),
 }

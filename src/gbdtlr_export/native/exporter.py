@@ -5,7 +5,9 @@ from pathlib import Path
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath, replacing
 from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.native.contents import build_library
 from gbdtlr_export.native.linker import HEADER, zig_folder
+from gbdtlr_export.native.platforms import Platform, platform_named
 
 _HEADER_START = b"/* gbdtlr-export:"
 
@@ -21,16 +23,16 @@ def to_native(model: Model, path: StrPath, *, target: str | None = None) -> None
     target
         "linux-x86_64" or "linux-aarch64", whatever the host. By default, the host's own.
     """
-    # These load Numba, which reading a library's description does not need.
-    from gbdtlr_export.native.contents import build_library
-    from gbdtlr_export.native.platforms import platform_named
-
     require_model(model)
     platform = platform_named(target)
     zig_folder()
     with replacing(header_path(path)) as header, replacing(path) as library:
-        library.write_bytes(build_library(model, platform))
-        header.write_bytes(HEADER.read_bytes())
+        write_library(model, platform, library, header)
+
+
+def write_library(model: Model, platform: Platform, library: Path, header: Path) -> None:
+    library.write_bytes(build_library(model, platform))
+    header.write_bytes(HEADER.read_bytes())
 
 
 def header_path(library: StrPath) -> Path:

@@ -22,7 +22,7 @@ FORMAT = 1
 
 def describe(model: Model, tensor_names: list[str], graph: str, dtype: str) -> str:
     """The entry's JSON. Ids are written as text, since JavaScript would round them."""
-    description = {"format": FORMAT} | description_of(model)
+    description = {"format": FORMAT, **description_of(model)}
     entries = zip(description["columns"], model.schema.columns, tensor_names, strict=True)
     for entry, column, tensor in entries:
         entry["input"] = tensor

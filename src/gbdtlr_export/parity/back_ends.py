@@ -10,6 +10,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures import tolerances
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.native.library import Library
 from gbdtlr_export.parity.batches import Batch
 from gbdtlr_export.parity.oracles import Answer
 from gbdtlr_export.parity.report import EngineResult, Mismatch
@@ -98,6 +99,20 @@ class OnnxBackEnd(BackEnd):
                 self._compare_leaves(batch, start, outputs["leaves"], leaves[start:stop])
             if predictions is not None:
                 self._compare_scores(outputs["prediction"], predictions[start:stop])
+
+
+class NativeBackEnd(BackEnd):
+    """Every set of the library's kernels that this processor runs."""
+
+    def __init__(self, model: Model, library: Library) -> None:
+        super().__init__(model, "Native", tolerances.SCORER_TOLERANCE)
+        self._library, self._encoder = library, Encoder(model.schema)
+
+    def check(self, batch: Batch, answer: Answer) -> None:
+        if answer.predictions is not None:
+            self._rows += len(batch.rows)
+            for found in self._library.predict(self._encoder.bind(batch.data)).values():
+                self._compare_scores(found, answer.predictions)
 
 
 def onnx_back_ends(model: Model, notes: set[str]) -> list[BackEnd]:

@@ -1,15 +1,25 @@
 """Running an oracle and the back ends on the same rows."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.errors import ParityError
+from gbdtlr_export.files import StrPath
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.parity.back_ends import BackEnd, OnnxBackEnd, ScorerBackEnd, onnx_back_ends
+from gbdtlr_export.native.library import Library, can_load
+from gbdtlr_export.native.seal import is_library, read_sealed
+from gbdtlr_export.parity.back_ends import (
+    BackEnd,
+    NativeBackEnd,
+    OnnxBackEnd,
+    ScorerBackEnd,
+    onnx_back_ends,
+)
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches, rereadable
 from gbdtlr_export.parity.oracles import Answer, Oracle, ReferenceOracle, Refused
 from gbdtlr_export.parity.probes import Probes
@@ -34,9 +44,10 @@ _ONLY_GIVEN_ROWS = (
 
 
 def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -> ParityReport:
-    """Hold `Scorer` and ONNX against an oracle, on probe rows and on `X`.
+    """Hold `Scorer` and the exports against an oracle, on probe rows and on `X`.
 
-    The graph is `exported`, if one is given; otherwise each kind that is practical is built.
+    `exported` is a graph, a native library's path, or a list of those. Without any, each kind of
+    graph that is practical is built.
     """
     X = rereadable(X)
     given_rows = 0 if X is None else Encoder(model.schema).bind(X).rows
@@ -48,9 +59,9 @@ def compare(model: Model, oracle: Oracle, X: Any = None, exported: Any = None) -
 
 
 def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> ParityReport:
-    """Where there is no source: hold `Scorer` and ONNX against the slow, obvious evaluator."""
+    """Where there is no source: hold `Scorer` and the exports against the reference evaluator."""
     require_model(model)
-    if X is not None and _description(exported)["dtype"] == "float32":
+    if X is not None and _number_type(exported) == "float32":
         # The graph rounds its input, so the others get it rounded too.
         encoder, numeric = Encoder(model.schema), model.schema.positions("numeric")
         rows = np.array(encoder.encode(X), np.float64)
@@ -95,11 +106,11 @@ class _Comparison:
     def __init__(self, model: Model, oracle: Oracle, exported: Any) -> None:
         self._model, self._oracle, self._encoder = model, oracle, Encoder(model.schema)
         self._unchecked: list[str] = []
-        self._back_ends = [ScorerBackEnd(model), *self._graphs(exported)]
+        self._back_ends = [ScorerBackEnd(model), *self._exports(exported)]
         if oracle.sums_in_float32:
             for back_end in self._back_ends:
                 back_end.tolerance = FLOAT32_TOLERANCE
-        self._probes = Probes(model, _description(exported)["dtype"])
+        self._probes = Probes(model, _number_type(exported))
         self._router = Router(model.forest, len(model.schema.columns))
         self._reached = np.zeros(model.forest.leaf_count, bool)
         self._probe_rows = self._given_rows = 0
@@ -156,22 +167,57 @@ class _Comparison:
         for back_end in self._back_ends:
             back_end.check(batch, answer)
 
-    def _graphs(self, exported: Any) -> list[BackEnd]:
+    def _exports(self, exported: Any) -> Iterator[BackEnd]:
         if exported is None:
-            return onnx_back_ends(self._model, self._oracle.notes)
-        held, wanted = _description(exported)["model_id"], self._model.id
-        if held == wanted:
-            return [OnnxBackEnd(self._model, exported)]
-        self._oracle.problems.add(
-            f"The ONNX graph holds another model: {held[:12]!r}, not {wanted[:12]!r}."
-        )
-        return []
+            yield from onnx_back_ends(self._model, self._oracle.notes)
+        for export in _listed(exported):
+            if is_library(export):
+                yield from self._library(export)
+            elif self._holds_the_model("ONNX graph", _graph_description(export)):
+                yield OnnxBackEnd(self._model, export)
+
+    def _library(self, path: StrPath) -> Iterator[BackEnd]:
+        code, description = read_sealed(path)
+        if not self._holds_the_model("native library", description):
+            return
+        if not can_load(description):
+            self._unchecked.append(
+                f"The native library is for {description['target']}, so it cannot run here. "
+                "Verify it on such a machine."
+            )
+            return
+        library = Library(code, description)
+        if not library.passes_self_test():
+            self._oracle.problems.add("The native library fails its self-test.")
+        self._oracle.notes.add(f"Native kernels that were run: {', '.join(library.workspaces)}.")
+        yield NativeBackEnd(self._model, library)
+
+    def _holds_the_model(self, kind: str, description: dict[str, Any]) -> bool:
+        held, wanted = description["model_id"], self._model.id
+        if held != wanted:
+            self._oracle.problems.add(
+                f"The {kind} holds another model: {held[:12]!r}, not {wanted[:12]!r}."
+            )
+        return bool(held == wanted)
 
 
-def _description(exported: Any) -> dict[str, Any]:
+def _listed(exported: Any) -> list[Any]:
+    if isinstance(exported, list | tuple):
+        return list(exported)
+    return [] if exported is None else [exported]
+
+
+def _graph_description(graph: Any) -> dict[str, Any]:
     from gbdtlr_export.onnx_export import read_description
 
-    return {"dtype": "float64"} if exported is None else read_description(exported)
+    return read_description(graph)
+
+
+def _number_type(exported: Any) -> str:
+    """The narrowest float that any of the exports takes."""
+    graphs = (export for export in _listed(exported) if not is_library(export))
+    is_narrow = any(_graph_description(graph)["dtype"] == "float32" for graph in graphs)
+    return "float32" if is_narrow else "float64"
 
 
 def _without_missing(encoder: Encoder, rows: Array) -> Batch:

@@ -2,14 +2,13 @@
 
 from argparse import Namespace
 
-from gbdtlr_export.cli.outputs import drafts
-from gbdtlr_export.cli.publishing import announce, write_model
+from gbdtlr_export.cli.publishing import announce, model_drafts, write_model
 from gbdtlr_export.conversion import convert
 from gbdtlr_export.importers import Example
 
 
 def run(args: Namespace) -> bool:
-    with drafts(args.out, args.onnx, inputs=[args.source, *(args.data or ())]) as paths:
+    with model_drafts(args, inputs=[args.source, *(args.data or ())]) as paths:
         example = _example(args) if args.data else None
         model = convert(args.source, example=example, missing=args.missing)
         write_model(model, args, paths)

@@ -3,18 +3,21 @@
 from argparse import Namespace
 
 from gbdtlr_export.artifact import load
-from gbdtlr_export.cli.outputs import drafts
-from gbdtlr_export.cli.publishing import export_checked
+from gbdtlr_export.cli.publishing import model_drafts, write_exports, written
 from gbdtlr_export.cli.terminal import show
+from gbdtlr_export.errors import InputError
 
 
 def run(args: Namespace) -> bool:
+    given = {option: getattr(args, option) for option in ("graph", "dtype", "inputs")}
+    graph_options = {option: value for option, value in given.items() if value}
+    if not (args.onnx or args.native):
+        raise InputError("Nothing to write. Give --onnx FILE, --native FILE, or both.")
+    if graph_options and not args.onnx:
+        raise InputError(f"--{next(iter(graph_options))} is for an ONNX graph. Add --onnx FILE.")
     model = load(args.model)
-    with drafts(args.onnx, inputs=[args.model]) as (draft,):
-        assert draft is not None
-        parity = export_checked(
-            model, draft, graph=args.graph, dtype=args.dtype, inputs=args.inputs
-        )
+    with model_drafts(args, inputs=[args.model]) as paths:
+        parity = write_exports(model, args, paths, **graph_options)
     facts = {"model_id": model.id, "parity": parity.to_dict()}
-    show(f"{parity}\n\nWrote model {model.id[:12]} to {args.onnx}.", facts, args.json)
+    show(f"{parity}\n\n{written(model, args)}", facts, args.json)
     return True

@@ -2,18 +2,24 @@
 
 import os
 from argparse import Namespace
+from typing import Any
 
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.insight import aligned, sections, summarize
+from gbdtlr_export.native.seal import is_library, read_sealed
 
-# An export starts with the tag of its IR version; a saved model with eight bytes, then JSON.
+# An ONNX file starts with the tag of its IR version; a saved model with eight bytes, then JSON.
 _ONNX_START, _HEADER_START = b"\x08", b"{"
 
 
 def run(args: Namespace) -> bool:
-    if _is_onnx(args.model):
-        _show_export(args)
+    if is_library(args.model):
+        _show_export(read_sealed(args.model)[1], ("target", "abi"), args)
+    elif _is_onnx(args.model):
+        from gbdtlr_export.onnx_export import read_description
+
+        _show_export(read_description(args.model), ("graph", "dtype"), args)
     else:
         summary = summarize(load(args.model), top=args.top)
         show(summary, summary.to_dict(), args.json)
@@ -28,19 +34,15 @@ def _is_onnx(path: str) -> bool:
     return start.startswith(_ONNX_START) and not start.endswith(_HEADER_START)
 
 
-def _show_export(args: Namespace) -> None:
-    from gbdtlr_export.onnx_export import read_description
-
-    found = read_description(args.model)
-    del found["self_test"]
-    keys = ("model_id", "parent_id", "graph", "dtype", "link", "classes")
+def _show_export(found: dict[str, Any], own_keys: tuple[str, ...], args: Namespace) -> None:
+    found.pop("self_test", None)
+    keys = ("model_id", "parent_id", *own_keys, "link", "classes")
     facts = [(key.replace("_", " "), found[key] or "none") for key in keys]
-    columns = [
-        (each["name"], each["kind"], each["input"], repr(each.get("missing", float("nan"))))
-        for each in found["columns"]
-    ]
-    text = sections(
-        aligned((), facts, "<<"),
-        aligned(("Columns, in order", "kind", "input", "missing value"), columns, "<<<<"),
-    )
+    header = ["Columns, in order", "kind"]
+    columns = [[each["name"], each["kind"]] for each in found["columns"]]
+    if "graph" in found:
+        header += ("input", "missing value")
+        for cells, each in zip(columns, found["columns"], strict=True):
+            cells += (each["input"], repr(each.get("missing", float("nan"))))
+    text = sections(aligned((), facts, "<<"), aligned(header, columns, "<" * len(header)))
     show(text, {"id": found["model_id"]} | found, args.json)

@@ -5,8 +5,7 @@ from typing import Any
 
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.model_data import read_batches
-from gbdtlr_export.cli.outputs import drafts
-from gbdtlr_export.cli.publishing import announce, write_model
+from gbdtlr_export.cli.publishing import announce, model_drafts, write_model
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.training import refit
@@ -16,7 +15,7 @@ def run(args: Namespace) -> bool:
     parent = load(args.model)
     shares = ColumnShares(parent)
     with (
-        drafts(args.out, args.onnx, inputs=[args.model, *args.data]) as paths,
+        model_drafts(args, inputs=[args.model, *args.data]) as paths,
         read_batches(args, parent) as batches,
     ):
         model = refit(

@@ -9,8 +9,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from gbdtlr_export.cli.model_data import TABLE_KEY
-from gbdtlr_export.cli.outputs import drafts
-from gbdtlr_export.cli.publishing import announce, require_parity, write_model
+from gbdtlr_export.cli.publishing import announce, model_drafts, require_parity, write_model
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.cli.training_data import read_whole
 from gbdtlr_export.conversion import convert, verify
@@ -32,7 +31,7 @@ _ROWS_VERIFIED = 2000
 
 
 def run(args: Namespace) -> bool:
-    with drafts(args.out, args.onnx, inputs=[*args.data, *args.validation]) as paths:
+    with model_drafts(args, inputs=[*args.data, *args.validation]) as paths:
         data = read_whole(args, args.validation)
         assert data.label is not None
         if data.has_header and args.header is None:

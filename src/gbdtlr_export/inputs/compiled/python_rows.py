@@ -17,11 +17,10 @@ from gbdtlr_export.inputs.compiled.descriptors import (
 from gbdtlr_export.inputs.compiled.python_values import (
     Reader,
     ask_for_code,
-    code_of_integer,
-    code_of_number,
     code_of_str,
     code_of_value,
 )
+from gbdtlr_export.inputs.compiled.single_values import code_of_integer, code_of_number
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at, value_at
 from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail
