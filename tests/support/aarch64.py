@@ -1,25 +1,24 @@
 """The scoring kernels, compiled for 64-bit Arm and run under QEMU."""
 
-import re
 import subprocess
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-import llvmlite.binding as llvm
 import numpy as np
 from numba.np.arrayobj import reshape_unchecked
 
 from gbdtlr_export.jit import helper
+from gbdtlr_export.jit.ahead_of_time import compile_object
 from gbdtlr_export.jit.memory import retyped
 from gbdtlr_export.jit.packing import F64, I32, Packed
 from gbdtlr_export.jit.targets import NEON
+from gbdtlr_export.native.platforms import platform_named
 from gbdtlr_export.scoring.kernels.blocks import score_blocks
 from gbdtlr_export.scoring.kernels.rows import score_rows
 from gbdtlr_export.scoring.program.jobs import LEAVES, BlockJob, RowJob
 
 COMPILER, EMULATOR = "aarch64-linux-gnu-gcc", "qemu-aarch64"
 
-_TRIPLE, _PROCESSOR = "aarch64-unknown-linux-gnu", "neoverse-n1"
 _BASE = 2**32
 
 
@@ -38,8 +37,6 @@ class _Call(Packed):
 
 def build(folder):
     """The path of a program that holds both kernels."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     objects = [folder / "by_rows.o", folder / "by_blocks.o"]
     for path, kernel, job in zip(
         objects, (score_rows, score_blocks), (RowJob, BlockJob), strict=True
@@ -101,19 +98,5 @@ def _object_code(kernel, job, name):
         leaves = reshape_unchecked(call.leaves, (call.count, call.trees), (4 * call.trees, 4))
         score(job, retyped(rows, np.uint8), call.wanted, scores, call.leaf_ids, leaves)
 
-    compiled, signature = helper(entry), (job.numba_type(NEON), _Call.numba_type())
-    compiled.compile(signature)
-    symbol = compiled.overloads[signature].fndesc.llvm_func_name
-    module = llvm.parse_assembly(re.sub(r"(?m)^target .*$", "", compiled.inspect_llvm(signature)))
-    machine = llvm.Target.from_triple(_TRIPLE).create_target_machine(
-        cpu=_PROCESSOR, opt=3, reloc="pic", codemodel="small"
-    )
-    module.triple, module.data_layout = _TRIPLE, str(machine.target_data)
-    for defined in (*module.functions, *module.global_variables):
-        if defined.name == symbol:
-            defined.name = name
-        elif not defined.is_declaration:
-            defined.linkage = "internal"
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    passes.getModulePassManager().run(module, passes)
-    return machine.emit_object(module)
+    processor = platform_named("linux-aarch64").processors[NEON]
+    return compile_object(entry, (job.numba_type(NEON), _Call.numba_type()), name, processor)

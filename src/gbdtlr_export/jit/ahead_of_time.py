@@ -28,17 +28,18 @@ class Processor:
 def object_code(
     function: Callable[..., Any], arguments: tuple[Any, ...], symbol: str, processor: Processor
 ) -> bytes:
+    """`compile_object`, through the disk cache."""
+    variant = (arguments, symbol, processor)
+    return cached_code(function, variant, lambda: compile_object(function, *variant))
+
+
+def compile_object(
+    function: Callable[..., Any], arguments: tuple[Any, ...], symbol: str, processor: Processor
+) -> bytes:
     """An ELF object that defines `symbol`, in Numba's calling convention.
 
     That is `int32 symbol(result *, exception **, arguments...)`, which returns 0.
     """
-    variant = (arguments, symbol, processor)
-    return cached_code(function, variant, lambda: _compile(function, *variant))
-
-
-def _compile(
-    function: Callable[..., Any], arguments: tuple[Any, ...], symbol: str, processor: Processor
-) -> bytes:
     text, entry = _llvm_code(function, arguments)
     with global_compiler_lock:
         llvm.initialize_all_targets()

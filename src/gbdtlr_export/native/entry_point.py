@@ -62,7 +62,7 @@ def _score_request(
     raw: int,
 ) -> Outcome:
     job, fields, cells = workspace.job, len(workspace.places), start_of(workspace.cells)
-    is_lone = action == SCORE_RECORDS and rows == 1 and not (visitor or positions)
+    is_lone = action == SCORE_RECORDS and (rows, width, visitor, positions) == (1, fields, 0, 0)
     if is_lone or (action == SCORE_MATRIX and workspace.is_numeric):
         outcome = encode_record(workspace, data) if is_lone else (NO_FAULT, -1, -1)
         if not outcome[0]:
