@@ -4,7 +4,7 @@
   <groupId>gbdtlr</groupId>
   <artifactId>gbdtlr</artifactId>
   <version>0.1.0</version>
-  <description>Scores raw records with an ONNX file that gbdtlr-export wrote.</description>
+  <description>Scores raw records with a native library or an ONNX file that gbdtlr-export wrote.</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
@@ -16,6 +16,11 @@
       <groupId>com.microsoft.onnxruntime</groupId>
       <artifactId>onnxruntime</artifactId>
       <version>1.29.0</version>
+    </dependency>
+    <dependency>
+      <groupId>net.java.dev.jna</groupId>
+      <artifactId>jna</artifactId>
+      <version>5.19.1</version>
     </dependency>
     <dependency>
       <groupId>com.google.code.gson</groupId>

@@ -9,7 +9,7 @@ import { Scorer } from "../src/scorer.js";
 const [path, ...optional] = process.argv.slice(2);
 let number = 0;
 try {
-  if (!path) throw new Error("usage: gbdtlr-score MODEL.onnx [OPTIONAL_FIELD ...] < records.jsonl");
+  if (!path) throw new Error("usage: gbdtlr-score MODEL [OPTIONAL_FIELD ...] < records.jsonl");
   const scorer = await Scorer.open(path, { optional });
   for await (const line of createInterface({ input: process.stdin, crlfDelay: Infinity })) {
     number++;

@@ -16,13 +16,16 @@ export interface Score {
 export interface Options {
   /** Fields that a record may leave out. They are then missing. */
   optional?: readonly string[];
-  /** Threads for a single call; 1 by default. */
+  /** Threads for a single call to ONNX Runtime; 1 by default. */
   threads?: number;
 }
 
 export class Scorer {
   private constructor();
-  /** Load an exported model. Rejects with a ModelError if it fails its self-test. */
+  /**
+   * Load a native library or an ONNX file. Rejects with a ModelError if it is damaged or fails its
+   * self-test. A native library is code, and runs with the rights of this process.
+   */
   static open(path: string | URL, options?: Options): Promise<Scorer>;
   readonly modelId: string;
   readonly columns: { name: string; kind: "numeric" | "string" | "integer" }[];

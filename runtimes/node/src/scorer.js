@@ -1,10 +1,8 @@
 import { readFile } from "node:fs/promises";
 
-import runtime from "onnxruntime-node";
-
 import { breakingChanges } from "./changes.js";
 import { InputError, ModelError } from "./errors.js";
-import { Version } from "./version.js";
+import { loadVersion } from "./version.js";
 
 export { InputError, ModelError };
 
@@ -50,7 +48,8 @@ export class Scorer {
 
   async scoreCandidates(visitor, candidates) {
     if (!Array.isArray(candidates)) throw new InputError("Give the records as an array.");
-    return this.#current.score(visitor, candidates, this.#optional);
+    const version = this.#current;
+    return candidates.length === 0 ? [] : version.score(visitor, candidates, this.#optional);
   }
 
   reload(path) {
@@ -98,7 +97,7 @@ export class Scorer {
 
   async #load(path) {
     try {
-      return await Version.load(runtime, await readFile(path), this.#threads);
+      return await loadVersion(await readFile(path), this.#threads);
     } catch (cause) {
       throw new ModelError(`Cannot use ${path} as a model: ${cause.message}`, { cause });
     }

@@ -3,38 +3,43 @@ import { inspect } from "node:util";
 
 import { InputError } from "./errors.js";
 
-const EXPECTED = {
-  numeric: "a number",
-  string: "a string",
-  integer: "a whole-number id of up to 64 bits (a BigInt from 2^53 on)",
-};
-
-/** What goes into a column's tensor for this value. */
-export function encode(column, value) {
-  const isMissing =
-    value === null || Number.isNaN(value) || (value === "" && column.kind !== "string");
-  const type = typeof value;
-  if (column.kind === "numeric") {
-    if (isMissing) return NaN;
-    if (type === "number" || type === "bigint" || type === "boolean") return Number(value);
-  } else if (column.kind === "string") {
-    if (isMissing) return column.missing;
-    if (type === "string") return escaped(value);
-  } else {
-    if (isMissing) return BigInt(column.missing);
-    if (Number.isSafeInteger(value) || type === "boolean") return BigInt(value);
-    // An unsigned id is known by its 64 bits.
-    if (type === "bigint" && value >= -(2n ** 63n) && value < 2n ** 64n) {
-      return BigInt.asIntN(64, value);
-    }
-  }
-  const shown = inspect(value, { depth: 0, maxStringLength: 40 });
-  throw new InputError(
-    `Field '${column.name}' holds ${shown}, but the model expects ${EXPECTED[column.kind]}.`,
-  );
+/** The number; NaN if it is missing. */
+export function asNumber(column, value) {
+  if (typeof value === "number") return value;
+  if (value === null || value === "") return NaN;
+  if (typeof value === "bigint" || typeof value === "boolean") return Number(value);
+  throw mismatch(column, value, "a number");
 }
 
-// The binding would cut a string at NUL, so the graph knows such strings by a second spelling.
-function escaped(text) {
-  return /[\0\ud800-\udfff]/.test(text) ? `\x1b${Buffer.from(text).toString("hex")}` : text;
+/** The id, as a safe integer or a signed BigInt; null if it is missing. */
+export function asId(column, value) {
+  if (Number.isSafeInteger(value)) return value;
+  if (isMissing(value) || value === "") return null;
+  if (typeof value === "boolean") return Number(value);
+  // An unsigned id is known by its 64 bits.
+  if (typeof value === "bigint" && value >= -(2n ** 63n) && value < 2n ** 64n) {
+    return BigInt.asIntN(64, value);
+  }
+  throw mismatch(column, value, "a whole-number id of up to 64 bits (a BigInt from 2^53 on)");
+}
+
+/** The text; null if it is missing. */
+export function asText(column, value) {
+  if (typeof value === "string") return value;
+  if (isMissing(value)) return null;
+  throw mismatch(column, value, "a string");
+}
+
+/** The text in UTF-8. Text with a lone surrogate has none, and gets a byte of no category. */
+export function utf8(text) {
+  return text.isWellFormed() ? Buffer.from(text) : Buffer.of(0xff);
+}
+
+function isMissing(value) {
+  return value === null || Number.isNaN(value);
+}
+
+function mismatch(column, value, expected) {
+  const shown = inspect(value, { depth: 0, maxStringLength: 40 });
+  return new InputError(`Field '${column.name}' holds ${shown}, but the model expects ${expected}.`);
 }

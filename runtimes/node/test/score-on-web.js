@@ -5,10 +5,10 @@ import { text } from "node:stream/consumers";
 import * as runtime from "onnxruntime-web";
 
 import { parseRecord } from "../src/json.js";
-import { Version } from "../src/version.js";
+import { OnnxVersion } from "../src/onnx.js";
 
 runtime.env.wasm.numThreads = 1;
-const version = await Version.load(runtime, readFileSync(process.argv[2]), 1);
+const version = await OnnxVersion.load(runtime, readFileSync(process.argv[2]), 1);
 const records = (await text(process.stdin)).trim().split("\n").map(parseRecord);
 for (const { modelId, prediction, raw } of await version.score({}, records, new Set())) {
   console.log(JSON.stringify({ model_id: modelId, prediction, raw }));

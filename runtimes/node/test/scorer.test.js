@@ -1,29 +1,15 @@
-// Run by `make test-runtimes`, which writes the models and names their folder in GBDTLR_SUITE.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Worker } from "node:worker_threads";
 
-import { parseRecord } from "../src/json.js";
 import { InputError, ModelError, Scorer } from "../src/scorer.js";
-
-const file = (name) => join(process.env.GBDTLR_SUITE, name);
-const lines = (name) => readFileSync(file(name), "utf8").trim().split("\n").map(parseRecord);
-const records = lines("old.jsonl");
-const [old, fresh] = ["old", "new"].map((name) => lines(`${name}.expected.jsonl`));
-
-function assertScores(scores, expected) {
-  assert.equal(scores.length, expected.length);
-  expected.forEach((want, row) => {
-    assert.equal(scores[row].modelId, want.model_id);
-    assert.ok(Math.abs(scores[row].prediction[0] - want.prediction[0]) <= 1e-7);
-  });
-}
+import { assertScores, file, fresh, lines, model, old, records, temporaryFolder } from "./suite.js";
 
 test("describes the model and scores batches", async () => {
-  const scorer = await Scorer.open(file("old.onnx"));
+  const scorer = await Scorer.open(model("old"));
   assert.equal(scorer.modelId, old[0].model_id);
   assert.deepEqual(scorer.columns[1], { name: "site", kind: "string" });
   assert.deepEqual(scorer.classes, [0, 1]);
@@ -33,7 +19,7 @@ test("describes the model and scores batches", async () => {
 });
 
 test("candidates take the visitor's fields unless they have their own", async () => {
-  const scorer = await Scorer.open(file("old.onnx"));
+  const scorer = await Scorer.open(model("old"));
   const candidates = records.map(({ site, price }) => ({ site, price }));
   const whole = candidates.map((candidate) => ({ ...records[0], ...candidate }));
   assert.deepEqual(
@@ -42,18 +28,58 @@ test("candidates take the visitor's fields unless they have their own", async ()
   );
 });
 
+test("a long request scores as its rows do, whichever fields each candidate has", async () => {
+  const scorer = await Scorer.open(model("new"), { optional: ["count"] });
+  const { price, count, ...visitor } = records[1];
+  const candidates = Array.from({ length: 1300 }, (_, row) => {
+    const { price, count, site, user } = records[row % records.length];
+    const own = { price, ignored: row, code: undefined };
+    if (row % 3 === 0) own.count = count;
+    if (row > 600 && row % 2 === 0) own.site = row % 100 ? site : "é".repeat(20_000);
+    if (row === 1299) own.user = user;
+    return own;
+  });
+  const scores = await scorer.scoreCandidates(visitor, candidates);
+  assert.equal(scores.length, candidates.length);
+  for (const [row, { code, ...own }] of candidates.entries()) {
+    const alone = await scorer.score({ count: null, ...visitor, ...own });
+    assert.ok(Math.abs(scores[row].raw[0] - alone.raw[0]) <= 1e-12, `row ${row}`);
+  }
+  const [same] = await scorer.scoreCandidates(records[2], [{}]);
+  assert.deepEqual(same, await scorer.score(records[2]));
+});
+
+test("reads a record's own fields, and none that it inherits", async () => {
+  const scorer = await Scorer.open(model("new"));
+  const hidden = {};
+  for (const [name, value] of Object.entries(records[3])) {
+    Object.defineProperty(hidden, name, { value });
+  }
+  const scores = await scorer.scoreCandidates(records[4], [hidden, Object.create(records[3])]);
+  assertScores(scores, fresh.slice(3, 5));
+  await assert.rejects(scorer.scoreCandidates(records[0], [null]), InputError);
+});
+
+test("text with a lone surrogate is unseen", async () => {
+  const scorer = await Scorer.open(model("old"));
+  const withSite = (site) => scorer.scoreBatch(records.map((record) => ({ ...record, site })));
+  const unseen = await withSite("no such site");
+  assert.notDeepEqual(await withSite("é"), unseen);
+  for (const site of ["\ud800", "é\udc00", "\udce9"]) assert.deepEqual(await withSite(site), unseen);
+});
+
 test("takes NaN as missing, and refuses an id that a Number has rounded", async () => {
-  const scorer = await Scorer.open(file("old.onnx"));
+  const scorer = await Scorer.open(model("old"));
   const blank = (value) => scorer.score({ ...records[0], price: value, site: value, user: value });
   assert.deepEqual(await blank(NaN), await blank(null));
   await assert.rejects(scorer.score({ ...records[0], user: 2 ** 53 }), InputError);
 });
 
 test("keeps the old model when a new one is refused", async () => {
-  const scorer = await Scorer.open(file("old.onnx"));
+  const scorer = await Scorer.open(model("old"));
   for (const name of ["failing", "foreign", "truncated", "future", "absent"]) {
-    await assert.rejects(scorer.reload(file(`${name}.onnx`)), ModelError);
-    await assert.rejects(scorer.forceReload(file(`${name}.onnx`)), ModelError);
+    await assert.rejects(scorer.reload(model(name)), ModelError);
+    await assert.rejects(scorer.forceReload(model(name)), ModelError);
   }
   assertScores(await scorer.scoreBatch(records), old);
   await scorer.close();
@@ -62,25 +88,25 @@ test("keeps the old model when a new one is refused", async () => {
 
 test("refuses a version that would break callers unless forced", async () => {
   for (const { optional, from, to, causes, model_id: modelId } of lines("reloads.jsonl")) {
-    const scorer = await Scorer.open(file("old.onnx"), { optional });
-    await scorer.reload(file(from));
+    const scorer = await Scorer.open(model("old"), { optional });
+    await scorer.reload(model(from));
     const before = scorer.modelId;
     if (causes.length === 0) {
-      await scorer.reload(file(to));
+      await scorer.reload(model(to));
     } else {
       const namesCauses = (error) =>
         error instanceof ModelError && causes.every((cause) => error.message.includes(cause));
-      await assert.rejects(scorer.reload(file(to)), namesCauses);
+      await assert.rejects(scorer.reload(model(to)), namesCauses);
       assert.equal((await scorer.score(records[0])).modelId, before);
-      await scorer.forceReload(file(to));
+      await scorer.forceReload(model(to));
     }
     assert.equal(scorer.modelId, modelId);
     await scorer.close();
   }
 });
 
-test("answers each call from one version while reloading", async () => {
-  const scorer = await Scorer.open(file("old.onnx"));
+test("answers each call from one version while reloading, between kinds of file too", async () => {
+  const scorer = await Scorer.open(model("old"));
   let isReloading = true;
   const callers = Array.from({ length: 4 }, async () => {
     while (isReloading) {
@@ -88,8 +114,21 @@ test("answers each call from one version while reloading", async () => {
       assertScores(scores, scores[0].modelId === old[0].model_id ? old : fresh);
     }
   });
-  const reloads = ["new", "old", "new"].map((name) => scorer.reload(file(`${name}.onnx`)));
+  const reloads = ["new.so", "old.onnx", "new.onnx", "old.so", "new.so", "old.so"]
+    .map(file)
+    .concat(model("new"))
+    .map((path) => scorer.reload(path));
   await Promise.all([Promise.all(reloads).finally(() => (isReloading = false)), ...callers]);
+  assertScores(await scorer.scoreBatch(records), fresh);
+});
+
+test("reloads a path that was overwritten, and serves the old version until then", async (t) => {
+  const path = join(temporaryFolder(t), "model");
+  copyFileSync(model("old"), path);
+  const scorer = await Scorer.open(path);
+  copyFileSync(model("new"), path);
+  assertScores(await scorer.scoreBatch(records), old);
+  await scorer.reload(path);
   assertScores(await scorer.scoreBatch(records), fresh);
 });
 
@@ -103,7 +142,7 @@ test("scores in several worker threads at once", async () => {
       parentPort.postMessage(scores);
     });`;
   const library = new URL("../src/scorer.js", import.meta.url).href;
-  const workerData = { library, model: file("old.onnx"), records };
+  const workerData = { library, model: model("old"), records };
   const workers = Array.from({ length: 3 }, () => new Worker(source, { eval: true, workerData }));
   for (const [scores] of await Promise.all(workers.map((worker) => once(worker, "message")))) {
     assertScores(scores, old);

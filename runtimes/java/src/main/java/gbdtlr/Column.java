@@ -2,19 +2,30 @@ package gbdtlr;
 
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
-import java.util.HexFormat;
+import java.util.Locale;
 
 /**
  * A field that the model reads, with the Python package's rules for its values.
  *
  * @param kind "numeric", "string" or "integer"
- * @param input the tensor that carries it
- * @param missing what stands for a missing string or id in that tensor
+ * @param input the tensor that carries it; null for a native file
+ * @param missing what stands for a missing string or id in that tensor; null for a native file
  */
 public record Column(String name, String kind, String input, String missing) {
   private static final BigDecimal SMALLEST_ID = BigDecimal.valueOf(Long.MIN_VALUE);
   private static final BigDecimal END_OF_IDS = BigDecimal.valueOf(2).pow(64);
 
+  enum Kind {
+    NUMERIC,
+    STRING,
+    INTEGER;
+
+    static Kind of(Column column) {
+      return valueOf(column.kind().toUpperCase(Locale.ROOT));
+    }
+  }
+
+  /** The number; NaN if it is missing. */
   double asNumber(Object value) {
     if (value == null || isEmptyText(value)) {
       return Double.NaN;
@@ -26,10 +37,13 @@ public record Column(String name, String kind, String input, String missing) {
     throw mismatch(value, "a number");
   }
 
+  static boolean isMissingId(Object value) {
+    return isMissing(value) || isEmptyText(value);
+  }
+
+  /** The id in a value that is not missing. */
   long asId(Object value) {
-    if (isMissing(value) || isEmptyText(value)) {
-      return Long.parseLong(missing);
-    } else if (value instanceof Long || value instanceof Integer) {
+    if (value instanceof Long || value instanceof Integer) {
       return ((Number) value).longValue();
     } else if (value instanceof Boolean flag) {
       return flag ? 1 : 0;
@@ -49,23 +63,28 @@ public record Column(String name, String kind, String input, String missing) {
     throw mismatch(value, "a whole-number id of up to 64 bits (a double keeps only 53)");
   }
 
+  /** The text; null if it is missing. */
   String asText(Object value) {
-    if (isMissing(value)) {
-      return missing;
+    if (value instanceof String text) {
+      return text;
+    } else if (isMissing(value)) {
+      return null;
     } else if (value instanceof CharSequence text) {
-      return escaped(text.toString());
+      return text.toString();
     }
     throw mismatch(value, "a string");
   }
 
-  /** JNI does not write NUL or surrogates as UTF-8, so the graph knows a second spelling. */
-  private static String escaped(String text) {
-    for (int at = 0; at < text.length(); at++) {
-      if (text.charAt(at) == 0 || Character.isSurrogate(text.charAt(at))) {
-        return "\033" + HexFormat.of().formatHex(text.getBytes(StandardCharsets.UTF_8));
+  /** The text in UTF-8. Text with a lone surrogate has none, and gets a byte of no category. */
+  static byte[] utf8(String text) {
+    for (int at = 0; at < text.length(); ) {
+      int point = text.codePointAt(at);
+      if (point >= Character.MIN_SURROGATE && point <= Character.MAX_SURROGATE) {
+        return new byte[] {(byte) 0xff};
       }
+      at += Character.charCount(point);
     }
-    return text;
+    return text.getBytes(StandardCharsets.UTF_8);
   }
 
   private static boolean isMissing(Object value) {
@@ -73,7 +92,8 @@ public record Column(String name, String kind, String input, String missing) {
   }
 
   private static boolean isEmptyText(Object value) {
-    return value instanceof CharSequence text && text.isEmpty();
+    // Ruling out a class is quick, and ruling out an interface is not.
+    return !(value instanceof Number) && value instanceof CharSequence text && text.isEmpty();
   }
 
   private IllegalArgumentException mismatch(Object value, String expected) {

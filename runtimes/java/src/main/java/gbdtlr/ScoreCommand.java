@@ -15,7 +15,7 @@ public final class ScoreCommand {
 
   public static void main(String[] arguments) {
     if (arguments.length == 0) {
-      fail("usage: java -jar gbdtlr.jar MODEL.onnx [OPTIONAL_FIELD ...] < records.jsonl");
+      fail("usage: java -jar gbdtlr.jar MODEL [OPTIONAL_FIELD ...] < records.jsonl");
     }
     var optional = Set.copyOf(List.of(arguments).subList(1, arguments.length));
     var lines = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));

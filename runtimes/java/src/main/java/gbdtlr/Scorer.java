@@ -1,7 +1,7 @@
 package gbdtlr;
 
-import ai.onnxruntime.OrtException;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -9,7 +9,8 @@ import java.util.concurrent.locks.ReadWriteLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 
 /**
- * Scores raw records with an ONNX file that gbdtlr-export wrote. It is safe for concurrent use.
+ * Scores raw records with a native library or an ONNX file that gbdtlr-export wrote. It is safe for
+ * concurrent use. A native library is code, and runs with the rights of this process.
  *
  * <p>A record maps field names to numbers, booleans or strings. Null and NaN are missing, and so
  * is "" unless it is one of the field's categories. Fields that the model does not have are
@@ -26,10 +27,10 @@ public final class Scorer implements AutoCloseable {
   private Scorer(Path path, Set<String> optional, int threads) throws ModelException {
     this.optional = Set.copyOf(optional);
     this.threads = threads;
-    version = Version.load(path, this.optional, threads);
+    version = Version.load(path, threads);
   }
 
-  /** Loads an exported model, and refuses one that fails its self-test. */
+  /** Loads a file of either kind, and refuses one that is damaged or fails its self-test. */
   public static Scorer open(Path path) throws ModelException {
     return open(path, Set.of(), 1);
   }
@@ -38,7 +39,7 @@ public final class Scorer implements AutoCloseable {
    * Like {@link #open(Path)}, with options.
    *
    * @param optional the fields that a record may leave out; they are then missing
-   * @param threads the number of threads for a single call
+   * @param threads the number of threads for a single call to ONNX Runtime
    */
   public static Scorer open(Path path, Set<String> optional, int threads) throws ModelException {
     var scorer = new Scorer(path, optional, threads);
@@ -54,17 +55,17 @@ public final class Scorer implements AutoCloseable {
 
   /** Identifies the model in service, as {@code Model.id} does in Python. */
   public String modelId() {
-    return current().description.modelId();
+    return current().description().modelId();
   }
 
   /** The fields that the model reads. */
   public List<Column> columns() {
-    return List.copyOf(current().description.columns());
+    return List.copyOf(current().description().columns());
   }
 
   /** The class labels; none for a regression. A lone prediction is the second's probability. */
   public List<Object> classes() {
-    List<Object> classes = current().description.classes();
+    List<Object> classes = current().description().classes();
     return classes == null ? List.of() : List.copyOf(classes);
   }
 
@@ -83,9 +84,10 @@ public final class Scorer implements AutoCloseable {
       Map<String, ?> visitor, List<? extends Map<String, ?>> candidates) {
     inUse.readLock().lock();
     try {
-      return current().score(visitor, candidates);
-    } catch (OrtException error) {
-      throw new IllegalStateException(error.getMessage(), error);
+      Version serving = current();
+      return candidates.isEmpty()
+          ? new ArrayList<>()
+          : serving.score(visitor, candidates, optional);
     } finally {
       inUse.readLock().unlock();
     }
@@ -97,8 +99,8 @@ public final class Scorer implements AutoCloseable {
    */
   public synchronized void reload(Path path) throws ModelException {
     Version previous = current();
-    Version next = Version.load(path, optional, threads);
-    List<String> changes = Changes.breaking(previous.description, next.description, optional);
+    Version next = Version.load(path, threads);
+    List<String> changes = Changes.breaking(previous.description(), next.description(), optional);
     if (!changes.isEmpty()) {
       next.close();
       throw new ModelException(
@@ -111,7 +113,7 @@ public final class Scorer implements AutoCloseable {
 
   /** Reloads for callers that are ready for new fields or outputs. Refuses only an unsound file. */
   public synchronized void forceReload(Path path) throws ModelException {
-    replace(current(), Version.load(path, optional, threads));
+    replace(current(), Version.load(path, threads));
   }
 
   /** Frees the model once the calls in progress have ended. */

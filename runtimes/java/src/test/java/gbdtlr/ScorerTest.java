@@ -1,7 +1,12 @@
 package gbdtlr;
 
+import static gbdtlr.Suite.assertScores;
+import static gbdtlr.Suite.file;
+import static gbdtlr.Suite.lines;
+import static gbdtlr.Suite.model;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -19,11 +24,12 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
+import org.junit.jupiter.api.io.TempDir;
 
-/** Run by `make test-runtimes`, which writes the models and names their folder in GBDTLR_SUITE. */
+/** What holds for both kinds of file. */
 @EnabledIfEnvironmentVariable(named = "GBDTLR_SUITE", matches = ".+")
 class ScorerTest {
-  private final Scorer scorer = Scorer.open(file("old.onnx"));
+  private final Scorer scorer = Scorer.open(model("old"));
   private final List<Map<String, Object>> records = lines("old.jsonl");
   private final List<Map<String, Object>> old = lines("old.expected.jsonl");
   private final List<Map<String, Object>> fresh = lines("new.expected.jsonl");
@@ -59,6 +65,52 @@ class ScorerTest {
   }
 
   @Test
+  void aLongRequestScoresAsItsRowsDoWhicheverFieldsEachCandidateHas() throws ModelException {
+    var visitor = new HashMap<>(records.get(1));
+    visitor.keySet().removeAll(Set.of("price", "count"));
+    var candidates = new ArrayList<Map<String, Object>>();
+    for (int row = 0; row < 1300; row++) {
+      var own = new HashMap<>(records.get(row % records.size()));
+      own.remove("code");
+      own.remove("unused");
+      own.put("ignored", row);
+      if (row % 3 != 0) {
+        own.remove("count");
+      }
+      if (row <= 600 || row % 2 != 0) {
+        own.remove("site");
+      } else if (row % 100 == 0) {
+        own.put("site", "é".repeat(20_000));
+      }
+      if (row < 1299) {
+        own.remove("user");
+      }
+      candidates.add(own);
+    }
+    try (var serving = Scorer.open(model("new"), Set.of("count"), 1)) {
+      List<Score> scores = serving.scoreCandidates(visitor, candidates);
+      assertEquals(candidates.size(), scores.size());
+      for (int row = 0; row < scores.size(); row++) {
+        var whole = new HashMap<>(visitor);
+        whole.put("count", null);
+        whole.putAll(candidates.get(row));
+        assertArrayEquals(serving.score(whole).raw(), scores.get(row).raw(), 1e-12, "row " + row);
+      }
+      assertScores(
+          fresh.subList(2, 3), serving.scoreCandidates(records.get(2), List.of(Map.of())));
+    }
+  }
+
+  @Test
+  void textWithALoneSurrogateIsUnseen() {
+    List<Double> unseen = withSite("no such site");
+    assertNotEquals(unseen, withSite("é"));
+    for (String site : List.of("\ud800", "é\udc00", "\udce9")) {
+      assertEquals(unseen, withSite(site));
+    }
+  }
+
+  @Test
   void aValuesTypeDoesNotChangeItsScore() {
     for (var record : records) {
       assertArrayEquals(
@@ -77,8 +129,8 @@ class ScorerTest {
   @Test
   void keepsTheOldModelWhenANewOneIsRefused() {
     for (String name : List.of("failing", "foreign", "truncated", "future", "absent")) {
-      assertThrows(ModelException.class, () -> scorer.reload(file(name + ".onnx")));
-      assertThrows(ModelException.class, () -> scorer.forceReload(file(name + ".onnx")));
+      assertThrows(ModelException.class, () -> scorer.reload(model(name)));
+      assertThrows(ModelException.class, () -> scorer.forceReload(model(name)));
     }
     assertScores(old, scorer.scoreBatch(records));
     scorer.close();
@@ -88,10 +140,10 @@ class ScorerTest {
   @Test
   void refusesAVersionThatWouldBreakCallersUnlessForced() throws IOException, ModelException {
     for (var test : lines("reloads.jsonl")) {
-      try (var serving = Scorer.open(file("old.onnx"), Set.copyOf(texts(test, "optional")), 1)) {
-        serving.reload(file((String) test.get("from")));
+      try (var serving = Scorer.open(model("old"), Set.copyOf(texts(test, "optional")), 1)) {
+        serving.reload(model((String) test.get("from")));
         String before = serving.modelId();
-        Path next = file((String) test.get("to"));
+        Path next = model((String) test.get("to"));
         if (texts(test, "causes").isEmpty()) {
           serving.reload(next);
         } else {
@@ -106,7 +158,7 @@ class ScorerTest {
   }
 
   @Test
-  void answersEachCallFromOneVersionWhileReloading() throws ModelException {
+  void answersEachCallFromOneVersionWhileReloadingBetweenKindsOfFileToo() throws ModelException {
     var done = new AtomicBoolean();
     Runnable call =
         () -> {
@@ -121,8 +173,11 @@ class ScorerTest {
       callers.add(CompletableFuture.runAsync(call, task -> new Thread(task).start()));
     }
     try {
-      for (String name : List.of("new", "old", "new", "old", "new")) {
-        scorer.reload(file(name + ".onnx"));
+      for (String name : List.of("new.so", "old.onnx", "new.onnx", "old.so")) {
+        scorer.reload(file(name));
+      }
+      for (int round = 0; round < 20; round++) {
+        scorer.reload(model(round % 2 == 0 ? "old" : "new"));
       }
     } finally {
       done.set(true);
@@ -131,13 +186,22 @@ class ScorerTest {
     assertScores(fresh, scorer.scoreBatch(records));
   }
 
-  private static void assertScores(List<Map<String, Object>> expected, List<Score> scores) {
-    assertEquals(expected.size(), scores.size());
-    for (int row = 0; row < scores.size(); row++) {
-      var prediction = (Number) ((List<?>) expected.get(row).get("prediction")).get(0);
-      assertEquals(expected.get(row).get("model_id"), scores.get(row).modelId());
-      assertEquals(prediction.doubleValue(), scores.get(row).prediction()[0], 1e-7);
+  @Test
+  void reloadsAPathThatWasOverwritten(@TempDir Path folder) throws IOException, ModelException {
+    Path path = Files.copy(model("old"), folder.resolve("model"));
+    try (var serving = Scorer.open(path)) {
+      Files.write(path, Files.readAllBytes(model("new")));
+      assertScores(old, serving.scoreBatch(records));
+      serving.reload(path);
+      assertScores(fresh, serving.scoreBatch(records));
     }
+  }
+
+  private List<Double> withSite(String site) {
+    return records.stream()
+        .map(record -> with(record, record.get("price"), site, record.get("user")))
+        .map(record -> scorer.score(record).raw()[0])
+        .toList();
   }
 
   private static Map<String, Object> with(
@@ -151,13 +215,5 @@ class ScorerTest {
 
   private static List<String> texts(Map<String, Object> record, String name) {
     return ((List<?>) record.get(name)).stream().map(String.class::cast).toList();
-  }
-
-  private static Path file(String name) {
-    return Path.of(System.getenv("GBDTLR_SUITE"), name);
-  }
-
-  private static List<Map<String, Object>> lines(String name) throws IOException {
-    return Files.readAllLines(file(name)).stream().map(Json::parseRecord).toList();
   }
 }
