@@ -1,4 +1,4 @@
-// Package gbdtlr scores raw records with an ONNX file that gbdtlr-export wrote.
+// Package gbdtlr scores raw records with a native or an ONNX file that gbdtlr-export wrote.
 package gbdtlr
 
 import (
@@ -34,10 +34,10 @@ type Column struct {
 type Options struct {
 	// Optional lists the fields that a record may leave out. They are then missing.
 	Optional []string
-	// Threads is the number of threads for a single call; 1 by default.
+	// Threads is the number of threads for a single call to an ONNX file; 1 by default.
 	Threads int
 	// Library is the path of ONNX Runtime's shared library; $ONNXRUNTIME_LIBRARY by default.
-	// Only the first Scorer in a process loads it.
+	// It is loaded once, for the first ONNX file that the process opens.
 	Library string
 }
 
@@ -58,18 +58,16 @@ type Scorer struct {
 	current  *version
 }
 
-// Open loads an exported model, and refuses one that fails its self-test.
+// Open loads a native or an ONNX file, and refuses one that is damaged or fails its self-test.
+// A native file is code: open only one that you trust.
 func Open(path string, options Options) (*Scorer, error) {
-	if err := startRuntime(options.Library); err != nil {
-		return nil, err
-	}
 	options.Optional = slices.Clone(options.Optional)
 	loaded, err := load(path, options)
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range options.Optional {
-		if !slices.ContainsFunc(loaded.Columns, func(c column) bool { return c.Name == name }) {
+		if !slices.ContainsFunc(loaded.Columns, func(c Column) bool { return c.Name == name }) {
 			loaded.release()
 			return nil, fmt.Errorf("%w: the model has no field '%s' to make optional", ErrInput, name)
 		}
@@ -79,11 +77,9 @@ func Open(path string, options Options) (*Scorer, error) {
 
 // Score scores one record.
 func (s *Scorer) Score(record Record) (Score, error) {
-	scores, err := s.ScoreBatch([]Record{record})
-	if err != nil {
-		return Score{}, err
-	}
-	return scores[0], nil
+	var scores [1]Score
+	err := s.score(nil, []Record{record}, scores[:])
+	return scores[0], err
 }
 
 // ScoreBatch scores records together, which is much faster than one by one.
@@ -93,12 +89,17 @@ func (s *Scorer) ScoreBatch(records []Record) ([]Score, error) {
 
 // ScoreCandidates scores each candidate, taking from the visitor the fields that it lacks.
 func (s *Scorer) ScoreCandidates(visitor Record, candidates []Record) ([]Score, error) {
+	scores := make([]Score, len(candidates))
+	if err := s.score(visitor, candidates, scores); err != nil {
+		return nil, err
+	}
+	return scores, nil
+}
+
+func (s *Scorer) score(visitor Record, candidates []Record, scores []Score) error {
 	s.inUse.RLock()
 	defer s.inUse.RUnlock()
-	if s.current.session == nil {
-		return nil, ErrClosed
-	}
-	return s.current.score(visitor, candidates)
+	return s.current.score(visitor, candidates, scores)
 }
 
 // ModelID identifies the model in service, as Model.id does in Python.
@@ -114,15 +115,11 @@ func (s *Scorer) Classes() []any {
 
 // Columns lists the fields that the model reads.
 func (s *Scorer) Columns() []Column {
-	var columns []Column
-	for _, c := range s.describe().Columns {
-		columns = append(columns, c.Column)
-	}
-	return columns
+	return slices.Clone(s.describe().Columns)
 }
 
-// Reload switches to another file. It refuses one that is unsound, or that would break the callers
-// of the model in service, which then stays.
+// Reload switches to another file, of either kind. It refuses one that is unsound, or that would
+// break the callers of the model in service, which then stays.
 func (s *Scorer) Reload(path string) error {
 	return s.reload(path, false)
 }
@@ -136,7 +133,7 @@ func (s *Scorer) ForceReload(path string) error {
 func (s *Scorer) reload(path string, force bool) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.current.session == nil {
+	if s.current.engine == nil {
 		return ErrClosed
 	}
 	loaded, err := load(path, s.options)

@@ -1,7 +1,9 @@
 // Run by `make test-runtimes`, which writes the models and names their folder in GBDTLR_SUITE.
+// GBDTLR_SUFFIX says which kind of file to test: ".onnx" or ".so".
 package gbdtlr_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -9,7 +11,9 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,6 +32,10 @@ func must[T any](value T, err error) T {
 
 func file(name string) string { return filepath.Join(os.Getenv("GBDTLR_SUITE"), name) }
 
+var suffix = cmp.Or(os.Getenv("GBDTLR_SUFFIX"), ".onnx")
+
+func model(name string) string { return file(name + suffix) }
+
 func lines(name string) []gbdtlr.Record { return must(jsonlines.ReadFile(file(name))) }
 
 func texts(list any) (found []string) {
@@ -41,15 +49,17 @@ func open(t *testing.T) (*gbdtlr.Scorer, []gbdtlr.Record) {
 	if os.Getenv("GBDTLR_SUITE") == "" {
 		t.Skip("needs the models that make test-runtimes writes")
 	}
-	scorer := must(gbdtlr.Open(file("old.onnx"), gbdtlr.Options{}))
+	scorer := must(gbdtlr.Open(model("old"), gbdtlr.Options{}))
 	t.Cleanup(func() { scorer.Close() })
 	return scorer, lines("old.jsonl")
 }
 
-func matches(scores []gbdtlr.Score, expected []gbdtlr.Record) bool {
+// matches asks of a native file that its scores have Python's very bits.
+func matches(scores []gbdtlr.Score, expected []gbdtlr.Record, suffix string) bool {
+	tolerance := map[string]float64{".onnx": 1e-7, ".so": 0}[suffix]
 	return slices.EqualFunc(scores, expected, func(score gbdtlr.Score, want gbdtlr.Record) bool {
 		prediction := must(want["prediction"].([]any)[0].(json.Number).Float64())
-		return score.ModelID == want["model_id"] && math.Abs(score.Prediction[0]-prediction) <= 1e-7
+		return score.ModelID == want["model_id"] && math.Abs(score.Prediction[0]-prediction) <= tolerance
 	})
 }
 
@@ -66,20 +76,55 @@ func TestDescribesTheModelAndScoresBatches(t *testing.T) {
 	if scorer.ModelID() != expected[0]["model_id"] || scorer.Columns()[1] != site || len(scorer.Classes()) != 2 {
 		t.Error("wrong description:", scorer.ModelID(), scorer.Columns(), scorer.Classes())
 	}
-	if !matches(must(scorer.ScoreBatch(records)), expected) || len(must(scorer.ScoreBatch(nil))) > 0 {
+	if !matches(must(scorer.ScoreBatch(records)), expected, suffix) || len(must(scorer.ScoreBatch(nil))) > 0 {
 		t.Error("scores differ from Python's")
+	}
+}
+
+func TestALongMulticlassBatchScoresAsItsRecordsDo(t *testing.T) {
+	scorer, records := open(t)
+	if err := scorer.ForceReload(model("multiclass")); err != nil {
+		t.Fatal(err)
+	}
+	var many []gbdtlr.Record
+	for len(many) < 9000 {
+		many = append(many, records...)
+	}
+	near := func(a, b float64) bool { return math.Abs(a-b) < 1e-7 }
+	for row, score := range must(scorer.ScoreBatch(many)) {
+		if len(score.Raw) != 3 || !slices.EqualFunc(score.Raw, must(scorer.Score(many[row])).Raw, near) {
+			t.Fatal("scores differ in row", row)
+		}
 	}
 }
 
 func TestCandidatesTakeTheVisitorsFieldsUnlessTheyHaveTheirOwn(t *testing.T) {
 	scorer, records := open(t)
 	var candidates, whole []gbdtlr.Record
-	for _, record := range records {
-		candidate := gbdtlr.Record{"site": record["site"], "price": record["price"]}
-		candidates, whole = append(candidates, candidate), append(whole, with(records[0], candidate))
+	for row := range 64 { // every choice of fields, starting with none
+		candidate := gbdtlr.Record{}
+		for at, column := range scorer.Columns() {
+			if row>>at&1 == 1 {
+				candidate[column.Name] = records[row][column.Name]
+			}
+		}
+		candidates, whole = append(candidates, candidate), append(whole, with(records[7], candidate))
+		for _, first := range []int{0, row / 2, row} {
+			scores := must(scorer.ScoreCandidates(records[7], candidates[first:]))
+			if !reflect.DeepEqual(scores, must(scorer.ScoreBatch(whole[first:]))) {
+				t.Fatal("candidates score differently from whole records:", candidates[first:])
+			}
+		}
 	}
-	if !reflect.DeepEqual(must(scorer.ScoreCandidates(records[0], candidates)), must(scorer.ScoreBatch(whole))) {
-		t.Error("candidates score differently from whole records")
+}
+
+func TestAVisitorsValueIsCheckedOnlyWhereItIsUsed(t *testing.T) {
+	scorer, records := open(t)
+	visitor := with(records[0], gbdtlr.Record{"site": 7})
+	must(scorer.ScoreCandidates(visitor, []gbdtlr.Record{{"site": "a"}, {"site": nil}}))
+	_, err := scorer.ScoreCandidates(visitor, []gbdtlr.Record{{"site": "a"}, {}})
+	if !errors.Is(err, gbdtlr.ErrInput) || !strings.Contains(err.Error(), "'site' holds") {
+		t.Error("took a number for text:", err)
 	}
 }
 
@@ -107,12 +152,13 @@ func TestAValuesTypeDoesNotChangeItsScore(t *testing.T) {
 
 func TestKeepsTheOldModelWhenANewOneIsRefused(t *testing.T) {
 	scorer, records := open(t)
-	for _, name := range []string{"failing", "foreign", "truncated", "future", "absent"} {
-		if scorer.Reload(file(name+".onnx")) == nil || scorer.ForceReload(file(name+".onnx")) == nil {
+	unsound := []string{"failing", "foreign", "truncated", "future", "altered", "other_processor", "mislabelled"}
+	for _, name := range append(unsound, "absent") {
+		if scorer.Reload(model(name)) == nil || scorer.ForceReload(model(name)) == nil {
 			t.Error("accepted", name)
 		}
 	}
-	if !matches(must(scorer.ScoreBatch(records)), lines("old.expected.jsonl")) {
+	if !matches(must(scorer.ScoreBatch(records)), lines("old.expected.jsonl"), suffix) {
 		t.Error("the old model is gone")
 	}
 	scorer.Close()
@@ -124,12 +170,12 @@ func TestKeepsTheOldModelWhenANewOneIsRefused(t *testing.T) {
 func TestRefusesAVersionThatWouldBreakCallersUnlessForced(t *testing.T) {
 	open(t)
 	for _, test := range lines("reloads.jsonl") {
-		scorer := must(gbdtlr.Open(file("old.onnx"), gbdtlr.Options{Optional: texts(test["optional"])}))
+		scorer := must(gbdtlr.Open(model("old"), gbdtlr.Options{Optional: texts(test["optional"])}))
 		defer scorer.Close()
-		if err := scorer.Reload(file(test["from"].(string))); err != nil {
+		if err := scorer.Reload(model(test["from"].(string))); err != nil {
 			t.Fatal(err)
 		}
-		before, next, causes := scorer.ModelID(), file(test["to"].(string)), texts(test["causes"])
+		before, next, causes := scorer.ModelID(), model(test["to"].(string)), texts(test["causes"])
 		err := scorer.Reload(next)
 		for _, cause := range causes {
 			if !errors.Is(err, gbdtlr.ErrBreaking) || !strings.Contains(err.Error(), cause) {
@@ -148,31 +194,63 @@ func TestRefusesAVersionThatWouldBreakCallersUnlessForced(t *testing.T) {
 	}
 }
 
-func TestAnswersEachCallFromOneVersionWhileReloading(t *testing.T) {
+// The files take turns at one path, which is emptied while each is in service.
+func reloadUnderLoad(t *testing.T, files ...string) {
 	scorer, records := open(t)
-	old, fresh := lines("old.expected.jsonl"), lines("new.expected.jsonl")
+	expected := map[string][]gbdtlr.Record{"old": lines("old.expected.jsonl"), "new": lines("new.expected.jsonl")}
 	var done atomic.Bool
 	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer done.Store(true)
 	for range 4 {
 		callers.Add(1)
 		go func() {
 			defer callers.Done()
 			for !done.Load() {
-				if scores := must(scorer.ScoreBatch(records)); !matches(scores, old) && !matches(scores, fresh) {
+				scores := must(scorer.ScoreBatch(records))
+				if !matches(scores, expected["old"], ".onnx") && !matches(scores, expected["new"], ".onnx") {
 					t.Error("an answer is from neither version")
 					return
 				}
 			}
 		}()
 	}
-	for _, name := range []string{"new", "old", "new", "old", "new"} {
-		if err := scorer.Reload(file(name + ".onnx")); err != nil {
-			t.Error(err)
+	path := filepath.Join(t.TempDir(), "model")
+	for turn := range 3 * len(files) {
+		name := files[turn%len(files)]
+		err := errors.Join(
+			os.WriteFile(path, must(os.ReadFile(file(name))), 0o600), scorer.Reload(path), os.Truncate(path, 0))
+		if err != nil || !matches(must(scorer.ScoreBatch(records)), expected[name[:3]], name[3:]) {
+			t.Fatal(name, "is not in service:", err)
 		}
 	}
-	done.Store(true)
-	callers.Wait()
-	if !matches(must(scorer.ScoreBatch(records)), fresh) {
-		t.Error("the last version is not in service")
+}
+
+func TestAnswersEachCallFromOneVersionWhileItsPathIsOverwrittenAndReloaded(t *testing.T) {
+	reloadUnderLoad(t, "new"+suffix, "old"+suffix)
+}
+
+func TestReloadsFromOneKindOfFileToTheOther(t *testing.T) {
+	reloadUnderLoad(t, "new.so", "old.onnx", "old.so", "new.onnx")
+}
+
+func TestAThousandReloadsLeaveNothingBehind(t *testing.T) {
+	scorer, records := open(t)
+	heldAfter := func(reloads int) (descriptors, mappings, pages int) {
+		for turn := range reloads {
+			if scorer.Reload(model([]string{"new", "old"}[turn%2])) != nil || scorer.Reload(model("failing")) == nil {
+				t.Fatal("wrong outcome of reload", turn)
+			}
+			must(scorer.Score(records[0]))
+		}
+		debug.FreeOSMemory()
+		read := func(name string) string { return string(must(os.ReadFile("/proc/self/" + name))) }
+		pages = must(strconv.Atoi(strings.Fields(read("statm"))[1]))
+		return len(must(os.ReadDir("/proc/self/fd"))), strings.Count(read("maps"), "\n"), pages
+	}
+	descriptors, mappings, pages := heldAfter(100)
+	// Go starts threads and grows its heap as it likes. A leak would be a mapping or more each time.
+	if d, m, p := heldAfter(1000); d > descriptors || m > mappings+100 || p > pages+4000 {
+		t.Error("grew from", descriptors, mappings, pages, "to", d, m, p)
 	}
 }

@@ -3,136 +3,146 @@ package gbdtlr
 // The rules for one value, which are those of the Python package.
 
 import (
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"math"
 	"reflect"
 	"strconv"
-	"strings"
 )
 
-var expected = map[string]string{
-	"numeric": "a number",
-	"string":  "a string",
-	"integer": "a whole-number id of up to 64 bits (a float keeps only 53)",
+type kind int
+
+const (
+	numericKind kind = iota
+	stringKind
+	integerKind
+)
+
+var kinds = map[string]kind{"numeric": numericKind, "string": stringKind, "integer": integerKind}
+
+var expected = [...]string{
+	numericKind: "a number",
+	stringKind:  "a string",
+	integerKind: "a whole-number id of up to 64 bits (a float keeps only 53)",
 }
 
-// A reader gives a tensor's cell for a plain value, and whether the value suits the column.
-type reader[T any] func(c *column, value any) (T, bool)
+// field is a column of the model, as records fill it.
+type field struct {
+	name     string
+	kind     kind
+	optional bool
+}
 
-// fill lays records out row by row, taking from shared the fields that they lack.
-func fill[T any](columns []column, shared Record, records []Record, read reader[T]) ([]T, error) {
-	cells := make([]T, 0, len(records)*len(columns))
-	for _, record := range records {
-		for at := range columns {
-			c := &columns[at]
-			value, found := record[c.Name]
-			if !found {
-				value, found = shared[c.Name]
-			}
-			if !found && !c.optional {
-				return nil, fmt.Errorf(
-					"%w: field '%s' is absent; give null for a missing value, or make it optional",
-					ErrInput, c.Name)
-			}
-			narrowed := plain(value)
-			if narrowed == "" && c.Kind != "string" {
-				narrowed = nil
-			}
-			cell, suits := read(c, narrowed)
-			if !suits {
-				return nil, fmt.Errorf("%w: field '%s' holds %.40q (%T), but the model expects %s",
-					ErrInput, c.Name, fmt.Sprint(value), value, expected[c.Kind])
-			}
-			cells = append(cells, cell)
-		}
+// refusal says why the record has no usable value for the field.
+func (f *field) refusal(record Record) error {
+	value, isGiven := record[f.name]
+	if !isGiven {
+		return fmt.Errorf("%w: field '%s' is absent; give null for a missing value, or make it optional",
+			ErrInput, f.name)
 	}
-	return cells, nil
+	return fmt.Errorf("%w: field '%s' holds %.40q (%T), but the model expects %s",
+		ErrInput, f.name, fmt.Sprint(value), value, expected[f.kind])
 }
 
-// plain narrows a usable value to nil, string, int64, uint64, float32 or float64.
-func plain(value any) any {
+// cell is a value in the one type that its field has. It is laid out as gbdtlr_value in gbdtlr.h.
+type cell struct {
+	holds  int32
+	length uint32 // of text
+	bits   uint64 // a number's or an id's; for text, where it starts in the request's
+}
+
+const (
+	absent  = 0
+	missing = 1
+	number  = 2
+	id      = 4
+	text    = 6
+)
+
+// read gives an absent cell if the value does not suit the kind of field.
+func (r *request) read(k kind, value any) cell {
 	switch v := value.(type) {
-	case nil, string, int64:
-		return value
+	case nil:
+		return cell{holds: missing}
+	case string:
+		return r.readText(k, v)
+	case float64:
+		return readFloat(k, v, 1<<53)
+	case int64:
+		return readInteger(k, uint64(v), float64(v))
+	case int:
+		return readInteger(k, uint64(v), float64(v))
 	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return n
-		}
-		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
-			return n
-		}
-		if n, err := v.Float64(); err == nil || math.IsInf(n, 0) {
-			return n
-		}
-		return value
+		return readDigits(k, v)
 	}
 	switch v := reflect.ValueOf(value); {
-	case v.CanFloat() && math.IsNaN(v.Float()), v.Kind() == reflect.Pointer && v.IsNil():
-		return nil
 	case v.Kind() == reflect.Float32:
-		return float32(v.Float())
+		return readFloat(k, v.Float(), 1<<24)
 	case v.CanFloat():
-		return v.Float()
+		return readFloat(k, v.Float(), 1<<53)
 	case v.CanInt():
-		return v.Int()
+		return readInteger(k, uint64(v.Int()), float64(v.Int()))
 	case v.CanUint():
-		return v.Uint()
+		return readInteger(k, v.Uint(), float64(v.Uint()))
 	case v.Kind() == reflect.String:
-		return v.String()
+		return r.readText(k, v.String())
 	case v.Kind() == reflect.Bool && v.Bool():
-		return int64(1)
+		return readInteger(k, 1, 1)
 	case v.Kind() == reflect.Bool:
-		return int64(0)
+		return readInteger(k, 0, 0)
+	case v.Kind() == reflect.Pointer && v.IsNil():
+		return cell{holds: missing}
 	case v.Kind() == reflect.Pointer:
-		return plain(v.Elem().Interface())
+		return r.read(k, v.Elem().Interface())
 	}
-	return value
+	return cell{}
 }
 
-func asNumber[T float32 | float64](_ *column, value any) (T, bool) {
-	switch v := value.(type) {
-	case nil:
-		return T(math.NaN()), true
-	case float64:
-		return T(v), true
-	case float32:
-		return T(v), true
-	case int64:
-		return T(float64(v)), true
-	case uint64:
-		return T(float64(v)), true
+func (r *request) readText(k kind, value string) cell {
+	switch {
+	case k == stringKind && uint64(len(value)) <= math.MaxUint32:
+		start := len(r.text)
+		r.text = append(r.text, value...)
+		return cell{text, uint32(len(value)), uint64(start)}
+	case value == "":
+		return cell{holds: missing}
 	}
-	return 0, false
+	return cell{}
 }
 
-func asID(c *column, value any) (int64, bool) {
-	isWhole := func(v, limit float64) bool { return v == math.Trunc(v) && math.Abs(v) < limit }
-	switch v := value.(type) {
-	case nil:
-		id, err := strconv.ParseInt(c.Missing, 10, 64)
-		return id, err == nil
-	case int64:
-		return v, true
-	case uint64:
-		return int64(v), true // an unsigned id is known by its 64 bits
-	case float64:
-		return int64(v), isWhole(v, 1<<53)
-	case float32:
-		return int64(v), isWhole(float64(v), 1<<24)
+// readFloat takes a float as an id only below the size from which its type rounds whole numbers.
+func readFloat(k kind, value, roundedFrom float64) cell {
+	switch {
+	case math.IsNaN(value):
+		return cell{holds: missing}
+	case k == numericKind:
+		return cell{holds: number, bits: math.Float64bits(value)}
+	case k == integerKind && value == math.Trunc(value) && math.Abs(value) < roundedFrom:
+		return cell{holds: id, bits: uint64(int64(value))}
 	}
-	return 0, false
+	return cell{}
 }
 
-func asText(c *column, value any) (string, bool) {
-	if value == nil {
-		return c.Missing, true
+// readInteger knows an id, signed or not, by its 64 bits.
+func readInteger(k kind, bits uint64, value float64) cell {
+	switch k {
+	case numericKind:
+		return cell{holds: number, bits: math.Float64bits(value)}
+	case integerKind:
+		return cell{holds: id, bits: bits}
 	}
-	text, isText := value.(string)
-	// A C string would end at NUL, so the graph knows such strings by a second spelling.
-	if strings.IndexByte(text, 0) >= 0 {
-		text = "\x1b" + hex.EncodeToString([]byte(text))
+	return cell{}
+}
+
+func readDigits(k kind, digits json.Number) cell {
+	if n, err := digits.Int64(); err == nil {
+		return readInteger(k, uint64(n), float64(n))
 	}
-	return text, isText
+	if n, err := strconv.ParseUint(string(digits), 10, 64); err == nil {
+		return readInteger(k, n, float64(n))
+	}
+	if n, err := digits.Float64(); err == nil || math.IsInf(n, 0) {
+		return readFloat(k, n, 1<<53)
+	}
+	return cell{}
 }

@@ -1,241 +1,104 @@
 package gbdtlr
 
 import (
-	"cmp"
-	"encoding/json"
+	"bytes"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"slices"
-	"sync"
-
-	ort "github.com/yalue/onnxruntime_go"
 )
 
-const (
-	format    = 1
-	tolerance = 1e-7
-)
+// A longer batch is scored in parts, which bounds the memory that a call takes and keeps.
+const rowsAtOnce = 4096
 
-// description is the file's gbdtlr metadata entry.
+var errSelfTest = errors.New("it fails its self-test")
+
+// description is what either kind of file says of its model.
 type description struct {
-	Format   int
-	ModelID  string `json:"model_id"`
-	Dtype    string
-	Link     string
-	Outputs  int
-	Classes  []any
-	Columns  []column
-	SelfTest struct {
-		Rows       [][]any
-		Prediction [][]float64
-		Raw        [][]float64
-	} `json:"self_test"`
+	ModelID string `json:"model_id"`
+	Link    string
+	Outputs int
+	Classes []any
+	Columns []Column
 }
 
-type column struct {
-	Column
-	Input    string
-	Missing  string
-	optional bool
+// An engine scores requests with one kind of file.
+type engine interface {
+	score(r *request, prediction, raw []float64) error
+	selfTest(v *version) error
+	release()
 }
 
 // version is one loaded model file.
 type version struct {
 	description
-	session *ort.DynamicAdvancedSession
-	inputs  [][]column
-}
-
-var starting sync.Mutex
-
-func startRuntime(library string) error {
-	starting.Lock()
-	defer starting.Unlock()
-	if ort.IsInitialized() {
-		return nil
-	}
-	if library = cmp.Or(library, os.Getenv("ONNXRUNTIME_LIBRARY")); library != "" {
-		ort.SetSharedLibraryPath(library)
-	}
-	if err := ort.InitializeEnvironment(); err != nil {
-		return fmt.Errorf("cannot load ONNX Runtime; set ONNXRUNTIME_LIBRARY to its path: %w", err)
-	}
-	return nil
+	fields []field
+	engine engine // nil once released
 }
 
 func load(path string, options Options) (*version, error) {
 	v := &version{}
-	// The file is read once, so that it cannot change between its metadata and its graph.
-	content, err := os.ReadFile(path)
-	if err == nil {
-		err = v.readDescription(content)
-	}
-	if err == nil {
-		err = v.startSession(content, options)
-	}
-	if err == nil {
-		err = v.runSelfTest()
-	}
-	if err != nil {
+	if err := v.load(path, options); err != nil {
 		v.release()
 		return nil, fmt.Errorf("cannot use %s as a model: %w", path, err)
 	}
 	return v, nil
 }
 
-func (v *version) readDescription(content []byte) error {
-	metadata, err := ort.GetModelMetadataWithONNXData(content)
+func (v *version) load(path string, options Options) error {
+	// The file is read once, so that it cannot change between its checks and its use.
+	content, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	defer metadata.Destroy()
-	text, found, err := metadata.LookupCustomMetadataMap("gbdtlr")
-	if err != nil || !found {
-		return cmp.Or(err, errors.New("it has no gbdtlr metadata; export it with gbdtlr-export"))
+	if bytes.HasPrefix(content, []byte("\x7fELF")) {
+		v.engine, err = openNative(content, &v.description)
+	} else {
+		v.engine, err = openONNX(content, options, &v.description)
 	}
-	err = json.Unmarshal([]byte(text), &v.description)
-	if v.Format > format {
-		return fmt.Errorf("its metadata has format %d; upgrade this library", v.Format)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func (v *version) startSession(content []byte, options Options) error {
-	var names []string
 	for _, c := range v.Columns {
-		c.optional = slices.Contains(options.Optional, c.Name)
-		if at := slices.Index(names, c.Input); at >= 0 {
-			v.inputs[at] = append(v.inputs[at], c)
-		} else {
-			names, v.inputs = append(names, c.Input), append(v.inputs, []column{c})
+		kind, isKnown := kinds[c.Kind]
+		if !isKnown {
+			return fmt.Errorf("field '%s' is of the kind %q; upgrade this library", c.Name, c.Kind)
 		}
+		v.fields = append(v.fields, field{c.Name, kind, slices.Contains(options.Optional, c.Name)})
 	}
-	settings, err := ort.NewSessionOptions()
-	if err != nil {
-		return err
-	}
-	defer settings.Destroy()
-	if err := settings.SetIntraOpNumThreads(max(options.Threads, 1)); err != nil {
-		return err
-	}
-	outputs := []string{"prediction", "raw"}
-	v.session, err = ort.NewDynamicAdvancedSessionWithONNXData(content, names, outputs, settings)
-	return err
+	return v.engine.selfTest(v)
 }
 
-func (v *version) runSelfTest() error {
-	test, failure := v.SelfTest, errors.New("it fails its self-test")
-	records := make([]Record, len(test.Rows))
-	for row, values := range test.Rows {
-		if len(values) != len(v.Columns) {
-			return failure
+// score writes a Score for each candidate.
+func (v *version) score(visitor Record, candidates []Record, scores []Score) error {
+	if v.engine == nil {
+		return ErrClosed
+	}
+	r := requests.Get().(*request)
+	defer requests.Put(r)
+	size := len(candidates) * v.Outputs
+	numbers := make([]float64, 2*size)
+	prediction, raw := numbers[:size], numbers[size:]
+	for first := 0; first < len(candidates); first += rowsAtOnce {
+		last := min(first+rowsAtOnce, len(candidates))
+		if err := r.fill(v.fields, visitor, candidates[first:last]); err != nil {
+			return err
 		}
-		records[row] = Record{}
-		for at, c := range v.Columns {
-			records[row][c.Name] = values[at]
-			if id, isText := values[at].(string); isText && c.Kind == "integer" {
-				records[row][c.Name] = json.Number(id)
-			}
+		start, end := first*v.Outputs, last*v.Outputs
+		if err := v.engine.score(r, prediction[start:end], raw[start:end]); err != nil {
+			return err
 		}
 	}
-	scores, err := v.score(nil, records)
-	if err != nil {
-		return err
-	}
-	near := func(found, want float64) bool {
-		return math.Abs(found-want) <= tolerance*max(1, math.Abs(want))
-	}
-	prediction := func(s Score, want []float64) bool { return slices.EqualFunc(s.Prediction, want, near) }
-	raw := func(s Score, want []float64) bool { return slices.EqualFunc(s.Raw, want, near) }
-	if !slices.EqualFunc(scores, test.Prediction, prediction) || !slices.EqualFunc(scores, test.Raw, raw) {
-		return failure
+	for row := range scores {
+		start, end := row*v.Outputs, (row+1)*v.Outputs
+		scores[row] = Score{v.ModelID, prediction[start:end:end], raw[start:end:end]}
 	}
 	return nil
 }
 
-func (v *version) score(shared Record, records []Record) ([]Score, error) {
-	if len(records) == 0 {
-		return []Score{}, nil
-	}
-	inputs, outputs := make([]ort.Value, len(v.inputs)), make([]ort.Value, 2)
-	defer destroy(inputs)
-	defer destroy(outputs)
-	for at, columns := range v.inputs {
-		tensor, err := v.tensor(columns, shared, records)
-		if err != nil {
-			return nil, err
-		}
-		inputs[at] = tensor
-	}
-	if err := v.session.Run(inputs, outputs); err != nil {
-		return nil, err
-	}
-	var numbers [2][]float64
-	for at, output := range outputs {
-		tensor, isFloat64 := output.(*ort.Tensor[float64])
-		if !isFloat64 {
-			return nil, errors.New("the graph's scores are not float64")
-		}
-		numbers[at] = slices.Clone(tensor.GetData())
-	}
-	width := len(numbers[0]) / len(records)
-	scores := make([]Score, len(records))
-	for row := range scores {
-		start, end := row*width, (row+1)*width
-		scores[row] = Score{v.ModelID, numbers[0][start:end:end], numbers[1][start:end:end]}
-	}
-	return scores, nil
-}
-
-func (v *version) tensor(columns []column, shared Record, records []Record) (ort.Value, error) {
-	shape := ort.NewShape(int64(len(records)), int64(len(columns)))
-	switch kind := columns[0].Kind; {
-	case kind == "string":
-		cells, err := fill(columns, shared, records, asText)
-		if err != nil {
-			return nil, err
-		}
-		tensor, err := ort.NewStringTensor(shape)
-		if err != nil {
-			return nil, err
-		}
-		if err := tensor.SetContents(cells); err != nil {
-			tensor.Destroy()
-			return nil, err
-		}
-		return tensor, nil
-	case kind == "integer":
-		return numberTensor(shape, columns, shared, records, asID)
-	case v.Dtype == "float32":
-		return numberTensor(shape, columns, shared, records, asNumber[float32])
-	default:
-		return numberTensor(shape, columns, shared, records, asNumber[float64])
-	}
-}
-
-func numberTensor[T int64 | float32 | float64](
-	shape ort.Shape, columns []column, shared Record, records []Record, read reader[T],
-) (ort.Value, error) {
-	cells, err := fill(columns, shared, records, read)
-	if err != nil {
-		return nil, err
-	}
-	return ort.NewTensor(shape, cells)
-}
-
 func (v *version) release() {
-	if v.session != nil {
-		v.session.Destroy()
-		v.session = nil
-	}
-}
-
-func destroy(values []ort.Value) {
-	for _, value := range values {
-		if value != nil {
-			value.Destroy()
-		}
+	if v.engine != nil {
+		v.engine.release()
+		v.engine = nil
 	}
 }

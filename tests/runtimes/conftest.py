@@ -5,6 +5,7 @@ import pickle
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import onnx
@@ -13,9 +14,11 @@ import pytest
 import gbdtlr_export as gx
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Column, reference
+from gbdtlr_export.native.seal import sealed, unsealed
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines
-from tests.support.onnx_models import GRAPHS, awkward_models
+from tests.support.exactness import assert_exact
+from tests.support.onnx_models import GRAPHS, awkward_models, of_vocabularies
 from tests.support.random_models import edge_rows, random_model
 from tests.support.shared import real_table
 
@@ -62,6 +65,25 @@ def _model_and_columns(name):
     return MODELS[name]()
 
 
+def _write_answers(stem, model, columns, prediction, raw):
+    expected = [
+        {"model_id": model.id, "prediction": predicted, "raw": scores}
+        for predicted, scores in zip(prediction.tolist(), raw.tolist(), strict=True)
+    ]
+    Path(f"{stem}.jsonl").write_text(json_lines(columns), "utf-8")
+    Path(f"{stem}.expected.jsonl").write_text("\n".join(map(json.dumps, expected)))
+
+
+def write_native_case(stem: Path, model, columns):
+    """Write the library, its records as JSON Lines, and `Scorer`'s answers."""
+    gx.to_native(model, f"{stem}.so")
+    scorer, shape = gx.Scorer(model), (-1, model.outputs)
+    raw = scorer.predict_raw(columns).reshape(shape)
+    assert_exact(raw, reference.predict_raw(model, Encoder(model.schema).encode(columns)))
+    _write_answers(stem, model, columns, scorer.predict(columns).reshape(shape), raw)
+    return stem
+
+
 def write_case(stem: Path, model, columns, **options):
     """Write the graph, its records as JSON Lines and as a feed, and the expected answers."""
     exported = gx.to_onnx(model, f"{stem}.onnx", **options)
@@ -69,15 +91,10 @@ def write_case(stem: Path, model, columns, **options):
     with np.errstate(over="ignore"):
         rows = Encoder(model.schema).encode(columns).astype(options.get("dtype", "float64"))
     raw = reference.predict_raw(model, rows)
-    expected = [
-        {"model_id": model.id, "prediction": prediction.tolist(), "raw": scores.tolist()}
-        for prediction, scores in zip(reference.apply_link(model, raw), raw, strict=True)
-    ]
+    _write_answers(stem, model, columns, reference.apply_link(model, raw), raw)
     # Lists, since NumPy 1 cannot read the pickles of NumPy 2.
     feed = {name: (a.tolist(), a.dtype.name) for name, a in gx.onnx_feed(exported, columns).items()}
     Path(f"{stem}.feed").write_bytes(pickle.dumps(feed))
-    Path(f"{stem}.jsonl").write_text(json_lines(columns), "utf-8")
-    Path(f"{stem}.expected.jsonl").write_text("\n".join(map(json.dumps, expected)))
     np.save(f"{stem}.leaves.npy", reference.predict_leaves(model, rows))
     return stem
 
@@ -88,6 +105,12 @@ def case(request, tmp_path_factory):
     return write_case(
         tmp_path_factory.mktemp("case") / "case", *_model_and_columns(name), **options
     )
+
+
+@pytest.fixture(scope="session", params=MODELS)
+def native_case(request, tmp_path_factory):
+    stem = tmp_path_factory.mktemp("native") / "case"
+    return write_native_case(stem, *_model_and_columns(request.param))
 
 
 def write_reloads(folder, old):
@@ -111,6 +134,7 @@ def write_reloads(folder, old):
     }
     for name in versions.keys() - {"old"}:
         gx.to_onnx(versions[name], folder / f"{name}.onnx", inputs="columns")
+        gx.to_native(versions[name], folder / f"{name}.so")
     retyped = f"field '{last.name}' changed from numeric to string"
     cases = [  # in service, the next version, optional fields, causes
         ("old", "old", [], []),
@@ -129,19 +153,11 @@ def write_reloads(folder, old):
     ]
     with (folder / "reloads.jsonl").open("w") as lines:
         for start, end, optional, causes in cases:
-            files = {"from": f"{start}.onnx", "to": f"{end}.onnx", "model_id": versions[end].id}
+            files = {"from": start, "to": end, "model_id": versions[end].id}
             print(json.dumps(files | {"optional": optional, "causes": causes}), file=lines)
 
 
-@pytest.fixture(scope="session")
-def suite(tmp_path_factory):
-    """Versions of a model, and files that no client may accept."""
-    folder = tmp_path_factory.mktemp("suite")
-    old, columns = _model_and_columns("categorical")
-    write_case(folder / "old", old, columns)
-    write_case(folder / "new", random_model(3), columns)
-    write_reloads(folder, old)
-
+def write_unsound_graphs(folder, old):
     def write_altered(name, alter):
         exported = gx.to_onnx(old)
         description = json.loads(exported.metadata_props.pop().value)
@@ -157,4 +173,38 @@ def suite(tmp_path_factory):
     write_altered("future", lambda description: description.update(format=2))
     write_altered("foreign", None)
     (folder / "truncated.onnx").write_bytes((folder / "old.onnx").read_bytes()[:1000])
+
+
+def write_unsound_libraries(folder, old):
+    whole = (folder / "old.so").read_bytes()
+    code, description = unsealed(whole)
+    middle = len(code) // 2
+    (other,) = {"linux-x86_64", "linux-aarch64"} - {description["target"]}
+    contents = {
+        "truncated": whole[:middle],
+        "altered": whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :],
+        "foreign": code,
+        "future": sealed(code, description | {"abi": 2}),
+        "other_processor": sealed(code, description | {"target": other}),
+        "mislabelled": sealed(code, description | {"model_id": "0" * 64}),
+    }
+    for name, content in contents.items():
+        (folder / f"{name}.so").write_bytes(content)
+    apply_link = reference.apply_link
+    with patch.object(reference, "apply_link", lambda *given: apply_link(*given) + 1e-6):
+        gx.to_native(old, folder / "failing.so")
+
+
+@pytest.fixture(scope="session")
+def suite(tmp_path_factory):
+    """Versions of a model, and files that no client may accept, as NAME.onnx and NAME.so."""
+    folder = tmp_path_factory.mktemp("suite")
+    old, columns = _model_and_columns("categorical")
+    replacements = of_vocabularies(Column("site", "string", ("?", "\ufffd", "a")), each=20)
+    for name, model in {"old": old, "new": random_model(3), "replacements": replacements}.items():
+        gx.to_onnx(model, folder / f"{name}.onnx")
+        write_native_case(folder / name, model, columns)
+    write_reloads(folder, old)
+    write_unsound_graphs(folder, old)
+    write_unsound_libraries(folder, old)
     return folder

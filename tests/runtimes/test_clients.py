@@ -1,7 +1,8 @@
-"""The Java, Go and Node clients, and ONNX Runtime's WebAssembly build, on the same suite."""
+"""Every client on each kind of file that it opens, and ONNX Runtime on WebAssembly."""
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -11,42 +12,58 @@ from tests.support.exactness import ONNX, assert_exact
 
 pytestmark = pytest.mark.runtimes
 
-LANGUAGES = ["java", "go", "node"]
+ON_ONNX = ["java", "go", "node"]
+ON_NATIVE = [*ON_ONNX, "purego", "rust", "cpp"]
+ROUTES = [(name, ".onnx") for name in ON_ONNX] + [(name, ".so") for name in ON_NATIVE]
 RECORD = {"price": 1.5, "site": "é", "count": 2, "user": 3, "code": 1, "unused": 0}
 
 
-@pytest.fixture(params=LANGUAGES)
-def language(request):
-    return client(request.param)
+on_every_route = pytest.mark.parametrize(("language", "suffix"), ROUTES)
 
 
 def parsed(lines):
-    return [json.loads(line) for line in lines.splitlines()]
+    return [json.loads(line, parse_int=float) for line in lines.splitlines()]
 
 
-def score(language, model, records, *optional):
+def score_text(language, model, text, *optional, **environment):
+    ready = client(language)
+    return ready.run(*ready.score, model, *optional, stdin=text, **environment)
+
+
+def score(language, model, records, *optional, **environment):
     lines = "".join(f"{json.dumps(record)}\n" for record in records)
-    return language.run(*language.score, model, *optional, stdin=lines)
+    return score_text(language, model, lines, *optional, **environment)
 
 
-@pytest.mark.parametrize("name", [*LANGUAGES, "web"])
-def test_scores_are_pythons(name, case):
-    records = Path(f"{case}.jsonl").read_text("utf-8")
-    done = client(name).run(*client(name).score, f"{case}.onnx", stdin=records)
+def assert_answers(language, case, suffix, tolerance):
+    done = score_text(language, f"{case}{suffix}", Path(f"{case}.jsonl").read_text("utf-8"))
     assert done.returncode == 0, done.stderr
     found, expected = parsed(done.stdout), parsed(Path(f"{case}.expected.jsonl").read_text())
     assert [row["model_id"] for row in found] == [row["model_id"] for row in expected]
     for output in ("prediction", "raw"):
-        assert_exact([row[output] for row in found], [row[output] for row in expected], ONNX)
+        assert_exact([row[output] for row in found], [row[output] for row in expected], tolerance)
 
 
-def test_the_clients_own_tests_pass(language, suite):
-    done = language.run(*language.test, GBDTLR_SUITE=suite)
+@pytest.mark.parametrize("language", [*ON_ONNX, "web"])
+def test_scores_are_pythons(language, case):
+    assert_answers(language, case, ".onnx", ONNX)
+
+
+@pytest.mark.parametrize("language", ON_NATIVE)
+def test_native_scores_have_the_scorers_bits(language, native_case):
+    assert_answers(language, native_case, ".so", 0)
+
+
+@on_every_route
+def test_the_clients_own_tests_pass(language, suffix, suite):
+    ready = client(language)
+    done = ready.run(*ready.test, GBDTLR_SUITE=suite, GBDTLR_SUFFIX=suffix)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert not re.search("--- SKIP|Skipped: [1-9]|Tests run: 0", done.stdout)
+    assert not re.search("--- SKIP|Skipped: [1-9]|Tests run: 0|[1-9] ignored|SKIPPED", done.stdout)
 
 
-def test_values_that_python_takes_alike_score_alike(language, suite):
+@on_every_route
+def test_values_that_python_takes_alike_score_alike(language, suffix, suite):
     pairs = [
         ({"price": True, "count": False}, {"price": 1, "count": 0.0}),
         ({"user": 6.0}, {"user": 6}),
@@ -55,7 +72,7 @@ def test_values_that_python_takes_alike_score_alike(language, suite):
         ({"price": "", "count": "", "user": ""}, {"price": None, "count": None, "user": None}),
         ({"not in the model": [1, {}]}, {}),
     ]
-    done = score(language, suite / "new.onnx", [RECORD | own for pair in pairs for own in pair])
+    done = score(language, suite / f"new{suffix}", [RECORD | own for pair in pairs for own in pair])
     answers = parsed(done.stdout)
     assert answers[::2] == answers[1::2]
     assert len({answer["raw"][0] for answer in answers}) == len(pairs)
@@ -73,15 +90,17 @@ def test_values_that_python_takes_alike_score_alike(language, suite):
         ("user", 2**64),
     ],
 )
-def test_a_wrong_type_is_an_error_that_names_line_and_field(language, suite, field, value):
-    done = score(language, suite / "old.onnx", [RECORD, RECORD | {field: value}])
+@on_every_route
+def test_a_wrong_type_is_an_error_that_names_line_and_field(language, suffix, suite, field, value):
+    done = score(language, suite / f"old{suffix}", [RECORD, RECORD | {field: value}])
     assert (done.returncode, len(parsed(done.stdout))) == (2, 1)
     assert "line 2" in done.stderr
     assert f"'{field}' holds" in done.stderr
 
 
-def test_an_absent_field_is_an_error_unless_optional(language, suite):
-    model, short = suite / "new.onnx", {k: v for k, v in RECORD.items() if k != "site"}
+@on_every_route
+def test_an_absent_field_is_an_error_unless_optional(language, suffix, suite):
+    model, short = suite / f"new{suffix}", {k: v for k, v in RECORD.items() if k != "site"}
     assert "'site' is absent" in score(language, model, [short]).stderr
     records = [short, short | {"site": None}, RECORD]
     absent, null, given = parsed(score(language, model, records, "site").stdout)
@@ -89,24 +108,72 @@ def test_an_absent_field_is_an_error_unless_optional(language, suite):
     assert "no field 'sight'" in score(language, model, [], "sight").stderr
 
 
+@pytest.mark.parametrize("language", ON_NATIVE)
 @pytest.mark.parametrize("line", ["null", "[1]", "{", '{"price": 1} 2'])
 def test_a_line_that_is_no_record_is_an_error(language, suite, line):
-    done = language.run(*language.score, suite / "old.onnx", stdin=line)
+    done = score_text(language, suite / "old.so", line)
     assert (done.returncode, done.stdout) == (2, "")
     assert "line 1" in done.stderr
 
 
+@pytest.mark.parametrize("language", ON_NATIVE)
 def test_a_file_from_windows_scores_the_same(language, suite):
     line = json.dumps(RECORD)
-    done = language.run(*language.score, suite / "old.onnx", stdin=f"\ufeff{line}\r\n\r\n{line}")
-    assert done.stdout == score(language, suite / "old.onnx", [RECORD, RECORD]).stdout != ""
+    done = score_text(language, suite / "old.so", f"\ufeff{line}\r\n\r\n{line}")
+    assert done.stdout == score(language, suite / "old.so", [RECORD, RECORD]).stdout != ""
 
 
+@on_every_route
+def test_a_lone_surrogate_is_unseen_or_refused_and_never_a_category(language, suffix, suite):
+    sites = ["?", "\ufffd", "unseen", "\\ud800 😀", "\ud800"]
+    done = score(language, suite / f"replacements{suffix}", [{"site": site} for site in sites])
+    question_mark, replacement, unseen, whole, *lone = parsed(done.stdout)
+    assert question_mark != unseen == whole != replacement
+    assert lone == [unseen] or (not lone and done.returncode == 2 and "line 5" in done.stderr)
+
+
+@pytest.mark.parametrize("language", ON_ONNX)
 @pytest.mark.parametrize(
     ("name", "cause"),
     [("failing", "self-test"), ("foreign", "no gbdtlr metadata"), ("future", "upgrade")],
 )
-def test_an_unsound_model_is_refused_with_the_cause(language, suite, name, cause):
+def test_an_unsound_graph_is_refused_with_the_cause(language, suite, name, cause):
     done = score(language, suite / f"{name}.onnx", [RECORD])
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr
+
+
+@pytest.mark.parametrize("language", ON_NATIVE)
+@pytest.mark.parametrize(
+    ("name", "cause", "is_loaded"),
+    [
+        ("truncated", "cut", False),
+        ("altered", "altered.*checksum", False),
+        ("foreign", "no gbdtlr metadata", False),
+        ("future", "upgrade", False),
+        ("other_processor", "linux-aarch64", False),
+        ("mislabelled", "", True),
+        ("failing", "self-test", True),
+    ],
+)
+def test_an_unsound_library_is_refused_with_the_cause_and_if_it_can_be_before_loading(
+    language, suite, tmp_path, name, cause, is_loaded
+):
+    model = shutil.copy(suite / f"{name}.so", tmp_path / "model")
+    done = score(language, model, [RECORD], LD_DEBUG="files", LD_DEBUG_OUTPUT=tmp_path / "loads")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert re.search(cause, done.stderr.replace(str(model), ""))
+    loads = "".join(log.read_text() for log in tmp_path.glob("loads.*"))
+    assert bool(re.search(r"file=/proc/\w+/fd/", loads)) == is_loaded
+    assert f"file={model}" not in loads
+    assert "libonnxruntime" not in loads
+
+
+@pytest.mark.parametrize(
+    ("language", "remedy"),
+    [("purego", "CGO_ENABLED=1"), ("rust", "to_native"), ("cpp", "to_native")],
+)
+def test_a_client_without_onnx_says_what_to_do_about_an_onnx_file(language, suite, remedy):
+    done = score(language, suite / "old.onnx", [RECORD])
+    assert (done.returncode, done.stdout) == (2, "")
+    assert remedy in done.stderr

@@ -1,4 +1,4 @@
-"""Building the Java, Go and Node clients, and fetching other ONNX Runtime releases."""
+"""Building the clients in other languages, and fetching other ONNX Runtime releases."""
 
 import json
 import os
@@ -33,8 +33,9 @@ class Client:
 
 @cache
 def client(name):
-    """A client that is ready to run: "java", "go", "node", or "web" for Node on WebAssembly."""
-    return {"java": _java, "go": _go, "node": _node, "web": _web}[name]()
+    """A client that is ready to run. "web" is Node on WebAssembly, and "purego" Go without cgo."""
+    builders = {"java": _java, "go": _go, "purego": _purego, "node": _node, "web": _web}
+    return (builders | {"rust": _rust, "cpp": _cpp})[name]()
 
 
 @cache
@@ -88,10 +89,45 @@ def _go():
     return Client(
         folder,
         score=(CACHE / "go" / "gbdtlr-score",),
-        test=(go, "test", "-race", "-count=1", "-v", "."),
+        # Growth is measured without the race detector, in the build without cgo.
+        test=(go, "test", "-race", "-count=1", "-v", "-skip=AThousandReloads", "."),
         latency=(CACHE / "go" / "gbdtlr-latency",),
         environment={"ONNXRUNTIME_LIBRARY": library},
     )
+
+
+def _purego():
+    go, folder, built = _need("go"), RUNTIMES / "go", CACHE / "purego"
+    environment = {"CGO_ENABLED": "0"}
+    _build([go, "build", "-buildvcs=false", "-o", f"{built}/", "./cmd/..."], folder, environment)
+    return Client(
+        folder,
+        score=(built / "gbdtlr-score",),
+        test=(go, "test", "-count=1", "-v", "-skip=ToTheOther", "."),
+        latency=(built / "gbdtlr-latency",),
+        environment=environment,
+    )
+
+
+def _rust():
+    cargo, folder = _need("cargo"), RUNTIMES / "rust"
+    environment = {"CARGO_TARGET_DIR": CACHE / "rust"}
+    _build([cargo, "build", "--release", "--bins", "--examples"], folder, environment)
+    return Client(
+        folder,
+        score=(CACHE / "rust" / "release" / "gbdtlr-score",),
+        test=(cargo, "test", "--release"),
+        latency=(CACHE / "rust" / "release" / "examples" / "latency",),
+        environment=environment,
+    )
+
+
+def _cpp():
+    cmake, folder, built = _need("cmake"), RUNTIMES / "cpp", CACHE / "cpp"
+    flags = "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror -D_GLIBCXX_ASSERTIONS"
+    _build([cmake, "-S", folder, "-B", built, "-DGBDTLR_TESTS=ON", flags])
+    _build([cmake, "--build", built, "--parallel", "2"])
+    return Client(folder, score=(built / "gbdtlr-score",), test=(built / "scorer-test",))
 
 
 def _node():

@@ -1,5 +1,5 @@
 // Command gbdtlr-latency prints the nanoseconds that each call takes.
-// Arguments: model, records, records a call, calls.
+// Arguments: model, records, records a call, calls, and the visitor's fields.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,23 +19,44 @@ func main() {
 	scorer := must(gbdtlr.Open(os.Args[1], gbdtlr.Options{}))
 	records := must(jsonlines.ReadFile(os.Args[2]))
 	size, calls := must(strconv.Atoi(os.Args[3])), must(strconv.Atoi(os.Args[4]))
-	for _, record := range records { // parsing is not part of scoring
+	var visitors, candidates []gbdtlr.Record
+	for _, record := range records {
+		visitor, candidate := gbdtlr.Record{}, gbdtlr.Record{}
 		for name, value := range record {
-			if number, isNumber := value.(json.Number); isNumber {
-				record[name] = must(number.Float64())
+			if size > 1 && slices.Contains(os.Args[5:], name) {
+				visitor[name] = parsed(value)
+			} else {
+				candidate[name] = parsed(value)
 			}
 		}
+		visitors, candidates = append(visitors, visitor), append(candidates, candidate)
 	}
 	times := make([]time.Duration, calls)
 	for call := range times {
-		first := call * size % (len(records) - size)
+		first := call % (len(records) / size) * size
 		start := time.Now()
-		must(scorer.ScoreBatch(records[first : first+size]))
+		if size == 1 {
+			must(scorer.Score(candidates[first]))
+		} else {
+			must(scorer.ScoreCandidates(visitors[first], candidates[first:first+size]))
+		}
 		times[call] = time.Since(start)
 	}
 	for _, taken := range times {
 		fmt.Println(taken.Nanoseconds())
 	}
+}
+
+// parsed gives a number its Go type, since parsing is not part of scoring.
+func parsed(value any) any {
+	digits, isNumber := value.(json.Number)
+	if !isNumber {
+		return value
+	}
+	if whole, err := digits.Int64(); err == nil {
+		return whole
+	}
+	return must(digits.Float64())
 }
 
 func must[T any](value T, err error) T {

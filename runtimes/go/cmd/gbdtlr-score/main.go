@@ -20,7 +20,7 @@ func main() {
 
 func run(arguments []string) error {
 	if len(arguments) == 0 {
-		return errors.New("usage: gbdtlr-score MODEL.onnx [OPTIONAL_FIELD ...] < records.jsonl")
+		return errors.New("usage: gbdtlr-score MODEL [OPTIONAL_FIELD ...] < records.jsonl")
 	}
 	scorer, err := gbdtlr.Open(arguments[0], gbdtlr.Options{Optional: arguments[1:]})
 	if err != nil {

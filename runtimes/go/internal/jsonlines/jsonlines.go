@@ -10,6 +10,9 @@ import (
 	"io"
 	"math"
 	"os"
+	"regexp"
+	"slices"
+	"unicode/utf8"
 )
 
 // Each calls use for every record. An error names its line.
@@ -28,6 +31,9 @@ func Each(source io.Reader, use func(map[string]any) error) error {
 		if err == nil && (record == nil || int(decoder.InputOffset()) < len(line)) {
 			err = errors.New("a line must hold one JSON object")
 		}
+		if err == nil && !isUnicode(line) {
+			err = errors.New("it holds a lone surrogate, or text that is not UTF-8")
+		}
 		if err == nil {
 			err = use(record)
 		}
@@ -36,6 +42,14 @@ func Each(source io.Reader, use func(map[string]any) error) error {
 		}
 	}
 	return lines.Err()
+}
+
+var escapes = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
+
+// isUnicode finds the text that the decoder turns into U+FFFD, which may be a category.
+func isUnicode(line []byte) bool {
+	isLone := func(escape [][]byte) bool { return escape[1] != nil }
+	return utf8.Valid(line) && !slices.ContainsFunc(escapes.FindAllSubmatch(line, -1), isLone)
 }
 
 // ReadFile returns all of a file's records.
