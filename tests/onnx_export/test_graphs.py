@@ -40,7 +40,9 @@ def assert_faithful(model, rows=None, **options):
 def test_random_models(seed, graph):
     link = ("sigmoid", "softmax", "identity", "exp")[seed % 4]
     outputs = 3 if link == "softmax" or seed == 6 else 1
-    model = random_model(seed, outputs=outputs, link=link, terms=seed in (1, 2, 4, 7))
+    model = random_model(
+        seed, outputs=outputs, link=link, terms=seed in (1, 2, 4, 7), tables=seed > 2
+    )
     model = replace(model, extra_trees=seed % 3, link_scale=1 + seed // 4 * 1.5)
     exported, _ = assert_faithful(model, graph=graph)
     assert run_self_test(exported)

@@ -1,6 +1,7 @@
 from itertools import product
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -47,7 +48,7 @@ def values_that_reach(model):
 
 @given(st.integers(0, 999))
 def test_every_reachable_leaf_and_both_sides_of_every_split_are_tried(seed):
-    model = random_model(seed, trees=3, leaves=25, categories=12)
+    model = random_model(seed, trees=3, leaves=25, categories=12, tables=False)
     forest, probes = model.forest, Probes(model)
     rows = all_rows(probes)
     leaves = reference.reached_leaves(forest, rows)
@@ -71,13 +72,49 @@ def test_every_reachable_leaf_and_both_sides_of_every_split_are_tried(seed):
 
 
 def test_a_large_vocabulary_is_swept_and_still_reaches_every_leaf():
-    model = random_model(1, trees=4, leaves=30, categories=700)
+    model = random_model(1, trees=4, leaves=30, categories=700, tables=False)
     probes = Probes(model)
     rows = all_rows(probes)
     reached = np.unique(reference.reached_leaves(model.forest, rows))
     np.testing.assert_array_equal(reached, np.flatnonzero(probes.reachable))
     for column, values in zip(rows.T, landmarks(model), strict=True):
         assert np.isin(values[:-1], column).all()
+
+
+def leaves_that_some_row_reaches(model):
+    """By brute force over the four columns that keys read, and top down over the other one."""
+    forest, marks = model.forest, landmarks(model)
+    values = [np.append(marks[at], [-np.inf, np.inf]) for at in (0, 2, 4)]
+    grids = np.meshgrid(values[0], marks[1], 0, marks[3], values[2], 0)
+    rows = model.extend(np.column_stack([grid.ravel() for grid in grids]))
+    pending = [(int(root), rows, values[1]) for root in forest.roots]
+    while pending:
+        node, rows, counts = pending.pop()
+        if len(rows) and len(counts) and node < 0:
+            yield ~node
+        elif len(rows) and len(counts):
+            at = forest.feature_of(node).column
+            left = forest.goes_left(node, counts if at == 2 else rows[:, at])
+            for child, side in ((forest.left[node], left), (forest.right[node], ~left)):
+                pair = (rows, counts[side]) if at == 2 else (rows[side], counts)
+                pending.append((int(child), *pair))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_behind_derived_columns_just_the_reachable_leaves_are_counted_and_reached(seed):
+    model = random_model(seed, trees=4, leaves=80, categories=5, tables=True)
+    probes = Probes(model)
+    reached = reference.reached_leaves(model.forest, model.extend(all_rows(probes, 50)))
+    reachable = sorted(leaves_that_some_row_reaches(model))
+    assert np.flatnonzero(probes.reachable).tolist() == reachable == np.unique(reached).tolist()
+    assert len(reachable) < model.forest.leaf_count
+
+
+def test_every_key_of_a_small_table_is_tried():
+    model = random_model(3, trees=60, leaves=3, tables=True)
+    rows = model.extend(all_rows(Probes(model)))
+    for start, table in model.tables_in_use.items():
+        assert set(rows[:, start]) == set(range(-1, table.size))
 
 
 def test_trees_share_rows():

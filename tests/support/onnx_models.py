@@ -5,13 +5,23 @@ from functools import cache
 
 import numpy as np
 
-from gbdtlr_export.model import Column, Feature, ForestBuilder, Model, Regression, Schema, Tree
+from gbdtlr_export.model import (
+    Column,
+    Feature,
+    ForestBuilder,
+    KeyedTable,
+    Model,
+    Part,
+    Regression,
+    Schema,
+    Tree,
+)
 from tests.support.random_models import random_model
 
 GRAPHS = ("folded", "leaves", "one_hot")
 
 
-def stumps(columns, features, *, each=6, terms=(), seed=0):
+def stumps(columns, features, *, each=6, terms=(), seed=0, tables=()):
     """A sigmoid model with `each` one-split trees on every feature."""
     rng, builder = np.random.default_rng(seed), ForestBuilder()
     for feature in features:
@@ -27,12 +37,26 @@ def stumps(columns, features, *, each=6, terms=(), seed=0):
     forest = builder.build()
     rows = 1 + forest.leaf_count + sum(term.size + 2 for term in terms)
     regression = Regression(rng.normal(size=(rows, 1)) / np.sqrt(forest.tree_count), terms)
-    return Model(Schema(columns), forest, regression, "sigmoid", classes=(0, 1))
+    return Model(Schema(columns), forest, regression, "sigmoid", classes=(0, 1), tables=tables)
 
 
 def of_vocabularies(*columns, **options):
     features = [Feature.of_vocabulary(at, len(c.vocabulary)) for at, c in enumerate(columns)]
     return stumps(columns, features, **options)
+
+
+def keyed_by_codes(intervals):
+    parts = [Part(Feature.of_intervals(at, intervals)) for at in range(2)]
+    table = KeyedTable(parts, [[0, 1], [4, 4], [5, 6]], [[-1], [0.5], [np.nan], [2]], ["rate"])
+    return stumps((Column("a"), Column("b")), [Feature.number(3)], each=12, tables=[table])
+
+
+def keyed_by_words():
+    """No numeric input, and a table that nothing reads."""
+    parts = [Part(Feature.of_vocabulary(0, 3))]
+    table = KeyedTable(parts, [[2], [3]], [[-1], [0.5], [2]], ["rate"])
+    columns = [Column("a", "string", tuple("xyz"))]
+    return stumps(columns, [Feature.number(4)], each=12, tables=[table, table])
 
 
 def float32_codes(codes):
@@ -73,10 +97,12 @@ def awkward_models():
             Column("input_0", "string"),
             each=12,
         ),
+        "keys of words alone": keyed_by_words(),
         "numbers negated": stumps(
             numbers, [Feature.number(0), Feature.number(1, [-1e-35, 1e-35])], each=160
         ),
         "several stages": random_model(7, trees=150, leaves=30, outputs=3),
+        "keys of numbers alone": keyed_by_codes(whole),
         "more sets than orders": of_vocabularies(Column("a", "integer", range(300)), each=700),
         "whole codes": stumps(
             numbers, [Feature.of_intervals(1, whole), Feature.number(0)], each=30

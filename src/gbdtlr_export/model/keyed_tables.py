@@ -193,6 +193,15 @@ def table_columns(width: int, tables: Sequence[KeyedTable]) -> Array:
     return width + offsets_of([1 + len(table.names) for table in tables])
 
 
+def tables_behind(
+    columns: Sequence[int], width: int, tables: Sequence[KeyedTable]
+) -> dict[int, KeyedTable]:
+    """The tables that derive any of these columns, by their position columns."""
+    starts = table_columns(width, tables)
+    owners = np.unique(starts.searchsorted(columns, "right")) - 1
+    return {int(starts[owner]): tables[owner] for owner in owners[owners >= 0]}
+
+
 def extend(rows: Array, tables: Sequence[KeyedTable]) -> Array:
     """Extended rows, as float64, from encoded ones. Without tables, the same rows."""
     if not tables:

@@ -72,12 +72,13 @@ def plant_keys(
             if table.size and len(at := np.flatnonzero(takes)):
                 keys = table.keys[(random.random_sample(len(at)) * table.size).astype(np.int64)]
                 for column in table.columns:
-                    rows[at, column] = _values_in(table, keys, column, values[column])
+                    chosen = values_for_keys(table, keys, column, values[column])
+                    rows[at, column] = values[column][chosen]
                     is_free[at, column] = False
 
 
-def _values_in(table: KeyedTable, keys: Array, column: int, values: Array) -> Array:
-    """For each key, the first of a column's values that suits it; failing that, the first."""
+def values_for_keys(table: KeyedTable, keys: Array, column: int, values: Array) -> Array:
+    """For each key, the index of the first of a column's values that suits it; failing that, 0."""
     own = [at for at, part in enumerate(table.parts) if part.feature.column == column]
     parts = tuple(table.parts[at] for at in own)
     wanted, which = np.unique(keys[:, own], axis=0, return_inverse=True)
@@ -85,4 +86,4 @@ def _values_in(table: KeyedTable, keys: Array, column: int, values: Array) -> Ar
     found, firsts = np.unique(search.find([p.digits(values) for p in parts]), return_index=True)
     chosen = np.zeros(len(wanted) + 1, np.int64)
     chosen[found] = firsts
-    return np.take(values, chosen[which.ravel()])
+    return np.take(chosen, which.ravel())

@@ -22,7 +22,7 @@ from gbdtlr_export.model.checks import (
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.identity import digest, essentials
-from gbdtlr_export.model.keyed_tables import KeyedTable, extend, table_columns
+from gbdtlr_export.model.keyed_tables import KeyedTable, extend, table_columns, tables_behind
 from gbdtlr_export.model.regression import Regression
 from gbdtlr_export.model.schema import Schema
 
@@ -138,6 +138,28 @@ class Model:
     @lazy
     def extended_width(self) -> int:
         return int(self.table_columns[-1])
+
+    @lazy
+    def extended_names(self) -> tuple[str, ...]:
+        """The columns' names, then such as "key(user, item)" and "rate(user, item)"."""
+        names, uses = list(self.feature_names), Counter(self.feature_names)
+        for table in self.tables:
+            columns = ", ".join(self.feature_names[at] for at in table.columns)
+            for name in (f"{number}({columns})" for number in ("key", *table.names)):
+                uses[name] += 1
+                names.append(name if uses[name] == 1 else f"{name} #{uses[name]}")
+        return tuple(names)
+
+    @lazy
+    def columns_read(self) -> list[int]:
+        """The columns of the extended rows that a split or a term reads, ascending."""
+        split = [self.forest.features[index].column for index in np.unique(self.forest.feature)]
+        return sorted({*split, *self.regression.term_columns})
+
+    @lazy
+    def tables_in_use(self) -> dict[int, KeyedTable]:
+        """The tables that derive any of those, by their position columns."""
+        return tables_behind(self.columns_read, len(self.schema.columns), self.tables)
 
     def extend(self, rows: Array) -> Array:
         """Encoded rows, followed by their derived columns."""

@@ -77,6 +77,11 @@ class Regression:
     def outputs(self) -> int:
         return int(self.weights.shape[1])
 
+    @property
+    def term_columns(self) -> list[int]:
+        """The column of each category term, and then of each numeric term."""
+        return [t.column for t in self.category_terms] + [t.column for t in self.numeric_terms]
+
     @lazy
     def term_rows(self) -> Array:
         """The first row of each category term, then of each numeric term, then the end."""

@@ -32,17 +32,20 @@ class Bins:
 
     def coarsen(self, graph: Graph, parts: dict[BinnedFeature, BinnedFeature]) -> "Bins":
         """Map these bins to coarser ones. Each key of `parts` has some of its value's splits."""
-        place_of = {whole: place for place, whole in enumerate(self.features)}
-        places = [place_of[whole] for whole in parts.values()]
-        starts = _bin_offsets(list(parts))[:-1]
-        maps = [
-            start + part.bins[whole.examples]
-            for start, (part, whole) in zip(starts, parts.items(), strict=True)
-        ]
-        shifts = _bin_offsets(list(parts.values()))[:-1] - _bin_offsets(self.features)[places]
+        starts = bin_offsets(list(parts))[:-1]
+        by_slot = [start + part.bins for start, part in zip(starts, parts, strict=True)]
+        return Bins(self.translate(graph, list(parts.values()), by_slot, np.int32), list(parts))
+
+    def translate(
+        self, graph: Graph, features: list[BinnedFeature], by_slot: list[Array], dtype: Any
+    ) -> str:
+        """(rows, features): for each of these, a whole number that goes by its bin's slots."""
+        place_of = {binned: place for place, binned in enumerate(self.features)}
+        places = [place_of[binned] for binned in features]
+        maps = [numbers[binned.examples] for binned, numbers in zip(features, by_slot, strict=True)]
+        shifts = bin_offsets(features)[:-1] - bin_offsets(self.features)[places]
         entries = graph.apply("Add", graph.columns(self.tensor, places), shifts.astype(np.int32))
-        lookup = graph.compact_constant(np.concatenate(maps), np.int32)
-        return Bins(graph.apply("Gather", lookup, entries), list(parts))
+        return graph.apply("Gather", graph.compact_constant(np.concatenate(maps), dtype), entries)
 
 
 def look_up(graph: Graph, schema: Schema, inputs: Inputs, features: list[BinnedFeature]) -> Bins:
@@ -60,12 +63,12 @@ def look_up(graph: Graph, schema: Schema, inputs: Inputs, features: list[BinnedF
     for name, method in methods.items():
         alike = [binned for binned, own in zip(features, chosen, strict=True) if own == name]
         if alike:
-            tensors.append(method(alike, _bin_offsets(found + alike)[len(found) :]))
+            tensors.append(method(alike, bin_offsets(found + alike)[len(found) :]))
             found += alike
     return Bins(graph.join(tensors), found)
 
 
-def _bin_offsets(features: list[BinnedFeature]) -> Array:
+def bin_offsets(features: list[BinnedFeature]) -> Array:
     """Each feature's first bin number, and the end of the last."""
     return offsets_of([len(binned.examples) for binned in features])
 

@@ -1,6 +1,7 @@
 """Each categorical feature with all the splits and weights on it, and the bins that they make."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,18 +21,22 @@ class BinnedFeature:
         For each split, the slots that go the opposite way from an unseen value.
     weights : (slots, outputs)
         What the regression adds for each slot, if anything.
+    digits
+        For each way in which keys read it, the slots' digits as far as those keys tell them apart.
     """
 
     forest: Forest
     feature: Feature
     sets: dict[int, Array] = field(default_factory=dict)
     weights: Array | None = None
+    digits: dict[Any, Array] = field(default_factory=dict)
 
     @lazy
     def bins(self) -> Array:
         """The bin of each slot. An unseen value's is 0."""
         left = LeftSlots.of(self.forest, self.feature, np.array(list(self.sets), np.int64))
-        return category_bins(self.feature, left, self.weights)
+        marks = [*([] if self.weights is None else [self.weights]), *self.digits.values()]
+        return category_bins(self.feature, left, np.column_stack(marks) if marks else None)
 
     @lazy
     def examples(self) -> Array:
@@ -46,11 +51,10 @@ class BinnedFeature:
 def bin_features(model: Model) -> list[BinnedFeature]:
     """One for each distinct categorical feature in the model, and for each string or id column."""
     forest = model.forest
-    distinct: dict[tuple[int, bytes, bytes], BinnedFeature] = {}
+    distinct: dict[Any, BinnedFeature] = {}
 
     def binned_for(feature: Feature) -> BinnedFeature:
-        key = (feature.column, feature.intervals.tobytes(), feature.missing.tobytes())
-        return distinct.setdefault(key, BinnedFeature(forest, feature))
+        return distinct.setdefault(feature.reading, BinnedFeature(forest, feature))
 
     for position, column in enumerate(model.schema.columns):
         if column.kind != "numeric":
@@ -71,6 +75,11 @@ def bin_features(model: Model) -> list[BinnedFeature]:
     for term, weights in zip(regression.category_terms, regression.category_weights, strict=True):
         binned = binned_for(term)
         binned.weights = weights if binned.weights is None else binned.weights + weights
+
+    for table in model.tables_in_use.values():
+        for at, part in enumerate(table.parts):
+            digits = binned_for(part.feature).digits
+            digits[part.reading] = np.maximum(digits.get(part.reading, -1), table.distinctions(at))
     return list(distinct.values())
 
 

@@ -32,7 +32,7 @@ class Inputs:
             for place, position in enumerate(schema.positions(kind))
         }
         kinds = [column.kind for column in schema.columns]
-        self.number_count = kinds.count("numeric")
+        self._numbers = schema.positions("numeric")
         if grouped:
             self.tensor_names = [GROUP_NAMES[kind] for kind in kinds]
             declared = [(name, kind, kinds.count(kind)) for kind, name in GROUP_NAMES.items()]
@@ -45,8 +45,19 @@ class Inputs:
             if width:
                 graph.add_input(name, element_type(kind, dtype), width)
 
+    @property
+    def number_count(self) -> int:
+        return len(self._numbers)
+
+    def add_numbers(self, columns: list[int], tensor: str) -> None:
+        """Append derived columns to the numeric matrix, before any tree reads that."""
+        given = [self.matrix("numeric")] if self._numbers else []
+        self._matrices["numeric"] = self._graph.join([*given, tensor])
+        self._places |= {column: place for place, column in enumerate(columns, self.number_count)}
+        self._numbers += columns
+
     def place(self, position: int) -> int:
-        """Where a schema's column is in the matrix of its kind."""
+        """Where a column is in the matrix of its kind."""
         return self._places[position]
 
     def matrix(self, kind: Kind) -> str:
@@ -71,7 +82,7 @@ class Inputs:
 
     def numbers(self, positions: list[int]) -> str:
         """A matrix of these numeric columns."""
-        if positions == self._schema.positions("numeric"):
+        if positions == self._numbers:
             return self.matrix("numeric")
         return self._graph.columns(self.matrix("numeric"), [self.place(at) for at in positions])
 

@@ -10,7 +10,7 @@ most rows reach get the most. A *bundle* is some of one feature's sets: all its 
 are fetched at once, as one row of a matrix.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -64,7 +64,9 @@ def plan_bundles(
         if is_crowded.any():
             counts[np.where(is_crowded, loads / counts, -1).argmax()] += 1
     return {
-        replace(binned, sets={s: binned.sets[s] for s in own[at::count]}, weights=None): binned
+        BinnedFeature(
+            binned.forest, binned.feature, {s: binned.sets[s] for s in own[at::count]}
+        ): binned
         for (binned, own), count in zip(busiest.items(), counts, strict=True)
         for at in range(count)
     }

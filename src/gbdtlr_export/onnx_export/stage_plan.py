@@ -8,6 +8,7 @@ from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
 from gbdtlr_export.onnx_export.bin_lookup import Bins, look_up
 from gbdtlr_export.onnx_export.binned_features import BinnedFeature, bin_features
+from gbdtlr_export.onnx_export.derived_columns import derive
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
 from gbdtlr_export.onnx_export.orderings import MOST_ORDERS, plan_bundles, rank_bins
@@ -29,10 +30,8 @@ def plan_stages(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage]
     """Divide the trees into stages and add their input. Also returns the bins that it looked up."""
     forest, traffic = model.forest, _traffic(model.forest)
     features = [binned for binned in bin_features(model) if _is_worth_a_lookup(binned, traffic)]
-    # With ranks, the numbers are copied into a wider matrix anyway, so negating adds little.
-    negating_pays = bool(features) or traffic.sum() > _SPLITS_WORTH_NEGATING
-    may_negate = negating_pays and inputs.number_count <= _MOST_NEGATED
     if not features:
+        may_negate = traffic.sum() > _SPLITS_WORTH_NEGATING and inputs.number_count <= _MOST_NEGATED
         return [Stage(graph, forest, range(forest.tree_count), inputs, None, may_negate)], None
     plans = {
         trees: plan_bundles(
@@ -42,8 +41,14 @@ def plan_stages(graph: Graph, model: Model, inputs: Inputs) -> tuple[list[Stage]
     }
     # A lone stage of numeric codes can look its bundles up directly, which saves three operators.
     is_direct = len(plans) == 1 and model.schema.is_numeric and not model.regression.category_terms
+    is_direct = is_direct and not model.tables_in_use
     wanted = [bundle for plan in plans.values() for bundle in plan] if is_direct else features
-    bins, stages = look_up(graph, model.schema, inputs, wanted), []
+    width, stages = len(model.schema.columns), []
+    bins = look_up(graph, model.schema, inputs, [b for b in wanted if b.feature.column < width])
+    if model.tables_in_use:
+        bins = derive(graph, model, inputs, bins, [b for b in wanted if b.feature.column >= width])
+    # With ranks, the numbers are copied into a wider matrix anyway, so negating adds little.
+    may_negate = inputs.number_count <= _MOST_NEGATED
     for trees, plan in plans.items():
         ranks = None
         if plan:
@@ -62,7 +67,7 @@ def _traffic(forest: Forest) -> Array:
 
 def _is_worth_a_lookup(binned: BinnedFeature, traffic: Array) -> bool:
     """A few small sets of numbers are quicker to test on the numbers themselves."""
-    if binned.feature.rule == "vocabulary" or binned.weights is not None:
+    if binned.feature.rule == "vocabulary" or binned.weights is not None or binned.digits:
         return True
     members = np.array([len(slots) for slots in binned.sets.values()])
     met = members @ traffic[list(binned.sets)]

@@ -147,7 +147,10 @@ def _parting_split(model: Model, tree: int, leaf_ids: tuple[int, int]) -> int:
 def _test_at(model: Model, split: int, batch: Batch, row: int) -> tuple[str, Any, float | None]:
     """A split's column, a row's value in it, and its threshold."""
     feature = model.forest.feature_of(split)
-    name = model.schema.names[feature.column]
-    values = Encoder(model.schema).bind(batch.data).values(feature.column)
-    value = None if np.isnan(batch.rows[row, feature.column]) else values.item(row)
+    name = model.extended_names[feature.column]
+    value = model.extend(batch.rows[row : row + 1]).item(feature.column)
+    if np.isnan(value):
+        value = None
+    elif feature.column < len(model.schema.columns):
+        value = Encoder(model.schema).bind(batch.data).values(feature.column).item(row)
     return name, value, None if feature.is_categorical else float(model.forest.threshold[split])

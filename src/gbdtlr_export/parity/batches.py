@@ -27,7 +27,7 @@ class Batch:
 
 def batch_size(model: Model) -> int:
     """As many rows as keep every array of a comparison to a few tens of megabytes."""
-    widest = max(model.forest.tree_count + len(model.schema.columns), model.outputs)
+    widest = max(model.forest.tree_count + model.extended_width, model.outputs)
     return min(2**15, max(16, _MOST_CELLS // widest))
 
 

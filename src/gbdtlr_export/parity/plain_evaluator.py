@@ -1,4 +1,4 @@
-"""A second, plain reading of a table and of a model's terms.
+"""A second, plain reading of a table and of a model's derived columns and terms.
 
 An estimator's own predictions use the same encoder and the same terms as the model that is made
 from it, so a fault in either would cancel out. This module must therefore call neither.
@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse, special
 
 from gbdtlr_export.inputs.names import underscored
-from gbdtlr_export.model import MISSING, UNSEEN, Column, Feature, Forest, Model, Schema
+from gbdtlr_export.model import MISSING, UNSEEN, Column, Feature, Forest, KeyedTable, Model, Schema
 from gbdtlr_export.model.arrays import Array
 
 _NUMBERS = {int, float, bool, np.int64, np.float64, type(None)}
@@ -31,6 +31,7 @@ def read_columns(schema: Schema, X: Any) -> list[Array | None]:
 def predict(model: Model, leaf_ids: Array, rows: Array) -> Array:
     """(rows, outputs): an estimator's probabilities, from the library's leaves and encoded rows."""
     forest, regression = model.forest, model.regression
+    rows = np.column_stack([rows, *(_derived(table, rows) for table in model.tables)])
     raw = np.tile(regression.bias, (len(rows), 1))
     for tree, found in enumerate(leaf_ids.T):
         leaves = slice(*forest.leaf_offsets[tree : tree + 2])
@@ -95,6 +96,19 @@ def _encoded(column: Column, values: Any) -> Array | None:
     return np.array([codes.get(value, UNSEEN) if value == value else MISSING for value in values])
 
 
+def _derived(table: KeyedTable, rows: Array) -> Array:
+    """Each row's key's position and numbers, by way of a `dict`."""
+    known = {tuple(key): at for at, key in enumerate(table.keys.tolist())}
+    digits = []
+    for part in table.parts:
+        slots = _slots(part.feature, rows[:, part.feature.column])
+        digits.append((slots if part.groups is None else part.groups[slots]).tolist())
+    positions = np.array([known.get(key, UNSEEN) for key in zip(*digits, strict=True)], np.int64)
+    return np.column_stack(
+        (positions, table.numbers[np.where(positions < 0, len(known), positions)])
+    )
+
+
 def _reached(forest: Forest, node: int, rows: Array) -> Array:
     if node < 0:
         return np.full(len(rows), ~node)
@@ -104,7 +118,7 @@ def _reached(forest: Forest, node: int, rows: Array) -> Array:
 
 
 def _slots(feature: Feature, values: Array) -> Array:
-    """Which of a category term's weights applies: a category's, then unseen, then missing."""
+    """Each value's slot: a category's, then unseen, then missing."""
     unseen, missing = feature.size, feature.size + 1
     if feature.rule == "vocabulary":
         slots = np.where(values == UNSEEN, unseen, values)

@@ -1,94 +1,55 @@
-"""Rows made from the trees alone, which reach every leaf and try every split."""
+"""Rows made from the model alone, which reach every leaf and try every split."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.model import Feature, Forest, Model
-from gbdtlr_export.model.arrays import Array, batch_bounds, grouped, offsets_of
-from gbdtlr_export.model.landmarks import landmarks
-from gbdtlr_export.parity import trial_packing as k
+from gbdtlr_export.model import Model
+from gbdtlr_export.model.arrays import Array, batch_bounds, offsets_of
+from gbdtlr_export.model.landmarks import landmarks, values_for_keys
+from gbdtlr_export.parity.keyed_trials import KeyedTrials
+from gbdtlr_export.parity.packed_trials import PackedTrials
 
-# A categorical split is tried with all of its members, and with about this many other values.
-OTHER_CATEGORIES = 128
+KEYS_OF_A_TABLE = 1024
 _FEWEST_FURTHER_ROWS = 64
 
 
 class Probes:
     """The probe rows of a model, the same on every run. `batches` can be read once.
 
-    Each split that a row can reach is tried, by a row that does reach it, with the nearest value on
-    either side of its threshold, with a missing value, and with categories and an unseen one. More
-    rows then hold each of the model's `landmarks` that no trial needed.
-
-    Attributes
-    ----------
-    reachable : (leaves,)
-        Whether any row of type `dtype` can reach each leaf.
+    First come the rows that try the splits. More then hold each of the model's `landmarks` that no
+    trial needed, and each table's keys, up to `KEYS_OF_A_TABLE` of them.
     """
 
     def __init__(self, model: Model, dtype: Any = np.float64) -> None:
-        forest, self._random = model.forest, np.random.default_rng(0)
+        self._model, self._random = model, np.random.default_rng(0)
         self._values = [
             _with_infinities(values, dtype) if column.kind == "numeric" else values
             for column, values in zip(model.schema.columns, landmarks(model), strict=True)
         ]
         self._all_values = np.concatenate(self._values)
         self._starts = offsets_of(list(map(len, self._values)))
-        splits_of = grouped(forest.feature, len(forest.features))
-        features_of = defaultdict(list)
-        for index in np.unique(forest.feature).tolist():
-            features_of[forest.features[index].column].append(index)
-        self._read = sorted(features_of)
+        forest = model.forest
+        last = max((forest.features[at].column for at in np.unique(forest.feature)), default=0)
+        trials = KeyedTrials if last >= len(self._values) else PackedTrials
+        self._trials = trials(model, self._values, self._random)
 
-        self._splits = splits = _split_records(forest)
-        self._columns = columns = np.zeros((len(self._read), k.COLUMN_FIELDS), np.int64)
-        self._choices, every, left, wanted = [], [], [], []
-        words = 0
-        for at, column in enumerate(self._read):
-            groups = {index: splits_of[index] for index in features_of[column]}
-            plain, special = _plain_and_special(forest, groups, self._values[column])
-            self._choices.append(np.append(plain, special))
-            values = self._values[column]
-            every.append(_packed(np.ones(len(special), bool)))
-            columns[at, k.PLAIN], columns[at, k.WORDS] = len(plain), len(every[-1])
-            stands_for = _representatives([forest.features[i] for i in groups], values[special])
-            for group in groups.values():
-                splits[group, k.COLUMN] = at
-                splits[group, k.CUT] = values[plain].searchsorted(forest.threshold[group], "right")
-                splits[group, k.BITS] = words + np.arange(len(group)) * len(every[-1])
-                words += len(group) * len(every[-1])
-                for bits in self._bits(forest, group, values[special], stands_for):
-                    left.append(bits[0])
-                    wanted.append(bits[1])
-        columns[:, k.START] = offsets_of(columns[:, k.WORDS])[:-1]
-        self._every, self._left, self._wanted = (
-            np.concatenate([np.empty(0, np.uint64), *parts]) for parts in (every, left, wanted)
-        )
+    @property
+    def reachable(self) -> Array:
+        """(leaves,): whether any row of type `dtype` can reach each, once `batches` is read.
 
-        is_reached = np.zeros(forest.split_count + forest.leaf_count, bool)
-        is_reached[forest.roots] = True
-        reach = np.zeros_like(self._left)
-        k.plan_trials(splits, columns, self._every, self._left, reach, self._wanted, is_reached)
-        self.reachable = is_reached[::-1][: forest.leaf_count]
-        self._roots = forest.roots[forest.roots >= 0]
+        A leaf behind derived columns for which the search gave up counts as reachable.
+        """
+        return self._trials.reachable
 
     def batches(self, size: int) -> Iterator[Array]:
         """Encoded rows, at most `size` at a time."""
         unused = [np.ones(len(values), bool) for values in self._values]
-        allowed = np.empty_like(self._every)
-        while len(roots := self._roots[self._splits[self._roots, k.OPEN] > 0]):
-            chosen = self._random.integers(2**40, size=(size, len(self._read)))
-            state = self._splits, self._columns, self._every, self._left, self._wanted
-            chosen = chosen[: k.pack_rows(*state, allowed, roots, chosen)]
-            assert len(chosen), "every planned trial can be reached"
-            pairs = zip(self._read, self._choices, chosen.T, strict=True)
-            fixed = {column: choices[picked] for column, choices, picked in pairs}
+        for fixed in self._trials.batches(size):
             for column, indices in fixed.items():
                 unused[column][indices] = False
-            yield self._rows(len(chosen), fixed)
+            yield self._rows(len(indices), fixed)
 
         rest = [self._random.permutation(np.flatnonzero(flags)) for flags in unused]
         total = max(_FEWEST_FURTHER_ROWS, *map(len, rest))
@@ -96,35 +57,18 @@ class Probes:
             fixed = {column: indices[start:stop] for column, indices in enumerate(rest)}
             yield self._rows(stop - start, fixed)
 
+        for table in self._model.tables_in_use.values():
+            keys = table.keys[self._random.permutation(table.size)[:KEYS_OF_A_TABLE]]
+            held = {at: values_for_keys(table, keys, at, self._values[at]) for at in table.columns}
+            for start, stop in batch_bounds(len(keys), size):
+                yield self._rows(stop - start, {at: own[start:stop] for at, own in held.items()})
+
     def _rows(self, count: int, fixed: dict[int, Array]) -> Array:
         """Rows that start with these landmarks, and have random ones everywhere else."""
         chosen = self._random.integers(np.diff(self._starts), size=(count, len(self._values)))
         for column, given in fixed.items():
             chosen[: len(given), column] = given
         return np.take(self._all_values, self._starts[:-1] + chosen)
-
-    def _bits(
-        self, forest: Forest, splits: Array, values: Array, stands_for: Array
-    ) -> Iterator[tuple[Array, Array]]:
-        """Split by split, which special values go left, and which are to be tried."""
-        feature = forest.feature_of(splits[0])
-        if not feature.is_categorical:
-            below = values <= forest.threshold[splits, None]
-            left = np.where(feature.is_missing(values), forest.missing_left[splits, None], below)
-            yield _packed(left), _packed(np.ones_like(left))
-            return
-        slots = feature.slots(values)
-        # A category that is an interval has its edges tried once, and one value after that.
-        is_new, always = np.ones(len(values), bool), np.isnan(values)
-        always[np.flatnonzero(slots == feature.size)[:1]] = True
-        chance = OTHER_CATEGORIES / stands_for.sum()
-        for split in splits.tolist():
-            left = forest.left_slots(split)[slots]
-            is_member = left & (slots < feature.size)
-            is_drawn = self._random.random(len(values)) < chance
-            wanted = always | (is_member & is_new) | (stands_for & (is_member | is_drawn))
-            is_new &= ~is_member
-            yield _packed(left), _packed(wanted)
 
 
 def _with_infinities(values: Array, dtype: Any) -> Array:
@@ -134,46 +78,3 @@ def _with_infinities(values: Array, dtype: Any) -> Array:
         if near.dtype != values.dtype:
             near = np.array([near, np.nextafter(near, -np.inf), np.nextafter(near, np.inf)])
     return np.unique(np.append(near, (-np.inf, np.inf)))
-
-
-def _split_records(forest: Forest) -> Array:
-    splits = np.zeros((forest.split_count, k.SPLIT_FIELDS), np.int64)
-    splits[:, [k.PARENT, k.ON, k.ABOVE]] = -1
-    for field, children in ((k.LEFT, forest.left), (k.RIGHT, forest.right)):
-        splits[:, field] = children
-        splits[children[children >= 0], k.PARENT] = np.flatnonzero(children >= 0)
-    return splits
-
-
-def _plain_and_special(
-    forest: Forest, groups: dict[int, Array], values: Array
-) -> tuple[Array, Array]:
-    """Which of a column's landmarks are plain and which special, given its splits by feature."""
-    features = [forest.features[index] for index in groups]
-    if not any(feature.is_categorical for feature in features):
-        is_special = np.any([feature.is_missing(values) for feature in features], axis=0)
-        return np.flatnonzero(~is_special), np.flatnonzero(is_special)
-    matters = np.ones(len(values), bool)
-    if features[0].rule == "vocabulary":
-        # All the categories that no split lists go the same way, so that one can stand for them.
-        listed = [forest.members_of(split) for group in groups.values() for split in group]
-        matters[1:-1] = np.isin(values[1:-1], np.concatenate(listed))
-        matters[matters.argmin()] = True
-    return np.empty(0, np.int64), np.flatnonzero(matters)
-
-
-def _representatives(features: list[Feature], values: Array) -> Array:
-    """Flags the first of each group of values that no categorical feature tells apart.
-
-    This is not taken from `model.bins` on purpose: probes that shared a fault there would miss it.
-    """
-    slots = [feature.slots(values) for feature in features if feature.is_categorical]
-    firsts = np.unique([np.isnan(values), *slots], axis=1, return_index=True)[1]
-    return np.isin(np.arange(len(values)), firsts)
-
-
-def _packed(flags: Array) -> Array:
-    """Each row of flags as whole 64-bit words, the rows one after another."""
-    padded = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64) * 64), bool)
-    padded[..., : flags.shape[-1]] = flags
-    return np.packbits(padded, bitorder="little").view("<u8")

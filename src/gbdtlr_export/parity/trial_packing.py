@@ -1,4 +1,4 @@
-"""The compiled part of `probes`: list the trials that a row can reach, and pack them into few rows.
+"""The compiled part of `packed_trials`: list the trials that rows can reach, and pack them tight.
 
 A *trial* is one value to be tried at one split, by a row that reaches that split. A column's
 candidate values are of two sorts. *Plain* ones are ordered numbers, so a set of them is a range of

@@ -111,7 +111,7 @@ class _Comparison:
             for back_end in self._back_ends:
                 back_end.tolerance = FLOAT32_TOLERANCE
         self._probes = Probes(model, _number_type(exported))
-        self._router = Router(model.forest, len(model.schema.columns))
+        self._router = Router(model.forest, model.extended_width)
         self._reached = np.zeros(model.forest.leaf_count, bool)
         self._probe_rows = self._given_rows = 0
 
@@ -160,7 +160,7 @@ class _Comparison:
         )
 
     def _check(self, batch: Batch, answer: Answer) -> None:
-        self._reached[self._router.positions(batch.rows)] = True
+        self._reached[self._router.positions(self._model.extend(batch.rows))] = True
         if answer.leaves is not None and answer.leaves.shape[1] != self._model.source_trees:
             self._oracle.problems.add(_other_tree_count(self._model, answer.leaves))
             answer = Answer(None, answer.predictions)

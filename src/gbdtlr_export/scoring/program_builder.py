@@ -19,9 +19,7 @@ class ProgramBuilder:
 
     @classmethod
     def of_model(cls, model: Model) -> "ProgramBuilder":
-        regression = model.regression
-        terms = [term.column for term in regression.category_terms]
-        terms += [term.column for term in regression.numeric_terms]
+        terms = model.regression.term_columns
         places = places_of(model.forest, len(model.schema.columns), terms, model.tables)
         return cls(model.forest, places, build_weights(model, places))
 

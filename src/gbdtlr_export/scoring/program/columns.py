@@ -7,7 +7,8 @@ import numpy as np
 
 from gbdtlr_export.jit.transposes import TILE
 from gbdtlr_export.model import Forest, KeyedTable, table_columns
-from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.keyed_tables import tables_behind
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,7 @@ def places_of(
     """
     features = [forest.features[index] for index in np.unique(forest.feature)]
     valued = [*(f.column for f in features if f.column < width or f.is_categorical), *other_columns]
-    read = np.array([*valued, *(feature.column for feature in features)], np.int64)
-    starts = table_columns(width, tables)
-    owners = np.unique(owners_of(starts)[read[read >= width] - width])
-    in_use = {int(starts[owner]): tables[owner] for owner in owners}
+    in_use = tables_behind([*valued, *(feature.column for feature in features)], width, tables)
     valued += [column for table in in_use.values() for column in table.columns]
 
     used = np.unique(np.array(valued, np.int64))
@@ -55,6 +53,6 @@ def places_of(
     if width >= TILE:
         runs = np.minimum(np.unique(columns // TILE) * TILE, width - TILE)
         columns = (runs[:, None] + np.arange(TILE)).ravel()
-    of_column = np.zeros(starts[-1], np.int64)
+    of_column = np.zeros(table_columns(width, tables)[-1], np.int64)
     of_column[np.append(columns, derived)] = np.arange(len(columns) + len(derived))
     return Places(width, columns, derived, of_column, in_use)

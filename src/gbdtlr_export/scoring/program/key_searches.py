@@ -82,7 +82,7 @@ def build_key_searches(places: Places, binned: Sequence[KeyedNumber]) -> KeySear
     others = [part for part in distinct.values() if not _is_plain(part)]
     searches = sorted(_searches(places, binned, plain + others), key=lambda search: search.stage)
     hashed = list(map(_hashed_records, searches))
-    hashes, records = ([pair[at] for pair in hashed] for at in range(2))
+    hashes, records = [pair[0] for pair in hashed], [pair[1] for pair in hashed]
     return KeySearches(
         bin_count=len(binned),
         integer_count=len(distinct) + sum(len(search.integers) for search in searches),
