@@ -4,7 +4,7 @@
   <groupId>gbdtlr</groupId>
   <artifactId>gbdtlr</artifactId>
   <version>0.1.0</version>
-  <description>Scores raw records with a native library or an ONNX file that gbdtlr-export wrote.</description>
+  <description>Scores raw records with a model that gbdtlr-export wrote.</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>

@@ -33,9 +33,8 @@ export async function loadLibrary(bytes) {
       init: library.func("int32_t gbdtlr_init(void *, size_t)"),
       message: library.func("const char *gbdtlr_message(void *)"),
       selfTest: library.func("int32_t gbdtlr_self_test(void *)"),
-      scoreCandidates: library.func(
-        "int32_t gbdtlr_score_candidates(" +
-          "void *, void *, int64_t, void *, void *, int64_t, int64_t, void *, void *)",
+      scoreColumns: library.func(
+        "int32_t gbdtlr_score_columns(void *, void *, int64_t, int64_t, void *, void *)",
       ),
       unload,
     };

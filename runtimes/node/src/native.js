@@ -3,7 +3,7 @@ import { setImmediate } from "node:timers/promises";
 
 import { InputError, ModelError } from "./errors.js";
 import { loadLibrary } from "./library.js";
-import { NativeValues } from "./native-values.js";
+import { NativeColumns } from "./native-columns.js";
 import { RequestReader } from "./request.js";
 import { addScores } from "./scores.js";
 import { readSeal } from "./seal.js";
@@ -22,7 +22,7 @@ export class NativeVersion {
   #library;
   #reader;
   #workspace;
-  #values;
+  #columns;
   #prediction;
   #raw;
   #rowsThisTurn = 0;
@@ -54,7 +54,7 @@ export class NativeVersion {
     this.#library = library;
     this.#reader = new RequestReader(description.columns);
     this.#workspace = new ArrayBuffer(library.workspaceSize());
-    this.#values = new NativeValues(description.columns);
+    this.#columns = new NativeColumns(description.columns);
     this.#prediction = new Float64Array(MOST_ROWS * description.outputs);
     this.#raw = new Float64Array(MOST_ROWS * description.outputs);
     this.#check(library.init(this.#workspace, this.#workspace.byteLength));
@@ -65,28 +65,24 @@ export class NativeVersion {
 
   /** Score at least one candidate, taking from the visitor the fields that they lack. */
   score(visitor, candidates, optional) {
-    const request = this.#reader.read(visitor, candidates, optional);
-    const values = this.#values;
     const scores = [];
-    for (let first = 0; first < request.rows; first += MOST_ROWS) {
-      const rows = Math.min(MOST_ROWS, request.rows - first);
-      values.write(request, first, rows);
+    for (let first = 0; first < candidates.length; first += MOST_ROWS) {
+      const part = candidates.slice(first, first + MOST_ROWS);
+      const fields = this.#reader.read(visitor, part, optional);
+      this.#columns.write(fields);
       this.#check(
-        this.#library.scoreCandidates(
+        this.#library.scoreColumns(
           this.#workspace,
-          values.visitor,
-          this.description.columns.length,
-          values.candidates,
-          values.positions,
-          request.varying.length,
-          rows,
+          this.#columns.address,
+          fields.length,
+          part.length,
           this.#prediction,
           this.#raw,
         ),
       );
-      addScores(scores, this.description, rows, this.#prediction, this.#raw);
+      addScores(scores, this.description, part.length, this.#prediction, this.#raw);
     }
-    this.#rowsThisTurn += request.rows;
+    this.#rowsThisTurn += scores.length;
     if (this.#rowsThisTurn < ROWS_PER_TURN) return scores;
     this.#rowsThisTurn = 0;
     return setImmediate(scores);

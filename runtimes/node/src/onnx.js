@@ -55,13 +55,16 @@ export class OnnxVersion {
 
   /** Score at least one candidate, taking from the visitor the fields that it lacks. */
   async score(visitor, candidates, optional) {
-    const request = this.#reader.read(visitor, candidates, optional);
+    const rows = candidates.length;
+    const fields = this.#reader.read(visitor, candidates, optional);
     const feed = Object.create(null);
-    for (const [name, positions] of this.#inputs) feed[name] = this.#tensor(positions, request);
+    for (const [name, positions] of this.#inputs) {
+      feed[name] = this.#tensor(positions, fields, rows);
+    }
     const run = this.#session.run(feed, OUTPUTS);
     this.#running.add(run);
     const { prediction, raw } = await run.finally(() => this.#running.delete(run));
-    return addScores([], this.description, request.rows, prediction.data, raw.data);
+    return addScores([], this.description, rows, prediction.data, raw.data);
   }
 
   /** Free the model once the calls in progress have ended. */
@@ -70,7 +73,7 @@ export class OnnxVersion {
     await this.#session.release();
   }
 
-  #tensor(positions, { rows, visitor, varying, places, cells }) {
+  #tensor(positions, fields, rows) {
     const { dtype, columns } = this.description;
     const [type, Data, encode] = {
       numeric: [dtype, dtype === "float32" ? Float32Array : Float64Array, asNumber],
@@ -80,11 +83,10 @@ export class OnnxVersion {
     const data = new Data(rows * positions.length);
     positions.forEach((position, at) => {
       const column = columns[position];
-      const place = places[position];
-      const shared = place < 0 ? encode(column, visitor[position]) : undefined;
+      const values = fields[position];
+      const shared = values.length === 1 ? encode(column, values[0]) : undefined;
       for (let row = 0; row < rows; row++) {
-        data[row * positions.length + at] =
-          shared ?? encode(column, cells[row * varying.length + place]);
+        data[row * positions.length + at] = shared ?? encode(column, values[row]);
       }
     });
     return new this.#runtime.Tensor(type, data, [rows, positions.length]);

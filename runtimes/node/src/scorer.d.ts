@@ -1,7 +1,7 @@
 /** `null`, NaN and "" (unless a category) are missing. Ids from 2^53 on must be BigInts. */
 export type Value = number | bigint | boolean | string | null;
 
-/** Values by field name. Fields that the model does not have are ignored. */
+/** A Map, or an object's own enumerable properties. Those that are not the model's are ignored. */
 export type Fields = Readonly<Record<string, unknown>> | ReadonlyMap<string, Value>;
 
 export interface Score {

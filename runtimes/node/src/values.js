@@ -41,5 +41,7 @@ function isMissing(value) {
 
 function mismatch(column, value, expected) {
   const shown = inspect(value, { depth: 0, maxStringLength: 40 });
-  return new InputError(`Field '${column.name}' holds ${shown}, but the model expects ${expected}.`);
+  return new InputError(
+    `Field '${column.name}' holds ${shown}, but the model expects ${expected}.`,
+  );
 }

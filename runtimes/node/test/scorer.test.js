@@ -51,11 +51,8 @@ test("a long request scores as its rows do, whichever fields each candidate has"
 
 test("reads a record's own fields, and none that it inherits", async () => {
   const scorer = await Scorer.open(model("new"));
-  const hidden = {};
-  for (const [name, value] of Object.entries(records[3])) {
-    Object.defineProperty(hidden, name, { value });
-  }
-  const scores = await scorer.scoreCandidates(records[4], [hidden, Object.create(records[3])]);
+  const bare = Object.assign(Object.create(null), records[3]);
+  const scores = await scorer.scoreCandidates(records[4], [bare, Object.create(records[3])]);
   assertScores(scores, fresh.slice(3, 5));
   await assert.rejects(scorer.scoreCandidates(records[0], [null]), InputError);
 });
@@ -65,7 +62,9 @@ test("text with a lone surrogate is unseen", async () => {
   const withSite = (site) => scorer.scoreBatch(records.map((record) => ({ ...record, site })));
   const unseen = await withSite("no such site");
   assert.notDeepEqual(await withSite("é"), unseen);
-  for (const site of ["\ud800", "é\udc00", "\udce9"]) assert.deepEqual(await withSite(site), unseen);
+  for (const site of ["\ud800", "é\udc00", "\udce9"]) {
+    assert.deepEqual(await withSite(site), unseen);
+  }
 });
 
 test("takes NaN as missing, and refuses an id that a Number has rounded", async () => {

@@ -2,7 +2,6 @@ package gbdtlr;
 
 import java.math.BigDecimal;
 import java.nio.charset.StandardCharsets;
-import java.util.Locale;
 
 /**
  * A field that the model reads, with the Python package's rules for its values.
@@ -14,16 +13,6 @@ import java.util.Locale;
 public record Column(String name, String kind, String input, String missing) {
   private static final BigDecimal SMALLEST_ID = BigDecimal.valueOf(Long.MIN_VALUE);
   private static final BigDecimal END_OF_IDS = BigDecimal.valueOf(2).pow(64);
-
-  enum Kind {
-    NUMERIC,
-    STRING,
-    INTEGER;
-
-    static Kind of(Column column) {
-      return valueOf(column.kind().toUpperCase(Locale.ROOT));
-    }
-  }
 
   /** The number; NaN if it is missing. */
   double asNumber(Object value) {

@@ -7,8 +7,6 @@ import java.io.IOException;
 import java.util.Deque;
 import java.util.List;
 import java.util.Locale;
-import java.util.Map;
-import java.util.Set;
 import java.util.concurrent.ConcurrentLinkedDeque;
 
 /** A model that is a native library. */
@@ -22,7 +20,6 @@ final class NativeVersion implements Version {
   private record Build(int abi, String target) {}
 
   private final Description description;
-  private final String[] names;
   private final LoadedLibrary library;
   private final Deque<Workspace> idle = new ConcurrentLinkedDeque<>();
 
@@ -34,7 +31,6 @@ final class NativeVersion implements Version {
         TARGET.equals(build.target()),
         "it was built for the target " + build.target() + ", but this machine is " + TARGET);
     description = Json.GSON.fromJson(metadata, Description.class);
-    names = description.names();
     library = new LoadedLibrary(content);
     try {
       require(
@@ -55,9 +51,7 @@ final class NativeVersion implements Version {
   }
 
   @Override
-  public List<Score> score(
-      Map<String, ?> visitor, List<? extends Map<String, ?>> candidates, Set<String> optional) {
-    Request request = Request.of(names, optional, visitor, candidates);
+  public List<Score> score(Request request) {
     Workspace workspace = idle.poll();
     if (workspace == null) {
       workspace = new Workspace(library, description);

@@ -77,18 +77,17 @@ final class OnnxVersion implements Version {
   }
 
   @Override
-  public List<Score> score(
-      Map<String, ?> visitor, List<? extends Map<String, ?>> candidates, Set<String> optional) {
-    Request request = Request.of(names, optional, visitor, candidates);
+  public List<Score> score(Request request) {
+    int rows = request.rows();
+    Object[][] fields = request.read(names);
     var feed = new HashMap<String, OnnxTensor>();
     try {
       for (var input : inputs.entrySet()) {
-        feed.put(input.getKey(), tensor(input.getValue(), request));
+        feed.put(input.getKey(), tensor(input.getValue(), fields, rows));
       }
       try (var result = session.run(feed, OUTPUTS)) {
-        var scores = new ArrayList<Score>(request.rows);
-        description.addScores(
-            scores, request.rows, numbers(result, "prediction"), numbers(result, "raw"));
+        var scores = new ArrayList<Score>(rows);
+        description.addScores(scores, rows, numbers(result, "prediction"), numbers(result, "raw"));
         return scores;
       }
     } catch (OrtException error) {
@@ -107,33 +106,36 @@ final class OnnxVersion implements Version {
     }
   }
 
-  private OnnxTensor tensor(List<Integer> positions, Request request) throws OrtException {
-    long[] shape = {request.rows, positions.size()};
-    int size = Math.multiplyExact(request.rows, positions.size());
+  private OnnxTensor tensor(List<Integer> positions, Object[][] fields, int rows)
+      throws OrtException {
+    long[] shape = {rows, positions.size()};
+    int size = Math.multiplyExact(rows, positions.size());
     String kind = description.columns().get(positions.get(0)).kind();
     if (kind.equals("string")) {
       var cells = new ArrayList<String>(size);
-      forEachCell(positions, request, (column, value) -> cells.add(text(column, value)));
+      forEachCell(positions, fields, rows, (column, value) -> cells.add(text(column, value)));
       return OnnxTensor.createTensor(RUNTIME, cells.toArray(String[]::new), shape);
     } else if (kind.equals("integer")) {
       var cells = LongBuffer.allocate(size);
-      forEachCell(positions, request, (column, value) -> cells.put(id(column, value)));
+      forEachCell(positions, fields, rows, (column, value) -> cells.put(id(column, value)));
       return OnnxTensor.createTensor(RUNTIME, cells.flip(), shape);
     } else if (dtype.equals("float32")) {
       var cells = FloatBuffer.allocate(size);
-      forEachCell(positions, request, (column, value) -> cells.put((float) column.asNumber(value)));
+      forEachCell(
+          positions, fields, rows, (column, value) -> cells.put((float) column.asNumber(value)));
       return OnnxTensor.createTensor(RUNTIME, cells.flip(), shape);
     }
     var cells = DoubleBuffer.allocate(size);
-    forEachCell(positions, request, (column, value) -> cells.put(column.asNumber(value)));
+    forEachCell(positions, fields, rows, (column, value) -> cells.put(column.asNumber(value)));
     return OnnxTensor.createTensor(RUNTIME, cells.flip(), shape);
   }
 
   private void forEachCell(
-      List<Integer> positions, Request request, BiConsumer<Column, Object> use) {
-    for (int row = 0; row < request.rows; row++) {
+      List<Integer> positions, Object[][] fields, int rows, BiConsumer<Column, Object> use) {
+    for (int row = 0; row < rows; row++) {
       for (int position : positions) {
-        use.accept(description.columns().get(position), request.value(row, position));
+        Object[] values = fields[position];
+        use.accept(description.columns().get(position), values[values.length == 1 ? 0 : row]);
       }
     }
   }
@@ -167,7 +169,7 @@ final class OnnxVersion implements Version {
       }
       records.add(record);
     }
-    List<Score> scores = score(Map.of(), records, Set.of());
+    List<Score> scores = score(new Request(Map.of(), records, Set.of()));
     boolean passes = scores.size() == test.raw().length;
     for (int row = 0; passes && row < scores.size(); row++) {
       Score score = scores.get(row);

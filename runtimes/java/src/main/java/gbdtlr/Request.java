@@ -1,121 +1,86 @@
 package gbdtlr;
 
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
 /**
- * One call's values, taken out of their maps: a candidate's own, or else the visitor's, or else
- * null for an optional field. Fields are known by their positions among the model's columns.
+ * One call's records. A field's value is the candidate's own, or else the visitor's, or else null
+ * if the field is optional.
  */
-final class Request {
+record Request(
+    Map<String, ?> visitor, List<? extends Map<String, ?>> candidates, Set<String> optional) {
   private static final Object ABSENT = new Object();
+  // Going through a few maps side by side lets the processor wait for their memory at once.
+  private static final int TILE_ROWS = 8;
 
-  final int rows;
-
-  /** The fields that only the visitor gives. */
-  final int[] shared;
-
-  /** The other fields. */
-  final int[] varying;
-
-  /** The visitor's values, by position. */
-  final Object[] visitor;
-
-  /** The values of the varying fields, row by row. */
-  final Object[] cells;
-
-  private final String[] names;
-  // Where each field is among the varying ones, or -1.
-  private final int[] places;
-
-  /** Reads records for a model whose fields have these names. */
-  static Request of(
-      String[] names,
-      Set<String> optional,
-      Map<String, ?> visitor,
-      List<? extends Map<String, ?>> candidates) {
-    var request = new Request(names, visitor, candidates.size(), List.of());
-    while (!request.fill(candidates, optional)) {
-      request = new Request(names, visitor, candidates.size(), candidates);
-    }
-    return request;
+  int rows() {
+    return candidates.size();
   }
 
-  /** Shares each field of the visitor that none of {@code overriding} has. */
-  private Request(
-      String[] names, Map<String, ?> given, int rows, List<? extends Map<String, ?>> overriding) {
-    this.names = names;
-    this.rows = rows;
-    visitor = new Object[names.length];
-    int[] same = new int[names.length];
-    int[] others = new int[names.length];
-    places = new int[names.length];
-    int width = 0;
+  Request part(int first, int end) {
+    return new Request(visitor, candidates.subList(first, end), optional);
+  }
+
+  /** For each of these fields, a value for each row, or a single one for all rows. */
+  Object[][] read(String[] names) {
+    Map<?, ?>[] records = candidates.toArray(new Map<?, ?>[0]);
+    Object[][] fields = new Object[names.length][];
+    int[] own = new int[names.length];
+    int ownCount = 0;
     for (int position = 0; position < names.length; position++) {
-      visitor[position] = given.isEmpty() ? ABSENT : field(given, names[position]);
-      if (visitor[position] == ABSENT || anyHas(overriding, names[position])) {
-        places[position] = width;
-        others[width++] = position;
+      Object shared = visitor.isEmpty() ? ABSENT : field(visitor, names[position]);
+      fields[position] = shared == ABSENT ? new Object[records.length] : new Object[] {shared};
+      if (shared == ABSENT) {
+        own[ownCount++] = position;
+      }
+    }
+    long unread = 0;
+    for (int first = 0; first < records.length; first += TILE_ROWS) {
+      int end = Math.min(records.length, first + TILE_ROWS);
+      for (int row = first; row < end; row++) {
+        unread += records[row].size();
+      }
+      for (int at = 0; at < ownCount; at++) {
+        unread -= fill(fields[own[at]], records, first, end, names[own[at]], ABSENT);
+      }
+    }
+    // As a rule the candidates have no more entries, and so cannot override the visitor.
+    for (int position = 0; unread != 0 && position < names.length; position++) {
+      if (ownCount < names.length && visitor.containsKey(names[position])) {
+        Object[] values = new Object[records.length];
+        int found = fill(values, records, 0, records.length, names[position], fields[position][0]);
+        fields[position] = found == 0 ? fields[position] : values;
+        unread -= found;
+      }
+    }
+    return fields;
+  }
+
+  /** Returns how many of the records in this range have the field. */
+  private int fill(
+      Object[] values, Map<?, ?>[] records, int first, int end, String name, Object shared) {
+    int found = 0;
+    for (int row = first; row < end; row++) {
+      Object value = field(records[row], name);
+      if (value != ABSENT) {
+        found++;
+      } else if (shared != ABSENT) {
+        value = shared;
+      } else if (optional.contains(name)) {
+        value = null;
       } else {
-        places[position] = -1;
-        same[position - width] = position;
+        throw new IllegalArgumentException(
+            "Field '%s' is absent. Give null for a missing value, or make it optional."
+                .formatted(name));
       }
+      values[row] = value;
     }
-    shared = Arrays.copyOf(same, names.length - width);
-    varying = Arrays.copyOf(others, width);
-    cells = new Object[Math.multiplyExact(rows, width)];
-  }
-
-  Object value(int row, int position) {
-    int place = places[position];
-    return place < 0 ? visitor[position] : cells[row * varying.length + place];
-  }
-
-  /** Fills the cells, or returns false on finding that a candidate has a shared field. */
-  private boolean fill(List<? extends Map<String, ?>> candidates, Set<String> optional) {
-    int cell = 0;
-    for (Map<String, ?> candidate : candidates) {
-      int found = 0;
-      for (int position : varying) {
-        Object value = field(candidate, names[position]);
-        if (value == ABSENT) {
-          value = fallback(position, optional);
-        } else {
-          found++;
-        }
-        cells[cell++] = value;
-      }
-      // As a rule all of a candidate's entries are found by now, which saves these look-ups.
-      if (shared.length > 0 && found != candidate.size()) {
-        for (int position : shared) {
-          if (candidate.containsKey(names[position])) {
-            return false;
-          }
-        }
-      }
-    }
-    return true;
-  }
-
-  private Object fallback(int position, Set<String> optional) {
-    if (visitor[position] != ABSENT) {
-      return visitor[position];
-    } else if (optional.contains(names[position])) {
-      return null;
-    }
-    throw new IllegalArgumentException(
-        "Field '%s' is absent. Give null for a missing value, or make it optional."
-            .formatted(names[position]));
-  }
-
-  private static boolean anyHas(List<? extends Map<String, ?>> records, String name) {
-    return !records.isEmpty() && records.stream().anyMatch(record -> record.containsKey(name));
+    return found;
   }
 
   @SuppressWarnings("unchecked") // nothing is stored in the map
-  private static Object field(Map<String, ?> record, String name) {
+  private static Object field(Map<?, ?> record, String name) {
     return ((Map<String, Object>) record).getOrDefault(name, ABSENT);
   }
 }

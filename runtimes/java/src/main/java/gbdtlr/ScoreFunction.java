@@ -9,7 +9,7 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 
 /**
- * A library's gbdtlr_score_candidates, through JNA's direct mapping. That is ten times as fast as
+ * A library's gbdtlr_score_columns, through JNA's direct mapping. That is ten times as fast as
  * JNA's other calls, but ties a class to one library, so each gets a hidden copy of {@link Direct}.
  */
 abstract class ScoreFunction implements AutoCloseable {
@@ -18,9 +18,8 @@ abstract class ScoreFunction implements AutoCloseable {
 
   static final class Direct extends ScoreFunction {
     @Override
-    native int gbdtlr_score_candidates(
-        long workspace, long visitor, long fieldCount, long candidates, long positions, long width,
-        long rows, long prediction, long raw);
+    native int gbdtlr_score_columns(
+        long workspace, long columns, long fieldCount, long rows, long prediction, long raw);
   }
 
   static ScoreFunction of(NativeLibrary library) {
@@ -30,9 +29,8 @@ abstract class ScoreFunction implements AutoCloseable {
   }
 
   /** Addresses go in as longs, which JNA passes fastest. */
-  abstract int gbdtlr_score_candidates(
-      long workspace, long visitor, long fieldCount, long candidates, long positions, long width,
-      long rows, long prediction, long raw);
+  abstract int gbdtlr_score_columns(
+      long workspace, long columns, long fieldCount, long rows, long prediction, long raw);
 
   @Override
   public void close() {

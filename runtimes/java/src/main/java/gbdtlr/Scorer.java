@@ -87,7 +87,7 @@ public final class Scorer implements AutoCloseable {
       Version serving = current();
       return candidates.isEmpty()
           ? new ArrayList<>()
-          : serving.score(visitor, candidates, optional);
+          : serving.score(new Request(visitor, candidates, optional));
     } finally {
       inUse.readLock().unlock();
     }

@@ -5,8 +5,6 @@ import java.nio.DoubleBuffer;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
-import java.util.Map;
-import java.util.Set;
 
 /** One loaded model file, of either kind. */
 interface Version extends AutoCloseable {
@@ -37,9 +35,8 @@ interface Version extends AutoCloseable {
 
   Description description();
 
-  /** Scores at least one candidate, taking from the visitor the fields that it lacks. */
-  List<Score> score(
-      Map<String, ?> visitor, List<? extends Map<String, ?>> candidates, Set<String> optional);
+  /** Scores a request of at least one row. */
+  List<Score> score(Request request);
 
   @Override
   void close();

@@ -19,28 +19,22 @@ final class Workspace implements AutoCloseable {
 
   private final LoadedLibrary library;
   private final Description description;
-  private final Column[] columns;
   private final Memory scratch;
-  private final Memory positions;
   private final Memory prediction;
   private final Memory raw;
-  private final ByteBuffer positionBytes;
   private final DoubleBuffer predictions;
   private final DoubleBuffer raws;
-  private final Values values;
+  private final NativeColumns columns;
 
   Workspace(LoadedLibrary library, Description description) {
     this.library = library;
     this.description = description;
-    columns = description.columns().toArray(Column[]::new);
     scratch = new Memory(library.call(Long.class, "gbdtlr_workspace_size"));
-    positions = new Memory((long) Long.BYTES * Math.max(1, columns.length));
     prediction = new Memory((long) Double.BYTES * MOST_ROWS * description.outputs());
     raw = new Memory(prediction.size());
-    positionBytes = bytesOf(positions);
     predictions = bytesOf(prediction).asDoubleBuffer();
     raws = bytesOf(raw).asDoubleBuffer();
-    values = new Values(columns);
+    columns = new NativeColumns(description);
     check(library.call(Integer.class, "gbdtlr_init", scratch, scratch.size()));
   }
 
@@ -58,25 +52,15 @@ final class Workspace implements AutoCloseable {
   }
 
   List<Score> score(Request request) {
-    int width = request.varying.length;
-    for (int place = 0; place < width; place++) {
-      positionBytes.putLong(place * Long.BYTES, request.varying[place]);
-    }
-    var scores = new ArrayList<Score>(request.rows);
-    for (int first = 0; first < request.rows; first += MOST_ROWS) {
-      int rows = Math.min(MOST_ROWS, request.rows - first);
-      values.write(request, first, rows);
+    var scores = new ArrayList<Score>(request.rows());
+    ScoreFunction function = library.scoreFunction();
+    int fields = description.columns().size();
+    for (int first = 0; first < request.rows(); first += MOST_ROWS) {
+      int rows = Math.min(MOST_ROWS, request.rows() - first);
+      long given = columns.write(request.part(first, first + rows));
       check(
-          library.scoreFunction().gbdtlr_score_candidates(
-              address(scratch),
-              values.visitor,
-              columns.length,
-              values.candidates,
-              address(positions),
-              width,
-              rows,
-              address(prediction),
-              address(raw)));
+          function.gbdtlr_score_columns(
+              address(scratch), given, fields, rows, address(prediction), address(raw)));
       description.addScores(scores, rows, predictions, raws);
     }
     return scores;
@@ -84,8 +68,8 @@ final class Workspace implements AutoCloseable {
 
   @Override
   public void close() {
-    List.of(scratch, positions, prediction, raw).forEach(Memory::close);
-    values.close();
+    List.of(scratch, prediction, raw).forEach(Memory::close);
+    columns.close();
   }
 
   private void check(int status) {

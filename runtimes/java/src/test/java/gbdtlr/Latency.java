@@ -29,6 +29,7 @@ final class Latency {
               .map(line -> fields(line, name -> !shared.contains(name)))
               .toList());
     }
+    System.gc(); // or the records would lie scattered among the parser's garbage
     double total = 0;
     try (Scorer scorer = Scorer.open(Path.of(arguments[0]))) {
       for (int call = 0; call < times.length; call++) {
