@@ -1,6 +1,7 @@
 """Writes the samples of a new format, once: `python -m tests.artifact.make_samples`.
 
 Each is a small model of the synthetic click log, with rows and the Python model's own scores.
+The last is made up, so as to use all that keyed tables can hold.
 """
 
 import json
@@ -9,12 +10,16 @@ from pathlib import Path
 
 import lightgbm
 import numpy as np
+import pyarrow
 import xgboost
 from scipy import sparse
 
 import gbdtlr_export as gx
 from gbdtlr_export.artifact import FORMAT_VERSION
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.model import reference
 from gbdtlr_export.synthetic import ID_COLUMNS, click_log
+from tests.support.random_models import edge_rows, random_model
 
 SMALL = {"n_estimators": 4, "num_leaves": 6, "learning_rate": 0.3, "verbose": -1}
 NUMBERS = ["position", "hour", "bid", "age", "past_clicks"]
@@ -43,6 +48,16 @@ def samples():
     for name, objective in (("counts", "poisson"), ("regression", "l2")):
         regressor = lightgbm.LGBMRegressor(**SMALL, objective=objective).fit(numbers, clicks)
         yield name, gx.convert(regressor), new_numbers, regressor.predict(new_numbers)
+
+    keyed = replace(random_model(0, trees=12, categories=6), sections={"counts": np.arange(3)})
+    encoded = np.nan_to_num(edge_rows(keyed, 24), nan=np.nan, posinf=9, neginf=-9)
+    rows = pyarrow.table(
+        {
+            name: pyarrow.array(values, from_pandas=True)
+            for name, values in Encoder(keyed.schema).decode(encoded).items()
+        }
+    )
+    yield "keyed", keyed, rows.to_pylist(), reference.predict(keyed, encoded)[:, 0]
 
 
 if __name__ == "__main__":

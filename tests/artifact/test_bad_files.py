@@ -172,10 +172,17 @@ def test_an_array_that_cannot_be_made(forger, entry):
         (("model", "columns", 1, 2), 10**18, "'columns' is malformed"),
         (("model", "columns", 1, 2), 15_000_000, "string_offsets"),
         (("model", "columns", 1, 0), "price", "2 columns are named"),
-        (("model", "features", 0, 0), 6, "a column that is not there"),
+        (("model", "features", 0, 0), 99, "a column that is not there"),
         (("model", "features", 0, 3), 2**31 - 1, "shape of missing"),
         (("model", "features", 5, 2), 2**31 - 1, "shape of intervals"),
         (("model", "category_terms"), 2**31 - 1, "more category terms"),
+        (("model", "features", 0, 0), 6, "does not suit its derived column"),
+        (("model", "features", -1, 0), 7, "a column that is not there"),
+        (("model", "tables", 0, 0), [False] * 999, "more parts than"),
+        (("model", "tables", 0, 0, 0), True, "shape of part_groups"),
+        (("model", "tables", 0, 1), 2**31 - 1, "shape of keys"),
+        (("model", "tables", 0, 2), [], "shape of key_numbers"),
+        (("model", "calibration"), "isotonic", "a later release"),
     ],
 )
 def test_a_wrong_header_under_a_right_checksum(forger, path, value, cause):
@@ -190,7 +197,7 @@ def test_a_wrong_header_under_a_right_checksum(forger, path, value, cause):
         ("left", 0, "cycle"),
         ("right", 2**31 - 1, "out of range"),
         ("right", -(2**31), "do not form trees"),
-        ("feature", 7, "a feature that is not there"),
+        ("feature", 99, "a feature that is not there"),
         ("members", 2**31 - 1, "a category that is not there"),
         ("split_offsets", 2**62, "do not cover"),
         ("member_offsets", 2**62, "do not cover"),
@@ -199,6 +206,9 @@ def test_a_wrong_header_under_a_right_checksum(forger, path, value, cause):
         ("string_bytes", 0x41, "not UTF-8"),
         ("missing_left", 2, "not 0 or 1"),
         ("threshold", np.nan, "NaN"),
+        ("keys", 2**31 - 1, "a category that is not there"),
+        ("part_groups", -1, "out of range"),
+        ("key_numbers", -0.0, "its id is not that of its contents"),
         ("weights", np.inf, "weight"),
         ("test_rows", 1000, "self-test"),
     ],
@@ -274,7 +284,9 @@ def test_any_content_is_refused_or_scored_correctly(forger, data):
     rows, scorer = edge_rows(model, 100), gx.Scorer(model)
     leaves = scorer.predict_encoded(rows, "leaves")
     assert np.array_equal(leaves, reference.predict_leaves(model, rows))
-    places, factors = model.regression.design(reference.reached_leaves(model.forest, rows), rows)
+    extended = model.extend(rows)
+    reached = reference.reached_leaves(model.forest, extended)
+    places, factors = model.regression.design(reached, extended)
     # Enormous terms may cancel, so the error is held against their size.
     size = np.abs(factors[..., None] * model.regression.weights[places]).sum(axis=1)
     error = np.abs(scorer.predict_encoded(rows, "raw") - reference.predict_raw(model, rows))

@@ -13,11 +13,11 @@ import gbdtlr_export as gx
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
-from tests.support.random_models import edge_rows, random_model
+from tests.support.random_models import edge_rows, random_booster, random_model
 
 CODES = {"U8": "B", "BOOL": "?", "I32": "i", "I64": "q", "F32": "f", "F64": "d"}
 TYPES = {"U8": "uint8", "BOOL": "bool", "I32": "int32", "I64": "int64", "F64": "float64"}
-OUTSIDE_THE_ID = ("checksum", "gains", "leaf_counts", "gradient_squares", "test_")
+OUTSIDE_THE_ID = ("checksum", "gains", "leaf_counts", "gradient_squares", "section.", "test_")
 
 
 class Reader:
@@ -48,6 +48,32 @@ class Reader:
         for _, rule, size, gaps in self.model["features"]:
             self.intervals.append(list(islice(intervals, size if rule == "intervals" else 0)))
             self.missing.append(list(islice(missing, gaps)))
+
+        self.tables, entries = [], self.model.get("tables", [])
+        self.first_part = len(self.model["features"]) - sum(len(entry[0]) for entry in entries)
+        features = iter(range(self.first_part, len(self.model["features"])))
+        groups, keys, numbers = (
+            iter(self.arrays.get(name, ())) for name in ("part_groups", "keys", "key_numbers")
+        )
+        for are_grouped, size, names in entries:
+            parts = []
+            for is_grouped, feature in zip(are_grouped, features, strict=False):
+                slots = self.model["features"][feature][2] + 2
+                parts.append((feature, list(islice(groups, slots) if is_grouped else range(slots))))
+            positions = {tuple(islice(keys, len(parts))): at for at in range(size)}
+            rows = [list(islice(numbers, len(names))) for _ in range(size + 1)]
+            self.tables.append((parts, positions, rows))
+
+        if "leaf_values" in self.arrays:
+            outputs = len(self.arrays["weights"][0])
+            for value, own in zip(
+                self.arrays["leaf_values"], self.arrays["leaf_outputs"], strict=True
+            ):
+                row = [value if output == own else 0.0 for output in range(outputs)]
+                self.arrays["weights"].append(row)
+                self.bytes["weights"] += struct.pack(f"<{outputs}d", *row)
+            self.index["weights"]["shape"][0] = len(self.arrays["weights"])
+            del self.index["leaf_values"], self.index["leaf_outputs"]
 
     def id(self):
         names = sorted(name for name in self.index if not name.startswith(OUTSIDE_THE_ID))
@@ -84,8 +110,16 @@ class Reader:
             return arrays["unseen_left" if x == size else "missing_left"][split]
         return x in arrays["members"][slice(*arrays["member_offsets"][split : split + 2])]
 
+    def extend(self, row):
+        row = list(row)
+        for parts, positions, numbers in self.tables:
+            key = tuple(digits[self.read(feature, row)] for feature, digits in parts)
+            position = positions.get(key, -1)
+            row += [position, *numbers[position]]
+        return row
+
     def raw(self, row):
-        arrays, features = self.arrays, self.model["features"]
+        arrays, features, row = self.arrays, self.model["features"], self.extend(row)
         terms = [(0, 1)]
         for tree, (start, end) in enumerate(pairwise(arrays["split_offsets"])):
             node = start if start < end else -1 - (start + tree)
@@ -93,7 +127,7 @@ class Reader:
                 node = arrays["left" if self.goes_left(node, row) else "right"][node]
             terms.append((1 + (-1 - node), 1))
         place = 1 + len(arrays["leaf_ids"])
-        for feature in range(len(features) - self.model["category_terms"], len(features)):
+        for feature in range(self.first_part - self.model["category_terms"], self.first_part):
             terms.append((place + self.read(feature, row), 1))
             place += features[feature][2] + 2
         for column, ranges in zip(self.model["numeric_terms"], arrays["term_ranges"], strict=True):
@@ -116,11 +150,18 @@ class Reader:
 
 
 @pytest.mark.parametrize(
-    ("link", "outputs"), [("sigmoid", 1), ("softmax", 3), ("exp", 1), ("identity", 2)]
+    ("make", "link", "outputs", "tables"),
+    [
+        (random_model, "sigmoid", 1, True),
+        (random_model, "softmax", 3, True),
+        (random_model, "exp", 1, False),
+        (random_model, "identity", 2, False),
+        (random_booster, "softmax", 4, False),
+    ],
 )
-def test_an_independent_reader_gets_the_same_id_and_scores(tmp_path, link, outputs):
-    model = random_model(len(link), trees=20, leaves=8, link=link, outputs=outputs)
-    model = replace(model, link_scale=1.5)
+def test_an_independent_reader_gets_the_same_id_and_scores(tmp_path, make, link, outputs, tables):
+    model = make(len(link), trees=20, leaves=8, link=link, outputs=outputs, tables=tables)
+    model = replace(model, link_scale=1.5, sections={"counts": [1, 2]})
     gx.save(model, tmp_path / "m")
     reader = Reader((tmp_path / "m").read_bytes())
     assert reader.id() == reader.header["id"] == model.id

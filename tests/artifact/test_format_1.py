@@ -24,6 +24,13 @@ def test_a_sample_keeps_its_id_and_the_training_librarys_scores(name):
     assert run_self_test(FOLDER / f"{name}.gbdtlr")
 
 
+def test_a_boosters_leaves_come_back_by_their_class_and_keep_the_id_when_saved_anew(tmp_path):
+    old = gx.load(FOLDER / "multiclass.gbdtlr")
+    assert old.regression.boosted.outputs[old.forest.leaf_offsets[:-1]].tolist() == [0, 1, 2] * 2
+    gx.save(old, tmp_path / "m")
+    assert gx.load(tmp_path / "m").id == json.loads((FOLDER / "multiclass.json").read_text())["id"]
+
+
 def test_the_samples_use_every_part_of_the_format():
     models = {name: gx.load(FOLDER / f"{name}.gbdtlr") for name in TOLERANCES}
     hybrid, coded = models["hybrid"], models["coded"]

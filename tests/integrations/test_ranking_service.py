@@ -99,7 +99,10 @@ def needing_another_column(model):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
         (lambda path: path.unlink(), "No such file"),
-        (lambda path: gx.save(needing_another_column(random_model(1)), path), "break callers"),
+        (
+            lambda path: gx.save(needing_another_column(random_model(1, tables=False)), path),
+            "break callers",
+        ),
         (lambda path: gx.save(random_model(1, outputs=3), path), "break callers"),
     ],
     ids=["cut short", "deleted", "new column", "multiclass"],

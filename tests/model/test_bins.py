@@ -32,7 +32,7 @@ def test_slots_are_in_one_bin_just_if_nothing_tells_them_apart(
 
 @pytest.mark.parametrize("seed", range(6))
 def test_a_category_that_is_not_noticed_scores_as_an_unseen_one(seed):
-    model = random_model(seed, trees=2, leaves=6, terms=seed == 0)
+    model = random_model(seed, trees=2, leaves=6, terms=seed == 0, tables=False)
     rows = edge_rows(model)
     narrowed, noticed = rows.copy(), noticed_categories(model)
     for column in (1, 3):
@@ -44,7 +44,7 @@ def test_a_category_that_is_not_noticed_scores_as_an_unseen_one(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_the_noticed_categories_are_those_outside_the_unseen_bin(seed):
-    model = random_model(seed, trees=2, leaves=6, terms=False)
+    model = random_model(seed, trees=2, leaves=6, terms=False, tables=False)
     forest, expected = model.forest, [set() for _ in model.schema.columns]
     for split in range(forest.split_count):
         if (feature := forest.feature_of(split)).rule == "vocabulary":

@@ -5,8 +5,10 @@ import pytest
 
 import gbdtlr_export as gx
 from gbdtlr_export.errors import ModelError
-from gbdtlr_export.model import Feature, KeyedTable, Part, extend, reference
+from gbdtlr_export.model import Column, Feature, KeyedTable, Part, extend, reference
 from gbdtlr_export.model.landmarks import self_test_rows
+from gbdtlr_export.model.pruning import noticed_categories
+from tests.support.onnx_models import stumps
 from tests.support.random_models import edge_rows, random_model
 
 NAN = np.nan
@@ -26,7 +28,7 @@ def test_a_row_gets_its_keys_position_and_numbers_or_the_default():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_keys_of_any_width_are_found_as_a_dict_finds_them_whole_or_in_steps(seed):
-    model = random_model(seed, tables=True)
+    model = random_model(seed)
     rows = edge_rows(model)
     for each in model.tables:
         known = {tuple(key): at for at, key in enumerate(each.keys.tolist())}
@@ -51,8 +53,8 @@ def test_keys_of_any_width_are_found_as_a_dict_finds_them_whole_or_in_steps(seed
         (lambda: Part(Feature.number(0)), "no categories"),
         (lambda: Part(SITE.feature, [0, 1]), "group per slot"),
         (lambda: Part(SITE.feature, [0, 1, 2, 3, -1]), "out of range"),
-        (lambda: replace(random_model(0, tables=True), tables=()), "not there"),
-        (lambda: replace(m := random_model(0, tables=True), tables=m.tables[::-1]), "derived"),
+        (lambda: replace(random_model(0), tables=()), "not there"),
+        (lambda: replace(m := random_model(0), tables=m.tables[::-1]), "derived"),
         (lambda: replace(random_model(0, tables=False), tables=(table(),)), "does not suit"),
         (lambda: replace(random_model(0), sections={"A b": [1]}), "section's name"),
         (lambda: replace(random_model(0), sections={"words": ["a"]}), "holds"),
@@ -64,7 +66,7 @@ def test_what_is_malformed_is_refused(make, fault):
 
 
 def test_tables_are_in_the_id_and_sections_are_not_and_both_are_saved(tmp_path):
-    model = random_model(1, tables=True)
+    model = random_model(1)
     first, *rest = model.tables
     assert replace(model, tables=(replace(first, numbers=first.numbers + 1), *rest)).id != model.id
     assert replace(model, tables=(replace(first, keys=first.keys[::-1]), *rest)).id != model.id
@@ -73,6 +75,16 @@ def test_tables_are_in_the_id_and_sections_are_not_and_both_are_saved(tmp_path):
     assert loaded.id == model.id
     assert loaded.sections["counts.0"].tolist() == [[1, 2], [3, 4]]
     assert np.array_equal(reference.predict(loaded, rows), reference.predict(model, rows))
+
+
+@pytest.mark.parametrize(
+    ("keys", "noticed"),
+    [([[2, 1], [4, 0]], [2]), ([[2, 1], [3, 0]], [0, 1, 2]), ([[4, 1], [4, 0]], [])],
+)
+def test_keys_notice_their_own_categories_or_all_if_one_holds_unseen(keys, noticed):
+    columns = Column("site", "string", tuple("abc")), Column("price")
+    model = stumps(columns, [Feature.number(3)], tables=[table(keys, [[1], [2], [3]])])
+    assert noticed_categories(model)[0].tolist() == noticed
 
 
 def test_the_self_test_holds_kept_keys():

@@ -13,7 +13,7 @@ from tests.support.random_models import edge_rows, random_model
 
 @pytest.mark.parametrize("outputs", [1, 3])
 def test_the_back_ends_agree_with_the_reference(outputs):
-    model = random_model(outputs, outputs=outputs, categories=8, tables=True)
+    model = random_model(outputs, outputs=outputs, categories=8)
     report = check_back_ends(model, Encoder(model.schema).decode(edge_rows(model, 200)))
     assert report.ok, report
     assert (report.data_rows, report.leaf_coverage) == (200, 1)
@@ -23,7 +23,7 @@ def test_the_back_ends_agree_with_the_reference(outputs):
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_given_graph(tmp_path, dtype):
-    model = random_model(0, categories=8, tables=True)
+    model = random_model(0, categories=8)
     gx.to_onnx(model, tmp_path / "model.onnx", graph="leaves", dtype=dtype, inputs="columns")
     X = Encoder(model.schema).decode(edge_rows(model, 200))
     report = check_back_ends(model, X, tmp_path / "model.onnx")

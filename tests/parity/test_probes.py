@@ -102,7 +102,7 @@ def leaves_that_some_row_reaches(model):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_behind_derived_columns_just_the_reachable_leaves_are_counted_and_reached(seed):
-    model = random_model(seed, trees=4, leaves=80, categories=5, tables=True)
+    model = random_model(seed, trees=4, leaves=80, categories=5)
     probes = Probes(model)
     reached = reference.reached_leaves(model.forest, model.extend(all_rows(probes, 50)))
     reachable = sorted(leaves_that_some_row_reaches(model))
@@ -111,7 +111,7 @@ def test_behind_derived_columns_just_the_reachable_leaves_are_counted_and_reache
 
 
 def test_every_key_of_a_small_table_is_tried():
-    model = random_model(3, trees=60, leaves=3, tables=True)
+    model = random_model(3, trees=60, leaves=3)
     rows = model.extend(all_rows(Probes(model)))
     for start, table in model.tables_in_use.items():
         assert set(rows[:, start]) == set(range(-1, table.size))

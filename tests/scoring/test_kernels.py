@@ -20,7 +20,7 @@ from gbdtlr_export.model import (
 from gbdtlr_export.scoring import Router, Scorer, planning, program_builder
 from tests.support.exactness import assert_exact
 from tests.support.plans import PLANS
-from tests.support.random_models import edge_rows, random_model
+from tests.support.random_models import edge_rows, random_booster, random_model
 
 
 @pytest.fixture
@@ -73,9 +73,14 @@ def test_vocabularies_of_every_size(scorers, categories, tables):
     check(scorers, model, edge_rows(model, 600))
 
 
+def test_trees_that_each_serve_one_class(scorers):
+    model = random_booster(0, outputs=5)
+    check(scorers, model, edge_rows(model, 600))
+
+
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 17, 31, 33, 128, 129, 511, 512, 513, 1100])
 def test_batches_of_every_size(scorers, count):
-    model = random_model(2, tables=True)
+    model = random_model(2)
     rows = edge_rows(model, 1100)
     for scorer in scorers(model):
         whole = scorer.predict_encoded(rows)
@@ -152,7 +157,7 @@ def search_tree(feature, thresholds, missing_left):
 
 def test_a_router_needs_only_a_forest():
     model = random_model(6, trees=20)
-    rows = edge_rows(model)
+    rows = model.extend(edge_rows(model))
     found = Router(model.forest, rows.shape[1]).positions(rows)
     assert_array_equal(found, reference.reached_leaves(model.forest, rows))
 

@@ -86,7 +86,7 @@ def test_one_visitor_with_many_candidates(scorer, trees, frame):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_categories_that_no_split_or_term_notices(seed):
-    model = random_model(seed, trees=2, leaves=4, terms=seed % 2, categories=300)
+    model = random_model(seed, trees=2, leaves=4, terms=seed % 2, categories=300, tables=seed > 1)
     rows = edge_rows(model, 1500)
     scorer, columns = gx.Scorer(model), Encoder(model.schema).decode(rows)
     assert_array_equal(scorer.predict_raw(columns), reference.predict_raw(model, rows)[:, 0])

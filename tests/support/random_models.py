@@ -1,8 +1,11 @@
 """Seeded models that use everything a `Model` can hold, for testing what reads one."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gbdtlr_export.model import (
+    BoostedLeaves,
     Column,
     Feature,
     ForestBuilder,
@@ -19,7 +22,7 @@ from gbdtlr_export.model.landmarks import landmarks, plant_keys
 
 
 def random_model(
-    seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, categories=40, tables=False
+    seed, *, trees=6, leaves=12, outputs=1, link=None, terms=True, categories=40, tables=True
 ):
     rng = np.random.default_rng(seed)
     words = ("é", "点击", *(f"word {i}" for i in range(categories)))
@@ -72,6 +75,15 @@ def random_model(
     classes = tuple(range(max(outputs, 2))) if link in ("sigmoid", "softmax") else None
     regression = Regression(weights, category_terms, numeric_terms)
     return Model(schema, forest, regression, link, classes=classes, tables=keyed)
+
+
+def random_booster(seed, *, outputs=3, trees=10, **options):
+    """A multiclass model in which each tree serves one output, in no order."""
+    model = random_model(seed, outputs=outputs, trees=trees, terms=False, **options)
+    rng, weights = np.random.default_rng(seed), model.regression.weights
+    served = rng.integers(outputs, size=trees).repeat(np.diff(model.forest.leaf_offsets))
+    boosted = BoostedLeaves(weights[1:, 0], served)
+    return replace(model, regression=Regression(weights[:1], boosted=boosted))
 
 
 def random_tables(rng, features):

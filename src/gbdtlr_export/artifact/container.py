@@ -47,7 +47,7 @@ def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
 
 
 def unpack(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The header and arrays of a file that `pack` wrote.
+    """The header, with its `format_version`, and the arrays of a file that `pack` wrote.
 
     A file of another kind, of a newer format or past the size limit is refused by its index.
     """
@@ -98,7 +98,6 @@ def _header_in(index: bytes) -> dict[str, Any]:
             f"The file has format version {version}, which is newer than this release reads "
             f"(up to {FORMAT_VERSION}). Upgrade gbdtlr-export."
         )
-    del header["format_version"]
     return header
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.model import (
+    BoostedLeaves,
     Column,
     Feature,
     Forest,
@@ -37,6 +38,7 @@ _DESCRIPTION = {
     "extra_trees": int,
 }
 _OPTIONAL = {"tables": [([bool], int, [str])]}
+_TRY_UPGRADING = ", which a later release of gbdtlr-export may read"
 _SECTION = "section."
 _FOREST_ARRAYS = ROUTING_ARRAYS | STATISTIC_ARRAYS
 _OUTSIDE_THE_ID = {*STATISTIC_ARRAYS, "gradient_squares"}
@@ -97,6 +99,8 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
     # This is `model.id`, without encoding every category again.
     hashed = {name: given[name] for name in given.keys() - arrays.keys() - _OUTSIDE_THE_ID}
     hashed |= {name: getattr(model.forest, name) for name in ROUTING_ARRAYS}
+    if tables:
+        hashed["key_numbers"] = np.concatenate([table.numbers.ravel() for table in tables])
     require(digest(description, hashed) == header["id"], "its id is not that of its contents")
     return model
 
@@ -184,7 +188,11 @@ def _regression(
     weights = take(arrays, "weights", "<f8", None, None)
     has_squares = "gradient_squares" in arrays
     squares = take(arrays, "gradient_squares", "<f8", *weights.shape) if has_squares else None
-    return Regression(weights, category_terms, terms, squares)
+    boosted = None
+    if "leaf_values" in arrays:
+        values = take(arrays, "leaf_values", "<f8", None)
+        boosted = BoostedLeaves(values, take(arrays, "leaf_outputs", "<i4", len(values)))
+    return Regression(weights, category_terms, terms, squares, boosted)
 
 
 def _runs(items: Any, counts: list[int]) -> list[Any]:
@@ -193,7 +201,7 @@ def _runs(items: Any, counts: list[int]) -> list[Any]:
 
 def _check_fields(fields: dict[str, Any], patterns: dict[str, Any]) -> None:
     for name in sorted(fields.keys() | patterns.keys()):
-        require(name in patterns, f"its header has the unknown field {name[:50]!r}")
+        require(name in patterns, f"its header has the unknown field {name[:50]!r}{_TRY_UPGRADING}")
         require(name in fields, f"its header lacks the field {name!r}")
         require(_matches(fields[name], patterns[name]), f"its header's {name!r} is malformed")
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gbdtlr_export.artifact.container import pack, unpack
 from gbdtlr_export.artifact.contents import from_contents, to_contents
+from gbdtlr_export.artifact.migration import migrated
 from gbdtlr_export.artifact.self_test import SelfTest
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.files import StrPath, is_irregular, replacing
@@ -54,7 +55,8 @@ def _read(path: StrPath) -> tuple[Model, SelfTest]:
             raise ModelError("It is not a regular file. Give the name of a saved model.")
         with open(path, "rb") as file:
             header, arrays = unpack(file)
-        model = from_contents(header, arrays)
+        version = header.pop("format_version")
+        model = migrated(from_contents(header, arrays), version)
         self_test = SelfTest.take_from(arrays, model)
         require(not arrays, f"it has the unknown array {min(arrays, default='')[:50]!r}")
     except OSError as error:

@@ -151,7 +151,7 @@ def _refit(command: _Parser) -> None:
 
 def _inspect(command: _Parser) -> None:
     command.add_argument("model", metavar="MODEL", help="a saved model, or an export")
-    _top(command, "crosses")
+    _top(command, "leaves")
 
 
 def _diff(command: _Parser) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Link, Model, Regression, Schema
+from gbdtlr_export.model import BoostedLeaves, Forest, Link, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit
 
@@ -102,7 +102,7 @@ class Source(ABC):
         if self.leaf_counts:
             metadata["leaf_counts"] = self.leaf_counts
         if signs := self.monotone:
-            if _keeps_order(self.forest, regression.leaf_weights, signs):
+            if _keeps_order(self.forest, regression.stored_leaves, signs):
                 metadata["monotone"] = {self.schema.names[at]: sign for at, sign in signs.items()}
             else:  # Only what was asked of the library, from which `refit` still takes them.
                 asked = [signs.get(at, 0) for at in range(len(self.schema.columns))]
@@ -147,6 +147,10 @@ def summed_leaves(
     """
     leaves = sum(map(len, values))
     require_within_limit("outputs", outputs)
+    if outputs > 1 and all(tree.ndim == 1 for tree in values):
+        served = np.repeat(tree_outputs, list(map(len, values)))
+        boosted = BoostedLeaves(np.concatenate(values), served)
+        return Regression(np.broadcast_to(bias, (1, outputs)), boosted=boosted)
     require_within_limit("weights", leaves * outputs)
     weights, start = np.zeros((leaves, outputs)), 0
     for tree, output in zip(values, tree_outputs, strict=True):

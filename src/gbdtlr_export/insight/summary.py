@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.insight.explain.crosses import Cross, leaf_cross, tree_of
+from gbdtlr_export.insight.explain.conjunctions import Conjunction, leaf_conjunction, tree_of
 from gbdtlr_export.insight.explain.effects import TreeEffects
 from gbdtlr_export.insight.explain.explanation import output_name
 from gbdtlr_export.insight.explain.importance import Importance, feature_importance
@@ -24,11 +24,11 @@ from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, require_model
 
 _PROVENANCE_WIDTH = 160
-_LEAVES_TRIED_PER_CROSS = 100
+_LEAVES_TRIED_PER_PLACE = 100
 
 
 @dataclass(frozen=True)
-class StrongCross:
+class StrongLeaf:
     """A leaf that moves many rows' scores far.
 
     Attributes
@@ -39,7 +39,7 @@ class StrongCross:
         The share of the training rows that reached it. None if the source did not count rows.
     """
 
-    cross: Cross
+    condition: Conjunction
     effect: float
     share: float | None
     tree: int
@@ -53,7 +53,7 @@ class Summary(Report):
 
     model: Model
     importance: list[Importance]
-    crosses: list[StrongCross]
+    strongest_leaves: list[StrongLeaf]
 
     def to_dict(self) -> dict[str, Any]:
         model = self.model
@@ -68,14 +68,22 @@ class Summary(Report):
                 {"name": column.name, "kind": column.kind, "categories": len(column.vocabulary)}
                 for column in model.schema.columns
             ],
+            "tables": [
+                {"columns": columns, "keys": keys, "numbers": numbers}
+                for columns, keys, numbers in _tables(model)
+            ],
             "metadata": model.metadata,
             "importance": self.importance,
-            "crosses": [vars(each) | {"cross": each.cross.exact} for each in self.crosses],
+            "strongest_leaves": [
+                vars(each) | {"condition": each.condition.exact} for each in self.strongest_leaves
+            ],
         }
         return dict(json_ready(found))
 
     def __str__(self) -> str:
-        return sections(self._facts(), self._columns(), self._importance(), self._crosses())
+        return sections(
+            self._facts(), self._columns(), self._tables(), self._importance(), self._leaves()
+        )
 
     def _facts(self) -> str:
         model, sizes = self.model, _sizes(self.model)
@@ -98,6 +106,13 @@ class Summary(Report):
         ]
         return aligned(("Columns, in order", "kind", "categories"), rows, "<<")
 
+    def _tables(self) -> str:
+        rows = [
+            (", ".join(columns), f"{keys:,}", ", ".join(numbers))
+            for columns, keys, numbers in _tables(self.model)
+        ]
+        return aligned(("Keyed tables", "keys", "numbers"), rows, "<><") if rows else ""
+
     def _importance(self) -> str:
         used = [each for each in self.importance if each.effect > 0 or each.splits]
         rows = [(c.column, percent(c.effect), percent(c.gain), f"{c.splits:,}") for c in used]
@@ -105,56 +120,62 @@ class Summary(Report):
         note = f"\n{counted(unused, 'column')} unused" if unused else ""
         return aligned(("Feature importance", "effect", "gain", "splits"), rows) + note
 
-    def _crosses(self) -> str:
-        def written(each: StrongCross) -> str:
+    def _leaves(self) -> str:
+        def written(each: StrongLeaf) -> str:
             output = f"{output_name(self.model, each.output)}: " if self.model.outputs > 1 else ""
-            return output + each.cross.brief()
+            return output + each.condition.brief()
 
         rows = [
             (f"{c.effect:+.4f}", "-" if c.share is None else percent(c.share), c.tree, written(c))
-            for c in self.crosses
+            for c in self.strongest_leaves
         ]
-        return (
-            aligned(("effect", "rows", "tree", "Strongest crosses"), rows, ">>><") if rows else ""
-        )
+        return aligned(("effect", "rows", "tree", "Strongest leaves"), rows, ">>><") if rows else ""
 
 
 def summarize(model: Model, *, top: int = 10) -> Summary:
-    """Describe a model without data: its origin, its columns and its `top` strongest crosses."""
+    """Describe a model without data: its origin, its columns and its `top` strongest leaves."""
     require_model(model)
     check_top(top)
-    return Summary(model, feature_importance(model), _strongest_crosses(model, top))
+    return Summary(model, feature_importance(model), _strongest_leaves(model, top))
 
 
-def _strongest_crosses(model: Model, top: int) -> list[StrongCross]:
-    """The source trees' leaves that add most to the variance of the scores, each cross once."""
+def _strongest_leaves(model: Model, top: int) -> list[StrongLeaf]:
+    """The source trees' leaves that add most to the variance of the scores, each path once."""
     forest, trees = model.forest, TreeEffects(model)
     cover, effects = trees.cover, trees.of_leaves
     strengths = (cover * (effects**2).sum(axis=1))[: model.source_leaves]
-    found: dict[frozenset[str], StrongCross] = {}
-    for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_CROSS].tolist():
+    found: dict[frozenset[str], StrongLeaf] = {}
+    for leaf in np.argsort(-strengths, kind="stable")[: top * _LEAVES_TRIED_PER_PLACE].tolist():
         if len(found) == top or strengths[leaf] == 0:
             break
-        cross, output = leaf_cross(model, leaf), int(np.abs(effects[leaf]).argmax())
+        (effect,) = model.regression.widened(effects[leaf : leaf + 1], slice(leaf, leaf + 1))
+        path, output = leaf_conjunction(model, leaf), int(np.abs(effect).argmax())
         tree = tree_of(forest, leaf)
-        strong = StrongCross(
-            cross,
-            effects.item(leaf, output),
+        strong = StrongLeaf(
+            path,
+            effect.item(output),
             cover.item(leaf) if trees.counts_rows[tree] else None,
             tree,
             forest.leaf_ids.item(leaf),
             output,
         )
-        found.setdefault(frozenset(each.brief() for each in cross.conditions), strong)
+        found.setdefault(frozenset(each.brief() for each in path.conditions), strong)
     return list(found.values())
 
 
+def _tables(model: Model) -> Iterator[tuple[list[str], int, list[str]]]:
+    for table in model.tables:
+        yield [model.feature_names[at] for at in table.columns], table.size, list(table.names)
+
+
 def _sizes(model: Model) -> dict[str, int]:
+    regression = model.regression
+    weights = [regression.weights, *([regression.boosted.values] if regression.boosted else [])]
     return {
         "trees": model.source_trees,
         "leaves": model.source_leaves,
-        "weights": model.regression.weights.size,
-        "nonzero_weights": int(np.count_nonzero(model.regression.weights)),
+        "weights": sum(each.size for each in weights),
+        "nonzero_weights": sum(int(np.count_nonzero(each)) for each in weights),
     }
 
 

@@ -6,12 +6,13 @@ from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.keyed_tables import KeyedTable, Part, extend, table_columns
 from gbdtlr_export.model.model import Label, Link, Model, require_model
 from gbdtlr_export.model.recoding import Recoding, recode
-from gbdtlr_export.model.regression import NumericTerm, Regression
+from gbdtlr_export.model.regression import BoostedLeaves, NumericTerm, Regression
 from gbdtlr_export.model.schema import MISSING, UNSEEN, Column, Kind, Schema
 
 __all__ = [
     "MISSING",
     "UNSEEN",
+    "BoostedLeaves",
     "Column",
     "Feature",
     "Forest",

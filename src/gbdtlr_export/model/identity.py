@@ -6,15 +6,19 @@ What a later format adds is therefore left out wherever a model does not use it.
 
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.arrays import Array, batch_bounds, offsets_of
 from gbdtlr_export.model.forest import ROUTING_ARRAYS
 
 if TYPE_CHECKING:
     from gbdtlr_export.model.model import Model
+
+_MOST_FORMAT_1_WEIGHTS = 250_000_000
+_WEIGHTS_AT_A_TIME = 2**16
 
 
 def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
@@ -50,6 +54,9 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
         "weights": regression.weights,
         "link_scale": np.array([model.link_scale], "<f8"),
     }
+    if regression.boosted:
+        arrays["leaf_values"] = regression.boosted.values
+        arrays["leaf_outputs"] = regression.boosted.outputs
     if tables := model.tables:
         header["tables"] = [
             [[part.groups is not None for part in table.parts], table.size, list(table.names)]
@@ -63,10 +70,29 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def digest(header: dict[str, Any], arrays: dict[str, Array]) -> str:
-    """SHA-256 of the compact, key-sorted JSON `[header, shapes]`, then of the arrays by name."""
+    """SHA-256 of the compact, key-sorted JSON `[header, shapes]`, then of the arrays by name.
+
+    A booster's leaves count as the rows of `weights` that format 1 made of them, if it could.
+    """
     shapes = {name: [array.dtype.name, *array.shape] for name, array in arrays.items()}
+    rows = 1 + len(arrays.get("leaf_values", ()))
+    outputs = arrays["weights"].shape[1] if rows > 1 else 0
+    as_format_1 = 0 < rows * outputs <= _MOST_FORMAT_1_WEIGHTS
+    if as_format_1:
+        shapes["weights"][1] = rows
+        del shapes["leaf_values"], shapes["leaf_outputs"]
     text = json.dumps([header, shapes], sort_keys=True, separators=(",", ":"))
     hashed = hashlib.sha256(text.encode())
-    for name in sorted(arrays):
+    for name in sorted(shapes):
         hashed.update(arrays[name].tobytes())
+        if name == "weights" and as_format_1:
+            for block in _leaf_rows(arrays["leaf_values"], arrays["leaf_outputs"], outputs):
+                hashed.update(block.data)
     return hashed.hexdigest()
+
+
+def _leaf_rows(values: Array, served: Array, outputs: int) -> Iterator[Array]:
+    for start, stop in batch_bounds(len(values), _WEIGHTS_AT_A_TIME // outputs):
+        block = np.zeros((stop - start, outputs), "<f8")
+        block[np.arange(stop - start), served[start:stop]] = values[start:stop]
+        yield block

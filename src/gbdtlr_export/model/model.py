@@ -84,6 +84,9 @@ class Model:
         require(0 <= self.extra_trees < self.forest.tree_count, "it has none of its source's trees")
         weighed = self.regression.term_rows[0] - 1
         require(weighed == self.forest.leaf_count, "its weights do not match its leaves and terms")
+        if boosted := self.regression.boosted:
+            changes = np.flatnonzero(np.diff(boosted.outputs)) + 1
+            require(np.isin(changes, self.forest.leaf_offsets).all(), "a tree serves two outputs")
         numbers = [Feature.number(term.column) for term in self.regression.numeric_terms]
         features = (*self.forest.features, *self.regression.category_terms, *numbers)
         require_within_limit("categories in all features", sum(f.size for f in features))

@@ -8,7 +8,7 @@ from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
-from gbdtlr_export.model.regression import Regression
+from gbdtlr_export.model.regression import BoostedLeaves, Regression
 
 
 def pruned(model: Model) -> Model:
@@ -17,25 +17,29 @@ def pruned(model: Model) -> Model:
     A subtree whose leaves weigh the same becomes one leaf; trees and terms that weigh zero go.
     """
     forest, regression = model.forest, model.regression
-    weights = regression.leaf_weights
+    weights = regression.stored_leaves
     # A split matters if the weight changes between any two neighbouring leaves below it.
     changes = offsets_of((weights[1:] != weights[:-1]).any(axis=1))
     splits = changes[forest.spans.end - 1] > changes[forest.spans.first]
     trees = np.logical_or.reduceat(weights.any(axis=1), forest.leaf_offsets[:-1])
     trees[0] |= not trees.any()  # a forest needs a tree
-    rows = regression.term_rows
-    terms = np.diff(offsets_of(regression.weights.any(axis=1))[rows]) > 0
+    rows = regression.term_rows - regression.term_rows[0]
+    term_weights = regression.weights[regression.term_rows[0] :]
+    terms = np.diff(offsets_of(term_weights.any(axis=1))[rows]) > 0
     if splits.all() and trees.all() and terms.all():
         return model
 
     smaller, leaves = _part_of(forest, trees, splits)
-    term_weights = regression.weights[rows[0] :][terms[owners_of(rows)]]
-    categories = len(regression.category_terms)
-    kept = Regression(
-        np.vstack((regression.bias, weights[leaves], term_weights)),
-        tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
-        tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
-    )
+    if boosted := regression.boosted:
+        kept_leaves = BoostedLeaves(boosted.values[leaves], boosted.outputs[leaves])
+        kept = replace(regression, boosted=kept_leaves)
+    else:
+        categories = len(regression.category_terms)
+        kept = Regression(
+            np.vstack((regression.bias, weights[leaves], term_weights[terms[owners_of(rows)]])),
+            tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
+            tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
+        )
     return replace(model, forest=smaller, regression=kept, extra_trees=0)
 
 

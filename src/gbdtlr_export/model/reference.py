@@ -36,7 +36,7 @@ def predict_raw(model: Model, rows: Array) -> Array:
     places, factors = model.regression.design(reached_leaves(model.forest, rows), rows)
     raw = np.zeros((len(rows), model.outputs))
     for place, factor in zip(places.T, factors.T, strict=True):
-        raw += factor[:, None] * model.regression.weights[place]
+        raw += factor[:, None] * model.regression.rows_at(place)
     return raw
 
 

@@ -1,6 +1,6 @@
 """The linear stage: the weights of the leaves, and of columns that bypass the trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 import numpy as np
@@ -33,6 +33,21 @@ class NumericTerm:
 
 
 @dataclass(frozen=True, eq=False)
+class BoostedLeaves:
+    """The leaves of a multiclass booster, each of which adds its value to just one output."""
+
+    values: Array
+    outputs: Array
+
+    def __post_init__(self) -> None:
+        freeze(self, "values", "<f8")
+        freeze(self, "outputs", "<i4")
+        fits = self.values.ndim == 1 and self.values.shape == self.outputs.shape
+        require(fits, "its leaves do not have one value and one output each")
+        require((np.abs(self.values) <= LARGEST_FACTOR).all(), "a weight is NaN or too large")
+
+
+@dataclass(frozen=True, eq=False)
 class Regression:
     """Every weight of a model, in one matrix with a column per output.
 
@@ -44,12 +59,16 @@ class Regression:
     ----------
     gradient_squares
         Shaped like `weights`: AdaGrad's sums of squared gradients for `refit`, if any are known.
+    boosted
+        If given, it stands for the leaves' rows, which would be nearly all zeros, and `weights`
+        holds only the bias. Rows are still numbered as in the matrix, which `dense` writes out.
     """
 
     weights: Array
     category_terms: tuple[Feature, ...] = ()
     numeric_terms: tuple[NumericTerm, ...] = ()
     gradient_squares: Array | None = None
+    boosted: BoostedLeaves | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "category_terms", tuple(self.category_terms))
@@ -67,6 +86,11 @@ class Regression:
             squares = self.gradient_squares
             require(squares.shape == self.weights.shape, "gradient sums are not one per weight")
             require((np.isfinite(squares) & (squares >= 0)).all(), "a gradient sum is out of range")
+        if self.boosted:
+            is_bare = len(self.weights) == 1 and not self.term_columns
+            require(is_bare and self.gradient_squares is None, "a booster has more than leaves")
+            served = self.boosted.outputs
+            require(((served >= 0) & (served < self.outputs)).all(), "a leaf serves no output")
 
     @classmethod
     def of_leaves(cls, leaf_weights: Array, bias: Array | float = 0.0) -> "Regression":
@@ -78,6 +102,16 @@ class Regression:
         return int(self.weights.shape[1])
 
     @property
+    def row_count(self) -> int:
+        return len(self.weights) + (len(self.boosted.values) if self.boosted else 0)
+
+    def dense(self) -> "Regression":
+        """The same regression with every row in `weights`, as training needs it."""
+        if not self.boosted:
+            return self
+        return replace(self, weights=np.vstack((self.bias, self.leaf_weights)), boosted=None)
+
+    @property
     def term_columns(self) -> list[int]:
         """The column of each category term, and then of each numeric term."""
         return [t.column for t in self.category_terms] + [t.column for t in self.numeric_terms]
@@ -86,7 +120,7 @@ class Regression:
     def term_rows(self) -> Array:
         """The first row of each category term, then of each numeric term, then the end."""
         sizes = [term.size + 2 for term in self.category_terms] + [2] * len(self.numeric_terms)
-        return offsets_of(sizes) + (len(self.weights) - sum(sizes))
+        return offsets_of(sizes) + (self.row_count - sum(sizes))
 
     @property
     def bias(self) -> Array:
@@ -96,7 +130,29 @@ class Regression:
     @property
     def leaf_weights(self) -> Array:
         """(leaves, outputs)"""
-        return self.weights[1 : self.term_rows[0]]
+        require_within_limit("weights", self.row_count * self.outputs)
+        return self.widened(self.stored_leaves, slice(None))
+
+    @property
+    def stored_leaves(self) -> Array:
+        """`leaf_weights`, but (leaves, 1) if they are `boosted`."""
+        return self.boosted.values[:, None] if self.boosted else self.weights[1 : self.term_rows[0]]
+
+    def widened(self, values: Array, leaves: Array | slice) -> Array:
+        """With a column for each output: values that are shaped like `stored_leaves[leaves]`."""
+        if not self.boosted:
+            return values
+        wide = np.zeros((len(values), self.outputs))
+        wide[np.arange(len(values)), self.boosted.outputs[leaves]] = values[:, 0]
+        return wide
+
+    def rows_at(self, places: Array) -> Array:
+        """(places, outputs): these rows of the matrix."""
+        if not self.boosted:
+            return np.take(self.weights, places, axis=0)
+        rows = self.widened(self.stored_leaves[places - 1], places - 1)
+        rows[places == 0] = self.bias
+        return rows
 
     @property
     def category_weights(self) -> list[Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import numpy_helper
 
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import BoostedLeaves, Model
 from gbdtlr_export.model.arrays import Array, owners_of
 from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.onnx_export.bin_lookup import Bins
@@ -22,18 +22,24 @@ def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
     model = pruned(model) if kind == "folded" else model
     stages, bins = plan_stages(graph, model, inputs)
     terms = _category_terms(graph, model, bins) + _numeric_terms(graph, model, inputs)
-    weights = model.regression.leaf_weights.copy()
-    # Every row reaches one leaf of the first tree, so those leaves can carry the bias.
-    weights[: model.forest.leaf_offsets[1]] += model.regression.bias
+    weights, boosted = model.regression.stored_leaves.copy(), model.regression.boosted
+    if not boosted:
+        # Every row reaches one leaf of the first tree, so those leaves can carry the bias.
+        weights[: model.forest.leaf_offsets[1]] += model.regression.bias
+    elif model.regression.bias.any():
+        terms.append(graph.constant(model.regression.weights))
 
     is_whole_score = len(stages) == 1 and not terms
     parts = _float32_parts(model, weights, is_whole_score) if kind == "folded" else None
     if parts is not None:
-        sums = [_sum_folded(graph, stages, parts)]
+        sums = [_sum_folded(graph, model, stages, parts)]
     else:
         reached = _reached_leaves(graph, model, stages)
-        if kind == "one_hot":
-            hot, sums = _sum_one_hot(graph, model, reached, weights)
+        hot = _one_hot(graph, model, reached) if kind == "one_hot" else ""
+        if boosted:
+            sums = [_sum_boosted(graph, boosted, reached, model.outputs)]
+        elif hot:
+            sums = _sum_one_hot(graph, model, hot, reached, weights)
         else:
             sums = [_sum_rows(graph, weights, reached)]
 
@@ -60,7 +66,9 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
     """
 
     def largest_sum(part: Array) -> float:
-        by_tree = np.maximum.reduceat(np.abs(part), model.forest.leaf_offsets[:-1])
+        by_tree = np.maximum.reduceat(np.abs(part), firsts := model.forest.leaf_offsets[:-1])
+        if boosted := model.regression.boosted:
+            return float(np.bincount(boosted.outputs[firsts], by_tree[:, 0]).max())
         return float(by_tree.sum(axis=0).max())
 
     # Rounding the final sum is a relative error of 6e-8, and the sigmoid only shrinks that.
@@ -76,15 +84,17 @@ def _float32_parts(model: Model, weights: Array, is_whole_score: bool) -> list[A
     return [*parts, weights]
 
 
-def _sum_folded(graph: Graph, stages: list[Stage], parts: list[Array]) -> str:
-    weights, sums = np.hstack(parts), []
+def _sum_folded(graph: Graph, model: Model, stages: list[Stage], parts: list[Array]) -> str:
+    weights, outputs, sums = np.hstack(parts), model.outputs, []
     for stage in stages:
         own = weights[stage.leaves]
-        rows, targets = np.nonzero(own)
-        entries = stage.nodes[rows], targets, own[rows, targets]
-        sums.append(stage.ensemble.write(graph, stage.matrix, weights.shape[1], *entries))
+        rows, columns = np.nonzero(own)
+        boosted = model.regression.boosted
+        targets = columns * outputs + boosted.outputs[stage.leaves[rows]] if boosted else columns
+        entries = stage.nodes[rows], targets, own[rows, columns]
+        sums.append(stage.ensemble.write(graph, stage.matrix, len(parts) * outputs, *entries))
     widened = graph.cast(graph.join(sums), np.float64)
-    addends, outputs = len(stages) * len(parts), parts[0].shape[1]
+    addends = len(stages) * len(parts)
     if addends == 1:
         return widened
     if outputs == 1:
@@ -110,23 +120,34 @@ def _sum_rows(graph: Graph, weights: Array, rows: str) -> str:
     return graph.apply("ReduceSum", graph.apply("Gather", weights, rows), [1], keepdims=0)
 
 
-def _sum_one_hot(graph: Graph, model: Model, reached: str, weights: Array) -> tuple[str, list[str]]:
-    """The source trees' one-hot leaves, by tree and then by leaf id, and all trees' sums."""
+def _sum_boosted(graph: Graph, boosted: BoostedLeaves, reached: str, outputs: int) -> str:
+    served = graph.apply("Gather", graph.compact_constant(boosted.outputs, np.int32), reached)
+    values = graph.apply("Gather", boosted.values, reached)
+    zeros = _filled(graph, reached, outputs, 0.0)
+    return graph.apply("ScatterElements", zeros, served, values, axis=1, reduction="add")
+
+
+def _filled(graph: Graph, as_tall_as: str, width: int, value: float) -> str:
+    shape = graph.apply("Concat", graph.apply("Shape", as_tall_as, end=1), [width], axis=0)
+    return graph.apply("ConstantOfShape", shape, value=numpy_helper.from_array(np.array([value])))
+
+
+def _one_hot(graph: Graph, model: Model, reached: str) -> str:
+    """The source trees' one-hot leaves, by tree and then by leaf id."""
     forest, trees, width = model.forest, model.source_trees, model.source_leaves
     order = forest.one_hot_order[:width]
     places = graph.apply("Gather", np.argsort(order), graph.columns(reached, np.arange(trees)))
+    zeros, ones = _filled(graph, places, width, 0.0), _filled(graph, places, trees, 1.0)
+    return graph.apply("ScatterElements", zeros, places, ones, axis=1)
 
-    shape = graph.apply("Concat", graph.apply("Shape", places, end=1), [width], axis=0)
-    zeros, ones = (
-        graph.apply("ConstantOfShape", size, value=numpy_helper.from_array(np.array([value])))
-        for size, value in ((shape, 0.0), (graph.apply("Shape", places), 1.0))
-    )
-    hot = graph.apply("ScatterElements", zeros, places, ones, axis=1)
-    sums = [graph.apply("MatMul", hot, weights[order])]
+
+def _sum_one_hot(graph: Graph, model: Model, hot: str, reached: str, weights: Array) -> list[str]:
+    forest = model.forest
+    sums = [graph.apply("MatMul", hot, weights[forest.one_hot_order[: model.source_leaves]])]
     if model.extra_trees:
-        extra = graph.columns(reached, np.arange(trees, forest.tree_count))
+        extra = graph.columns(reached, np.arange(model.source_trees, forest.tree_count))
         sums.append(_sum_rows(graph, weights, extra))
-    return hot, sums
+    return sums
 
 
 def _category_terms(graph: Graph, model: Model, bins: Bins | None) -> list[str]:

@@ -13,7 +13,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.insight import explain, explain_rows
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.training import GBDTLRClassifier
-from tests.insight.cross_reader import holds
+from tests.insight.condition_reader import holds, known_categories, shown_columns
 from tests.insight.small_models import click_frame, click_model, converted, ladder
 from tests.support.exactness import FLOAT32, assert_exact
 from tests.support.random_models import edge_rows, random_model
@@ -56,18 +56,18 @@ def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
     rows = edge_rows(model, 30)
     rows[:, 4] = np.nan
     columns = Encoder(model.schema).decode(rows)
-    known = {c.name: c.vocabulary for c in model.schema.columns if c.vocabulary}
+    known, shown = known_categories(model), shown_columns(model, rows)
     raw, predictions = reference.predict_raw(model, rows), reference.predict(model, rows)
     for at, explanation in enumerate(explain_rows(model, columns)):
         found = json.loads(json.dumps(explanation.to_dict(), allow_nan=False))
-        kinds = ["bias"] + ["leaf"] * 4 + ["bin"] * 2 + ["category"] * 3 + ["number"] * 2
+        kinds = ["bias"] + ["leaf"] * 4 + ["bin"] * 2 + ["category"] * 7 + ["number"] * 3
         assert [term["kind"] for term in found["terms"]] == kinds
         assert_exact(np.ravel(np.sum([t["value"] for t in found["terms"]], axis=0)), raw[at])
         shared_out = np.sum([found["terms"][0]["value"], *found["columns"].values()], axis=0)
         assert_exact(np.ravel(shared_out), raw[at])
         assert not np.any(found["columns"]["unused"])
         assert_exact(np.ravel(found["prediction"]), predictions[at])
-        row = {name: values[at : at + 1] for name, values in columns.items()}
+        row = {name: values[at : at + 1] for name, values in shown.items()}
         assert all(holds(term["text"], row, known).all() for term in found["terms"][1:])
 
 
@@ -93,7 +93,7 @@ def test_a_row_may_come_in_any_form(row):
     ]
 
 
-@pytest.mark.parametrize(("top", "lines"), [(0, 3), (3, 6), (None, 13), (99, 13)])
+@pytest.mark.parametrize(("top", "lines"), [(0, 3), (3, 6), (None, 18), (99, 18)])
 @pytest.mark.parametrize("label", [None, 0, 2])
 def test_the_printed_terms_add_up_too(top, lines, label):
     model = random_model(1, outputs=3)

@@ -1,15 +1,18 @@
 """What differs between two models, found without any data."""
 
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.insight.text import counted
-from gbdtlr_export.model import Column, Model, Schema
+from gbdtlr_export.model import Column, Feature, Model, Regression, Schema
+from gbdtlr_export.model.arrays import batch_bounds
 from gbdtlr_export.model.forest import ROUTING_ARRAYS
+
+_WEIGHT_ROWS_AT_A_TIME = 1024
 
 
 @dataclass(frozen=True)
@@ -23,31 +26,71 @@ class Change:
 
 def interface_changes(a: Model, b: Model) -> list[Change]:
     """The changes from `a` to `b`, breaking ones first."""
-    changes = [*_output_changes(a, b), *_schema_changes(a.schema, b.schema)]
+    changes = [*_output_changes(a, b), *_schema_changes(a.schema, b.schema), *_table_changes(a, b)]
     return sorted(changes, key=lambda change: not change.breaking)
 
 
 def trees_differ(a: Model, b: Model) -> bool:
     """Whether the trees route rows differently. Leaf weights do not count."""
-    return _features(a) != _features(b) or not all(
+    return _readings(a, a.forest.features) != _readings(b, b.forest.features) or not all(
         np.array_equal(getattr(a.forest, name), getattr(b.forest, name)) for name in ROUTING_ARRAYS
     )
 
 
 def weights_differ(a: Model, b: Model) -> bool:
     return (
-        not np.array_equal(a.regression.weights, b.regression.weights)
+        not _have_equal_weights(a.regression, b.regression)
         or a.regression.numeric_terms != b.regression.numeric_terms
+        or _derived_terms(a) != _derived_terms(b)
         or a.link_scale != b.link_scale
     )
 
 
-def _features(model: Model) -> list[Any]:
-    columns = model.schema.columns
-    return [
-        (f.column, columns[f.column].vocabulary, f.intervals.tolist(), f.missing.tolist())
-        for f in model.forest.features
-    ]
+def _have_equal_weights(a: Regression, b: Regression) -> bool:
+    count = a.row_count
+    blocks = (np.arange(*bounds) for bounds in batch_bounds(count, _WEIGHT_ROWS_AT_A_TIME))
+    return count == b.row_count and all(
+        np.array_equal(a.rows_at(at), b.rows_at(at)) for at in blocks
+    )
+
+
+def _derived_terms(model: Model) -> list[Any]:
+    derived = (at for at in model.regression.term_columns if at >= len(model.schema.columns))
+    return [_contents(model, column) for column in derived]
+
+
+def _readings(model: Model, features: Iterable[Feature]) -> list[Any]:
+    return [(feature.reading, _contents(model, feature.column)) for feature in features]
+
+
+def _contents(model: Model, column: int) -> Any:
+    """What a column's values stand for: a vocabulary, or a table's keys and one of its numbers."""
+    if column < len(model.schema.columns):
+        return model.schema.columns[column].vocabulary
+    at, number = model.derivation(column)
+    table = model.tables[at]
+    parts = [(part.reading, _contents(model, part.feature.column)) for part in table.parts]
+    return parts, table.keys.tobytes(), number is None or table.numbers[:, number].tobytes()
+
+
+def _table_changes(a: Model, b: Model) -> Iterator[Change]:
+    """Callers send only columns, so none of these breaks one."""
+
+    def sizes(model: Model) -> dict[str, int]:
+        found: dict[str, int] = {}
+        for table in model.tables:
+            name = ", ".join(repr(model.feature_names[at]) for at in sorted(table.columns))
+            found[name] = found.get(name, 0) + table.size
+        return found
+
+    old, new = sizes(a), sizes(b)
+    for name in old | new:
+        if name not in new:
+            yield Change(f"the table keyed by {name} was removed", breaking=False)
+        elif new[name] != old.get(name):
+            before = f", not {old[name]:,}" if name in old else " and is new"
+            text = f"the table keyed by {name} has {counted(new[name], 'key')}{before}"
+            yield Change(text, breaking=False)
 
 
 def _output_changes(a: Model, b: Model) -> Iterator[Change]:

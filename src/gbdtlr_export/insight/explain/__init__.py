@@ -1,1 +1,1 @@
-"""What a score is made of: leaves as feature crosses, their effects, and feature importance."""
+"""What a score is made of: leaves as conditions, their effects, and feature importance."""

@@ -18,21 +18,24 @@ class TreeEffects:
         Equal in a tree whose source kept no counts.
     counts_rows : (trees,)
         Whether a tree's `cover` is a share of rows.
-    means : (trees, outputs)
-    of_leaves : (leaves, outputs)
-        The weights less their tree's mean.
+    mean : (outputs,)
+        The sum of the trees' means.
+    of_leaves
+        The regression's `stored_leaves`, less their tree's mean.
     split_columns : (splits,)
     """
 
     def __init__(self, model: Model) -> None:
         self._forest = forest = model.forest
+        self._regression = regression = model.regression
         starts, trees = forest.leaf_offsets[:-1], owners_of(forest.leaf_offsets)
         has_counts = np.add.reduceat(forest.leaf_counts, starts) > 0
         self.counts_rows = has_counts & _counts_are_rows(model)
         counts = np.where(has_counts[trees], forest.leaf_counts, 1)
         self.cover = counts / np.add.reduceat(counts, starts)[trees]
-        self.means = np.add.reduceat(self.cover[:, None] * model.regression.leaf_weights, starts)
-        self.of_leaves = model.regression.leaf_weights - self.means[trees]
+        means = np.add.reduceat(self.cover[:, None] * regression.stored_leaves, starts)
+        self.mean = regression.widened(means, starts).sum(axis=0)
+        self.of_leaves = regression.stored_leaves - means[trees]
         self.split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
         totals = np.column_stack((self.cover, self.cover[:, None] * self.of_leaves))
         self._running = np.cumsum(np.vstack((0 * totals[0], totals)), axis=0)
@@ -53,15 +56,16 @@ class TreeEffects:
         taken, so that the changes along a path add up to the leaf's effect.
         """
         forest, (first, middle, end) = self._forest, self._forest.spans
-        credits = np.zeros((width, self.means.shape[1]))
-        nodes, before = forest.roots, np.zeros(self.means.shape)
+        credits = np.zeros((width, self._regression.outputs))
+        nodes, before = forest.roots, np.zeros((forest.tree_count, self.of_leaves.shape[1]))
         while (going := nodes >= 0).any():
             splits, leaves, before = nodes[going], leaves[going], before[going]
             left = leaves < middle[splits]
             nodes = np.where(left, forest.left[splits], forest.right[splits])
             side = np.where(left, (first[splits], middle[splits]), (middle[splits], end[splits]))
             after = np.where(nodes[:, None] < 0, self.of_leaves[leaves], self._over(*side)[1])
-            np.add.at(credits, self.split_columns[splits], after - before)
+            changes = self._regression.widened(after - before, leaves)
+            np.add.at(credits, self.split_columns[splits], changes)
             before = after
         return credits
 
@@ -69,6 +73,19 @@ class TreeEffects:
         """The cover of each run of leaves, and their mean effect."""
         totals = self._running[stops] - self._running[starts]
         return totals[:, 0], _divide(totals[:, 1:], totals[:, :1])
+
+
+def shared_out(model: Model, amounts: Array, *, divided: bool = True) -> Array:
+    """Amounts by column of the extended rows, as amounts by input column.
+
+    Those of a keyed table are divided equally among its columns, or else count in full for each.
+    """
+    starts = model.table_columns
+    shared = amounts[: starts[0]].copy()
+    for at, table in enumerate(model.tables):
+        total = amounts[starts[at] : starts[at + 1]].sum(axis=0)
+        shared[table.columns] += total / len(table.columns) if divided else total
+    return shared
 
 
 def _counts_are_rows(model: Model) -> bool:

@@ -10,15 +10,20 @@ import numpy as np
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.explain.conditions import written_name, written_number
-from gbdtlr_export.insight.explain.crosses import Cross, leaf_cross, slot_cross
-from gbdtlr_export.insight.explain.effects import TreeEffects
+from gbdtlr_export.insight.explain.conjunctions import (
+    Conjunction,
+    extended_column,
+    leaf_conjunction,
+    slot_conjunction,
+)
+from gbdtlr_export.insight.explain.effects import TreeEffects, shared_out
 from gbdtlr_export.insight.text import Report, aligned, check_top, counted
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
 _BATCH = 1024
-_CACHED_CROSSES = 1 << 14
+_CACHED_CONJUNCTIONS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class Term:
     Attributes
     ----------
     kind
-        A "leaf" is of a source tree. A "bin", "category" or "number" is of the row's own column.
+        A "leaf" is of a source tree. A "bin", "category" or "number" is of the row's own column,
+        or of a derived one.
     text
         The condition that the row meets, exactly and in full.
     value
@@ -54,11 +60,12 @@ class Explanation(Report):
     def __init__(self, explainer: "_Explainer", row: Array, places: Array, factors: Array) -> None:
         model = explainer.model
         self._explainer, self._model, self._row, self._places = explainer, model, row, places
-        self._values = factors[:, None] * model.regression.weights[places]
+        self._values = factors[:, None] * model.regression.rows_at(places)
         self._raw = np.cumsum(self._values, axis=0)[-1]  # in order, as the scorers add
         self._leaves = places[1 : 1 + model.forest.tree_count] - 1
-        self._values[0] += explainer.trees.means.sum(axis=0)
-        self._values[1 : 1 + len(self._leaves)] = explainer.trees.of_leaves[self._leaves]
+        self._values[0] += explainer.trees.mean
+        effects = explainer.trees.of_leaves[self._leaves]
+        self._values[1 : 1 + len(effects)] = model.regression.widened(effects, self._leaves)
         self._prediction = reference.apply_link(model, self._raw[None])[0]
         self.raw, self.prediction = _scores(self._raw), _scores(self._prediction)
 
@@ -121,12 +128,10 @@ class Explanation(Report):
         return f"By column: {', '.join(items)}" if items else ""
 
     def _by_column(self) -> Array:
-        regression = self._model.regression
         credits = self._explainer.trees.by_column(self._leaves, len(self._row))
-        own = [term.column for term in regression.category_terms]
-        own += [term.column for term in regression.numeric_terms]
+        own = self._model.regression.term_columns
         np.add.at(credits, own, self._values[1 + len(self._leaves) :])
-        return credits
+        return shared_out(self._model, credits)
 
     def _term(self, at: int) -> Term:
         kind, text, value = self._kind(at), self._text(at), _scores(self._values[at])
@@ -148,10 +153,10 @@ class Explanation(Report):
         if at == 0:
             return "bias"
         if self._kind(at) != "number":
-            cross = self._explainer.cross(int(self._places[at]))
-            return cross.brief(self._row) if brief else cross.exact
+            conjunction = self._explainer.conjunction(int(self._places[at]))
+            return conjunction.brief(self._row) if brief else conjunction.exact
         column = self._model.regression.numeric_terms[at - len(self._places)].column
-        name, value = written_name(self._model.schema.columns[column]), self._row[column]
+        name, value = written_name(extended_column(self._model, column)), self._row[column]
         return f"{name} is missing" if np.isnan(value) else f"{name} = {written_number(value)}"
 
 
@@ -163,7 +168,7 @@ def explain(
     label: Any = None,
     optional: Collection[str] = (),
 ) -> Explanation:
-    """Write one row's score as terms that add up to it, each leaf as its feature cross.
+    """Write one row's score as terms that add up to it, each leaf as the tests on its path.
 
     Parameters
     ----------
@@ -197,7 +202,7 @@ def output_name(model: Model, output: int) -> str:
 
 
 class _Explainer:
-    """Explains each row of a table, with one cache of crosses for them all."""
+    """Explains each row of a table, with one cache of conjunctions for them all."""
 
     def __init__(
         self, model: Model, top: int | None, label: Any, optional: Collection[str], X: Any
@@ -210,24 +215,26 @@ class _Explainer:
         self.table = Encoder(model.schema, optional).bind(X)
         self.trees = TreeEffects(model)
         self.output = None if label is None else _output_of(model, label)
-        self.cross: Callable[[int], Cross] = lru_cache(_CACHED_CROSSES)(partial(_cross_at, model))
+        self.conjunction: Callable[[int], Conjunction] = lru_cache(_CACHED_CONJUNCTIONS)(
+            partial(_conjunction_at, model)
+        )
 
     def __iter__(self) -> Iterator[Explanation]:
         for start, stop in batch_bounds(self.table.rows, _BATCH):
-            rows = self.table.encode(start, stop).astype(np.float64)
+            rows = self.model.extend(self.table.encode(start, stop).astype(np.float64))
             # The reference evaluator answers at once, where a kernel might first have to compile.
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)
             yield from map(partial(Explanation, self), rows, places, factors)
 
 
-def _cross_at(model: Model, place: int) -> Cross:
-    """The cross under which a leaf's or a category's weight applies, from its row in the matrix."""
+def _conjunction_at(model: Model, place: int) -> Conjunction:
+    """When a leaf's or a category's weight applies, from its row in the matrix."""
     starts = model.regression.term_rows
     if place < starts[0]:
-        return leaf_cross(model, place - 1)
+        return leaf_conjunction(model, place - 1)
     term = int(np.searchsorted(starts, place, side="right")) - 1
-    return slot_cross(model, model.regression.category_terms[term], place - starts[term])
+    return slot_conjunction(model, model.regression.category_terms[term], place - starts[term])
 
 
 def _output_of(model: Model, label: Any) -> int:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.insight.explain.effects import TreeEffects
+from gbdtlr_export.insight.explain.effects import TreeEffects, shared_out
 from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
@@ -21,6 +21,7 @@ class Importance:
         Unlike the others, this counts the regression.
     gain, splits
         Its share of the split gain, and its number of splits, in the source library's trees.
+        A split on a derived column counts as a split for each column of its key.
     """
 
     column: str
@@ -31,12 +32,14 @@ class Importance:
 
 def feature_importance(model: Model) -> list[Importance]:
     """Every column, the one of greatest effect first."""
-    forest, width, trees = model.forest, len(model.schema.columns), TreeEffects(model)
+    forest, width, trees = model.forest, model.extended_width, TreeEffects(model)
     columns = trees.split_columns
     source = slice(forest.split_offsets[model.source_trees])
-    splits = np.bincount(columns[source], minlength=width)
-    gains = np.bincount(columns[source], forest.gains[source], width)
-    effects = np.bincount(columns, trees.split_spreads(), width) + _term_spreads(model)
+    splits = shared_out(model, np.bincount(columns[source], minlength=width), divided=False)
+    gains = shared_out(model, np.bincount(columns[source], forest.gains[source], width) + 0.0)
+    effects = shared_out(
+        model, np.bincount(columns, trees.split_spreads(), width) + _term_spreads(model)
+    )
     effect, gain, names = effects.sum(), gains.sum(), model.feature_names
     return [
         Importance(names[at], ratio(effects[at], effect), ratio(gains[at], gain), splits.item(at))
@@ -45,7 +48,7 @@ def feature_importance(model: Model) -> list[Importance]:
 
 
 def _term_spreads(model: Model) -> Array:
-    """For each column, the standard deviation of its own terms in the regression.
+    """For each column of the extended rows, the standard deviation of its terms in the regression.
 
     A model keeps no counts of categories, but AdaGrad's sums of squared gradients grow with them.
     Without those, categories are taken as equally common and numbers as standardized.
@@ -53,7 +56,7 @@ def _term_spreads(model: Model) -> Array:
     regression = model.regression
     squares = regression.gradient_squares
     known = np.zeros(len(regression.weights)) if squares is None else squares.sum(axis=1)
-    spreads = np.zeros(len(model.schema.columns))
+    spreads = np.zeros(model.extended_width)
     rows = regression.term_rows
     terms = regression.category_terms + regression.numeric_terms
     for at, term in enumerate(terms):

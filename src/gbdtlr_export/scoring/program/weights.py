@@ -70,11 +70,12 @@ def build_weights(model: Model, places: Places) -> Weights:
     ]
     return Weights(
         bias=regression.bias,
-        leaves=_addends(regression.leaf_weights, model.forest.leaf_offsets),
+        leaves=_leaf_addends(model),
         term_picks=build_lookups(terms, picks, places),
         categories=_addends(
             np.vstack([np.empty((0, regression.outputs)), *by_entry]),
             offsets_of(list(map(len, slots))),
+            regression.outputs,
         ),
         numbers=NumericTerms(
             places.of_column[[term.column for term in numbers]],
@@ -88,24 +89,36 @@ def build_weights(model: Model, places: Places) -> Weights:
 
 def no_weights(places: Places) -> Weights:
     """For a forest that only routes rows: no outputs."""
-    nothing = _addends(np.empty((0, 0)), np.zeros(1, int))
+    nothing = _addends(np.empty((0, 0)), np.zeros(1, int), 0)
     numbers = NumericTerms(*np.empty((7, 0)))
     return Weights(
         np.empty(0), nothing, build_lookups([], [], places), nothing, numbers, IDENTITY, 1.0
     )
 
 
-def _addends(weights: Array, offsets: Array) -> Addends:
-    """`weights` has a column for each output, and `offsets` divides its rows into groups."""
+def _leaf_addends(model: Model) -> Addends:
+    regression, offsets = model.regression, model.forest.leaf_offsets
+    served = regression.boosted.outputs[offsets[:-1]] if regression.boosted else None
+    return _addends(regression.stored_leaves, offsets, model.outputs, served)
+
+
+def _addends(weights: Array, offsets: Array, count: int, served: Array | None = None) -> Addends:
+    """`offsets` divides the rows of `weights` into groups.
+
+    It has a column for each of `count` outputs, or just one if each group `served` one.
+    """
     sizes = np.diff(offsets)
-    outputs, groups = np.nonzero(np.logical_or.reduceat(weights != 0, offsets[:-1]).T)
+    columns, groups = np.nonzero(np.logical_or.reduceat(weights != 0, offsets[:-1]).T)
+    if served is not None:
+        groups = groups[served[groups].argsort(kind="stable")]
+    outputs = columns if served is None else served[groups]
     starts = offsets_of(sizes[groups] + -sizes[groups] % ENTRY_RUN)
     filled = offsets_of(sizes[groups])
     addend = owners_of(filled)
     pick = np.arange(filled[-1]) - filled[addend]
     laid_out = np.zeros(starts[-1] + AVX512.most_in_registers)  # a look-up may read past the end
-    laid_out[starts[addend] + pick] = weights[offsets[groups[addend]] + pick, outputs[addend]]
-    addend_starts = offsets_of(np.bincount(outputs, minlength=weights.shape[1]))
+    laid_out[starts[addend] + pick] = weights[offsets[groups[addend]] + pick, columns[addend]]
+    addend_starts = offsets_of(np.bincount(outputs, minlength=count))
     largest = sizes.max(initial=0)
     byte_planes = as_byte_planes(laid_out) if largest <= AVX2.most_in_registers else np.empty(0)
     return Addends(addend_starts, groups, starts, laid_out, byte_planes, largest)

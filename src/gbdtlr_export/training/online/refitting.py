@@ -77,6 +77,7 @@ def refit(
     """
     step = DEFAULT_STEP if step is None else step
     _check(model, step)
+    model = replace(model, regression=model.regression.dense())
     rate, order = negative_rate(upstream_negative_rate, model), WeightOrder(model)
     learners = [AdaGrad(model, order, step, rate, shift) for shift in _bias_shifts(model, rate)]
     totals, best = [_Tally(model) for _ in learners], 0

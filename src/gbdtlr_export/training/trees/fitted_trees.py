@@ -120,7 +120,7 @@ class Trees:
         model = self.own_model
         if model is None or model.link not in ("sigmoid", "softmax") or model.outputs != outputs:
             return None
-        weights = model.link_scale * model.regression.weights
+        weights = model.link_scale * model.regression.dense().weights
         ends = model.forest.leaf_offsets[1:-1]
         trees = [np.ascontiguousarray(tree.T) for tree in np.split(weights[1:], ends)]
         # LightGBM's "advanced" method can break its own constraints where values are missing.

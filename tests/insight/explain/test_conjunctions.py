@@ -7,29 +7,20 @@ from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassif
 
 from gbdtlr_export.importers import adopt
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.insight.explain.crosses import leaf_cross, tree_of
+from gbdtlr_export.insight.explain.conjunctions import leaf_conjunction, tree_of
 from gbdtlr_export.model import Column, reference
 from gbdtlr_export.model.landmarks import landmarks
-from tests.insight.cross_reader import holds
+from tests.insight.condition_reader import holds, known_categories, shown_columns
 from tests.insight.small_models import boosted, click_frame, ladder
 from tests.support.random_models import edge_rows, random_model
 
 HOUR, SITE = Column("hour"), Column("site", "string", tuple("abcdefghijklmnopqrst"))
 
 
-def known_categories(model):
-    known = {c.name: set(c.vocabulary) for c in model.schema.columns if c.kind != "numeric"}
-    for feature in model.forest.features:
-        if feature.rule == "intervals":
-            codes = np.append(feature.typical_values(), feature.missing.round())
-            known[model.feature_names[feature.column]] = set(codes.tolist())
-    return known
-
-
-def assert_crosses_select(model, columns, leaf_ids):
+def assert_conjunctions_select(model, columns, leaf_ids):
     known = known_categories(model)
     for leaf in range(model.forest.leaf_count):
-        text = leaf_cross(model, leaf).exact
+        text = leaf_conjunction(model, leaf).exact
         reached = leaf_ids[:, tree_of(model.forest, leaf)] == model.forest.leaf_ids[leaf]
         assert (holds(text, columns, known) == reached).all(), text
 
@@ -61,7 +52,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", SOURCES)
-def test_a_cross_is_true_of_just_the_rows_that_the_library_sends_to_its_leaf(name):
+def test_a_conjunction_is_true_of_just_the_rows_that_the_library_sends_to_its_leaf(name):
     fit, prepare = SOURCES[name]
     frame, y = click_frame(3000)
     frame = prepare(frame) if prepare else frame
@@ -75,7 +66,7 @@ def test_a_cross_is_true_of_just_the_rows_that_the_library_sends_to_its_leaf(nam
     rows[np.abs(rows) > 1e30] = 0  # beyond what some of the libraries take
 
     columns = Encoder(model.schema).decode(rows)
-    assert_crosses_select(model, columns, source.leaves(columns))
+    assert_conjunctions_select(model, columns, source.leaves(columns))
 
 
 @pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
@@ -91,24 +82,28 @@ def test_numbers_used_as_categories_are_listed(library):
     X[::5, 1], X[1::5, 1], X[2::5, 2] = np.nan, 5000, -1
     source = adopt(fitted)
     model = source.to_model()
-    assert any("x1 in {" in leaf_cross(model, leaf).exact for leaf in range(8))
-    assert_crosses_select(model, dict(zip(model.feature_names, X.T, strict=True)), source.leaves(X))
+    assert any("x1 in {" in leaf_conjunction(model, leaf).exact for leaf in range(8))
+    assert_conjunctions_select(
+        model, dict(zip(model.feature_names, X.T, strict=True)), source.leaves(X)
+    )
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_crosses_of_random_trees_hold_on_every_edge(seed):
+def test_conjunctions_of_random_trees_hold_on_every_edge(seed):
     model = random_model(seed, leaves=25, categories=4)
     rows = edge_rows(model, 300, seed)
     rows[:, 4] = np.nan  # two features read this column, each with its own idea of unseen
-    leaves = reference.reached_leaves(model.forest, rows)
-    columns = Encoder(model.schema).decode(rows)
-    assert_crosses_select(model, columns, model.forest.leaf_ids[leaves])
+    leaves = reference.reached_leaves(model.forest, model.extend(rows))
+    columns = shown_columns(model, rows)
+    assert_conjunctions_select(model, columns, model.forest.leaf_ids[leaves])
 
     known = known_categories(model)
-    for at, row in enumerate(rows[:60]):
+    for at, row in enumerate(model.extend(rows[:60])):
         alone = {name: values[at : at + 1] for name, values in columns.items()}
         for leaf in leaves[at]:
-            assert holds(leaf_cross(model, leaf).brief(row), alone, known).all()
+            text = leaf_conjunction(model, leaf).brief(row)
+            is_cut_short = " more}" in text  # only a set of keys is long enough
+            assert is_cut_short or holds(text, alone, known).all()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +127,7 @@ def test_crosses_of_random_trees_hold_on_every_edge(seed):
     ],
 )
 def test_a_path_is_simplified(tests, leaf, text):
-    assert leaf_cross(ladder((HOUR, SITE), *tests), leaf).exact == text
+    assert leaf_conjunction(ladder((HOUR, SITE), *tests), leaf).exact == text
 
 
 @pytest.mark.parametrize(
@@ -147,22 +142,22 @@ def test_a_path_is_simplified(tests, leaf, text):
     ],
 )
 def test_a_brief_bound_is_rounded_but_stays_true_of_the_row(threshold, value, text):
-    cross = leaf_cross(ladder((HOUR,), (0, threshold, False, False)), 0)
-    assert cross.brief(np.array([value])) == text
+    conjunction = leaf_conjunction(ladder((HOUR,), (0, threshold, False, False)), 0)
+    assert conjunction.brief(np.array([value])) == text
 
 
 def test_a_brief_set_starts_with_the_value_of_the_row():
-    cross = leaf_cross(ladder((SITE,), (0, list(range(9)), False, False)), 0)
-    assert cross.brief(np.array([7])) == "site in {h, a, b, ... 6 more}"
+    conjunction = leaf_conjunction(ladder((SITE,), (0, list(range(9)), False, False)), 0)
+    assert conjunction.brief(np.array([7])) == "site in {h, a, b, ... 6 more}"
 
 
 def test_names_and_values_cannot_pass_for_syntax():
     values = ("a, b", "<missing>", "", "}", "it's", "and", "\x1b[2J", "北京", "007")
     column = Column("a and b", "string", (*values, *map(str, range(20))))
     model = ladder((column, Column("5")), (0, list(range(9)), False, False), (1, 2, False, False))
-    assert leaf_cross(model, 0).exact == (
+    assert leaf_conjunction(model, 0).exact == (
         r"""'a and b' in {'a, b', '<missing>', '', '}', "it's", 'and', '\x1b[2J', 北京, 007} """
         "and '5' <= 2"
     )
     columns = {"a and b": pd.Series([*values, "a", None]), "5": np.zeros(11)}
-    assert holds(leaf_cross(model, 0).exact, columns).tolist() == [True] * 9 + [False] * 2
+    assert holds(leaf_conjunction(model, 0).exact, columns).tolist() == [True] * 9 + [False] * 2

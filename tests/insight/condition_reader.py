@@ -1,4 +1,4 @@
-"""Reads a printed cross as docs/insight.md defines it, knowing nothing of how it was made."""
+"""Reads a printed conjunction as docs/insight.md defines it, knowing nothing of how it was made."""
 
 import ast
 import operator
@@ -6,12 +6,14 @@ import re
 
 import numpy as np
 
+from gbdtlr_export.inputs.encoder import Encoder
+
 TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[(){},]|[^\s(){},]+""")
 ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def holds(text, columns, known=None):
-    """Which rows of `columns`, a mapping of raw values, the cross is true of.
+    """Which rows of `columns`, a mapping of raw values, the conjunction is true of.
 
     `known` gives the training categories of the columns that have any.
     """
@@ -19,6 +21,23 @@ def holds(text, columns, known=None):
     truth = reader.joined("and", np.all)
     assert not reader.tokens, text
     return truth
+
+
+def known_categories(model):
+    known = {c.name: set(c.vocabulary) for c in model.schema.columns if c.kind != "numeric"}
+    for feature in model.forest.features:
+        if feature.rule == "intervals":
+            codes = np.append(feature.typical_values(), feature.missing.round())
+            known[model.feature_names[feature.column]] = set(codes.tolist())
+    for start, table in zip(model.table_columns, model.tables, strict=False):
+        known[model.extended_names[start]] = set(range(table.size))
+    return known
+
+
+def shown_columns(model, rows):
+    """The raw columns of encoded rows, and the derived ones under their names."""
+    derived = list(zip(model.extended_names, model.extend(rows).T, strict=True))[rows.shape[1] :]
+    return Encoder(model.schema).decode(rows) | dict(derived)
 
 
 def unquoted(token):
