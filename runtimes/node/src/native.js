@@ -5,7 +5,7 @@ import { InputError, ModelError } from "./errors.js";
 import { loadLibrary } from "./library.js";
 import { NativeColumns } from "./native-columns.js";
 import { RequestReader } from "./request.js";
-import { addScores } from "./scores.js";
+import { putScores } from "./scores.js";
 import { readSeal } from "./seal.js";
 
 const ABI = 1;
@@ -15,7 +15,7 @@ const TARGET = `${process.platform}-${PROCESSOR}`;
 // Longer requests go in parts, so that one large batch does not hold its memory for good.
 const MOST_ROWS = 512;
 // The event loop gets a turn this often, or a loop of awaited calls would hold up I/O and reloads.
-const ROWS_PER_TURN = 256;
+const ROWS_PER_TURN = 2048;
 
 /** A call runs to its end before the next starts, so one workspace serves them all. */
 export class NativeVersion {
@@ -65,7 +65,7 @@ export class NativeVersion {
 
   /** Score at least one candidate, taking from the visitor the fields that they lack. */
   score(visitor, candidates, optional) {
-    const scores = [];
+    const scores = new Array(candidates.length);
     for (let first = 0; first < candidates.length; first += MOST_ROWS) {
       const part = candidates.slice(first, first + MOST_ROWS);
       const fields = this.#reader.read(visitor, part, optional);
@@ -80,7 +80,7 @@ export class NativeVersion {
           this.#raw,
         ),
       );
-      addScores(scores, this.description, part.length, this.#prediction, this.#raw);
+      putScores(scores, first, part.length, this.description, this.#prediction, this.#raw);
     }
     this.#rowsThisTurn += scores.length;
     if (this.#rowsThisTurn < ROWS_PER_TURN) return scores;

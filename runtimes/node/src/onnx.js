@@ -3,7 +3,7 @@ import protobuf from "protobufjs/light.js";
 
 import { ModelError } from "./errors.js";
 import { RequestReader } from "./request.js";
-import { addScores } from "./scores.js";
+import { putScores } from "./scores.js";
 import { asId, asNumber, asText, utf8 } from "./values.js";
 
 const FORMAT = 1;
@@ -64,7 +64,7 @@ export class OnnxVersion {
     const run = this.#session.run(feed, OUTPUTS);
     this.#running.add(run);
     const { prediction, raw } = await run.finally(() => this.#running.delete(run));
-    return addScores([], this.description, rows, prediction.data, raw.data);
+    return putScores([], 0, rows, this.description, prediction.data, raw.data);
   }
 
   /** Free the model once the calls in progress have ended. */

@@ -1,11 +1,11 @@
-/** Add a score for each of so many rows, taking the numbers from two flat arrays. */
-export function addScores(scores, { model_id: modelId, outputs }, rows, prediction, raw) {
+/** Fill so many places from `first` on, taking the numbers from two flat arrays. */
+export function putScores(scores, first, rows, { model_id: modelId, outputs }, prediction, raw) {
   for (let row = 0; row < rows; row++) {
-    scores.push({
+    scores[first + row] = {
       modelId,
       prediction: rowOf(prediction, row, outputs),
       raw: rowOf(raw, row, outputs),
-    });
+    };
   }
   return scores;
 }
