@@ -1,5 +1,9 @@
-"""Latency from Java, Go and Node, from raw records to scores: `python -m benchmarks.clients`."""
+"""Latency from other languages, from raw records to scores: `python -m benchmarks.clients`.
 
+Name languages to time only those, as in `python -m benchmarks.clients Go Rust`.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
@@ -10,33 +14,60 @@ from benchmarks.models import benchmark_model
 from benchmarks.timing import figure, machine, print_table
 from tests.support.clients import client, json_lines
 
-MODELS = ("criteo_default", "criteo_32x64")
-CALLS = {1: 40_000, 100: 2_000}  # by records a call; the first half warms the runtime up
+# Criteo's columns are anonymous, so the first half of each kind stands for the visitor's.
+_CRITEO_VISITOR = [*(f"I{n}" for n in range(1, 7)), *(f"C{n}" for n in range(1, 14))]
+_KUAIRAND_VISITOR = [
+    *("hour", "tab", "user_id", "user_active_degree"),
+    *("follow_user_num", "fans_user_num", "register_days"),
+]
+VISITORS = {
+    "criteo_default": _CRITEO_VISITOR,
+    "kuairand_default": _KUAIRAND_VISITOR,
+    "criteo_500x12": _CRITEO_VISITOR,
+}
+LANGUAGES = ("Java", "Go", "Node", "Rust")
+RECORDS = 10_000
+# By rows a call: the title, the calls that warm the runtime up, and those that are timed.
+REQUESTS = {500: ("A visitor and 500 candidates", 1000, 500), 1: ("One record", 20_000, 20_000)}
 
 
-def percentiles(language, *arguments):
-    done = language.run(*language.latency, *arguments)
+def percentiles(language, model, records, rows, visitor):
+    _, warm_up, timed = REQUESTS[rows]
+    if language != "Java":  # its compiler is the slowest to settle
+        warm_up //= 4
+    ready = client(language.lower())
+    done = ready.run(*ready.latency, model, records, rows, warm_up + timed, *visitor)
     assert done.returncode == 0, done.stderr
-    nanoseconds = np.array(done.stdout.split(), float)
-    return np.percentile(nanoseconds[len(nanoseconds) // 2 :] / 1e3, [50, 99])
+    return np.percentile(np.array(done.stdout.split()[warm_up:], float) / 1e3, [50, 99])
 
 
-def main():
-    table = []
+def compared(language, stem, *request):
+    native = percentiles(language, f"{stem}.so", *request)
+    if language == "Rust":
+        return [*map(figure, native), "", "", ""]
+    onnx = percentiles(language, f"{stem}.onnx", *request)
+    return [*map(figure, (*native, *onnx)), f"{figure(onnx[0] / native[0])}x"]
+
+
+def main(languages):
+    tables = {rows: [] for rows in REQUESTS}
     with tempfile.TemporaryDirectory() as folder:
-        model, records = Path(folder, "model.onnx"), Path(folder, "records.jsonl")
-        for name in MODELS:
+        stem, records = Path(folder, "model"), Path(folder, "records.jsonl")
+        for name, visitor in VISITORS.items():
             case = benchmark_model(name)
-            gx.to_onnx(case.frame_model, model)
-            records.write_text(json_lines(dict(case.frame[:10_000].items())), "utf-8")
-            for language in ("Java", "Go", "Node"):
-                ready = client(language.lower())
-                times = [percentiles(ready, model, records, *calls) for calls in CALLS.items()]
-                table.append([name, language, *map(figure, np.concatenate(times))])
+            assert set(visitor) < set(case.frame.columns)
+            gx.to_onnx(case.frame_model, f"{stem}.onnx")
+            gx.to_native(case.frame_model, f"{stem}.so")
+            records.write_text(json_lines(dict(case.frame[:RECORDS].items())), "utf-8")
+            for language in languages:
+                for rows, table in tables.items():
+                    times = compared(language, stem, records, rows, visitor)
+                    table.append([name, language, *times])
     print(machine().rstrip(", "))
-    header = ["Model", "Client", "1 record, p50", "p99", "100 records, p50", "p99"]
-    print_table("Microseconds a call, one thread", header, table)
+    header = ["Model", "Client", "Native, p50", "p99", "ONNX, p50", "p99", "Speed-up at p50"]
+    for rows, table in tables.items():
+        print_table(f"{REQUESTS[rows][0]}: microseconds a call, one thread", header, table)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or LANGUAGES)

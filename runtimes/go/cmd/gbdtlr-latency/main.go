@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"gbdtlr"
@@ -19,26 +20,29 @@ func main() {
 	scorer := must(gbdtlr.Open(os.Args[1], gbdtlr.Options{}))
 	records := must(jsonlines.ReadFile(os.Args[2]))
 	size, calls := must(strconv.Atoi(os.Args[3])), must(strconv.Atoi(os.Args[4]))
-	var visitors, candidates []gbdtlr.Record
-	for _, record := range records {
-		visitor, candidate := gbdtlr.Record{}, gbdtlr.Record{}
-		for name, value := range record {
-			if size > 1 && slices.Contains(os.Args[5:], name) {
-				visitor[name] = parsed(value)
-			} else {
-				candidate[name] = parsed(value)
-			}
+	var shared, own []string
+	for _, column := range scorer.Columns() {
+		if size > 1 && slices.Contains(os.Args[5:], column.Name) {
+			shared = append(shared, column.Name)
+		} else {
+			own = append(own, column.Name)
 		}
-		visitors, candidates = append(visitors, visitor), append(candidates, candidate)
+	}
+	var visitors, candidates []gbdtlr.Record
+	for row, record := range records {
+		if row%size == 0 {
+			visitors = append(visitors, built(record, shared))
+		}
+		candidates = append(candidates, built(record, own))
 	}
 	times := make([]time.Duration, calls)
 	for call := range times {
-		first := call % (len(records) / size) * size
+		first := call % (len(candidates) / size) * size
 		start := time.Now()
 		if size == 1 {
 			must(scorer.Score(candidates[first]))
 		} else {
-			must(scorer.ScoreCandidates(visitors[first], candidates[first:first+size]))
+			must(scorer.ScoreCandidates(visitors[first/size], candidates[first:first+size]))
 		}
 		times[call] = time.Since(start)
 	}
@@ -47,16 +51,24 @@ func main() {
 	}
 }
 
-// parsed gives a number its Go type, since parsing is not part of scoring.
-func parsed(value any) any {
-	digits, isNumber := value.(json.Number)
-	if !isNumber {
-		return value
+// built makes a record as a service's code would, since parsing is not part of scoring.
+func built(parsed gbdtlr.Record, names []string) gbdtlr.Record {
+	record := gbdtlr.Record{}
+	for _, name := range names {
+		switch value := parsed[name].(type) {
+		case json.Number:
+			if whole, err := value.Int64(); err == nil {
+				record[name] = whole
+			} else {
+				record[name] = must(value.Float64())
+			}
+		case string:
+			record[name] = strings.Clone(value)
+		default:
+			record[name] = value
+		}
 	}
-	if whole, err := digits.Int64(); err == nil {
-		return whole
-	}
-	return must(digits.Float64())
+	return record
 }
 
 func must[T any](value T, err error) T {
