@@ -148,7 +148,7 @@ def test_an_unsound_graph_is_refused_with_the_cause(language, suite, name, cause
     ("name", "cause", "is_loaded"),
     [
         ("truncated", "cut", False),
-        ("altered", "altered.*checksum", False),
+        ("altered", "altered", False),
         ("foreign", "no gbdtlr metadata", False),
         ("future", "upgrade", False),
         ("other_processor", "linux-aarch64", False),

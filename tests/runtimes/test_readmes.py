@@ -16,7 +16,7 @@ from tests.support.onnx_models import stumps
 pytestmark = pytest.mark.runtimes
 
 ADS = {"hour": [9, 9], "site": ["a91f", "a91f"], "ad_id": [17, 2**53 + 1]}
-# The README's folder, the programs it needs, and the heading of the section to follow, if not the opening one.
+# The README's folder, the programs that it needs, and the section to follow if not the first.
 PROJECTS = {
     "java": ("java", ["mvn"], None),
     "go": ("go", ["go"], None),
