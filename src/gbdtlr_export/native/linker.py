@@ -36,7 +36,13 @@ def link(triple: str, files: dict[str, bytes | bytearray]) -> bytes:
             Path(folder, name).write_bytes(content)
         # Without system headers or libraries, nothing of the host can get in.
         headers = ("-ffreestanding", "-nostdinc", "-isystem", zig_folder() / "lib" / "include")
-        code = ("-O2", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector")
+        code = (
+            "-O2",
+            "-fPIC",
+            "-fvisibility=hidden",
+            "-fno-stack-protector",
+            "-mno-outline-atomics",
+        )
         _zig(folder, "clang", "-target", triple, "-c", *headers, *code, *sources)
         hardening = ("-z", "now", "-z", "relro", "-z", "noexecstack")
         symbols = ("--version-script=exports", "-Bsymbolic", "--strip-all", "--hash-style=both")
