@@ -44,7 +44,7 @@ def timer():
 def lignum():
     """Its C library, built from its source package for this processor."""
     home = CACHE / f"pylignum-{version('pylignum')}"
-    if not (library := home / "build" / "liblignum_c.so").exists():
+    if not (library := home / "build" / "liblignum.so").exists():
         package = f"pylignum=={version('pylignum')}"
         download = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "-d", CACHE]
         subprocess.run([*download, "--no-binary", "pylignum", package], check=True)
@@ -186,8 +186,11 @@ def on_coded_rows(case, folder, size):
             return handle, rows, size, width, 0, 1, 0, out  # not raw; one thread; its own strategy
 
         contenders[name] = FromC(lignum().LignumModelPredict, arguments, requests, size)
-    right = {n: c for n, c in contenders.items() if agrees(c.scores.ravel(), case.expected[:ROWS])}
-    found = microseconds(right)
+    # The peers' file has only the trees of a model that also has terms.
+    expected = dict.fromkeys(contenders, booster.predict(case.peer_rows[:ROWS]))
+    expected["ours"] = case.expected[:ROWS]
+    assert all(agrees(call.scores.ravel(), expected[name]) for name, call in contenders.items())
+    found = microseconds(contenders)
     own, best = found.pop("ours"), min(found, key=found.get)
     return [*_beside(own, found[best]), best]
 

@@ -41,7 +41,7 @@ def kernels_that_gave_scorers_bits(folder, model, runner=(), reloads=0, target=N
 @pytest.fixture(params=PLANS)
 def model(request, monkeypatch):
     monkeypatch.setattr(program_builder, "plan_for", lambda *_: PLANS[request.param])
-    return random_model(1, trees=20, leaves=40, outputs=3)
+    return random_model(1, trees=20, leaves=40, outputs=3, tables=True)
 
 
 def test_valgrind_finds_nothing(tmp_path, model):
@@ -65,7 +65,10 @@ def test_a_library_for_arm_gives_the_same_bits(tmp_path, model):
 )
 def test_one_file_picks_the_kernels_that_a_processor_runs(tmp_path, processor, kernels):
     runner = ["qemu-x86_64", "-cpu", processor]
-    assert kernels_that_gave_scorers_bits(tmp_path, random_model(0, trees=40), runner) == kernels
+    assert (
+        kernels_that_gave_scorers_bits(tmp_path, random_model(0, trees=40, tables=True), runner)
+        == kernels
+    )
 
 
 def test_a_thousand_reloads_leave_the_process_no_larger(tmp_path):

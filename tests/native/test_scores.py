@@ -55,7 +55,7 @@ def assert_all_ways_agree(caller, rows):
 )
 def test_each_kernel_gives_scorers_bits(tmp_path, monkeypatch, plan, leaves, outputs, link):
     monkeypatch.setattr(program_builder, "plan_for", lambda *_: PLANS[plan])
-    model = random_model(0, leaves=leaves, outputs=outputs, link=link)
+    model = random_model(0, leaves=leaves, outputs=outputs, link=link, tables=leaves < 100)
     assert_all_ways_agree(Caller(model, tmp_path), 613)
 
 
@@ -92,9 +92,12 @@ def test_a_matrix_may_hold_ids(tmp_path):
     caller = Caller(gx.convert(classifier), tmp_path)
     found = caller.call("score_matrix", matrix, 2, 1200, rows=1200)
     assert_exact(found[0, :, 0], classifier.predict_proba(matrix)[:, 1])
+    alone = [caller.call("score_matrix", row, 2, 1, rows=1) for row in matrix[:50]]
+    assert_same_bits(np.hstack(alone), found[:, :50])
     matrix[700, 1] = 0.5
-    with pytest.raises(Refused, match="field 'x1' holds"):
-        caller.call("score_matrix", matrix, 2, 1200, rows=1200)
+    for rows in (matrix, matrix[700:701]):
+        with pytest.raises(Refused, match="field 'x1' holds"):
+            caller.call("score_matrix", rows, 2, len(rows), rows=len(rows))
 
 
 @pytest.mark.parametrize("field", ["price", "site", "user"])
@@ -112,8 +115,11 @@ def test_a_value_is_taken_or_refused_as_by_scorer(caller, field):
             with pytest.raises(Refused, match=f"field '{field}' holds") as refusal:
                 caller.record(list(record.values()))
             assert refusal.value.args[0] == interface.BAD_VALUE
+            with pytest.raises(Refused, match=f"field '{field}' holds"):
+                caller.candidates([list(record.values())] * 2)
         else:
             assert caller.record(list(record.values()))[0].item() == expected, value
+            assert (caller.candidates([list(record.values())] * 2)[0] == expected).all(), value
     assert 0 < refused < len(values)
 
 

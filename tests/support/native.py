@@ -60,18 +60,19 @@ class Caller:
 
 
 class _Values(np.ndarray):
-    """It keeps its `texts` alive."""
+    """It keeps its `text` alive."""
 
 
 def values_of(values):
     """An array of `gbdtlr_value`. A tuple gives one's type, length and bits as they are."""
     array = np.zeros(len(values), interface.VALUE).view(_Values)
-    array.texts = []
+    texts = [value.encode(errors="surrogatepass") for value in values if isinstance(value, str)]
+    array.text = np.frombuffer(b"".join(texts), np.uint8)
+    address, lengths = array.text.ctypes.data, map(len, texts)
     for at, value in enumerate(values):
         if isinstance(value, str):
-            text = np.frombuffer(value.encode(errors="surrogatepass"), np.uint8)
-            array.texts.append(text)
-            value = interface.TEXT, len(text), text.ctypes.data
+            value = interface.TEXT, (length := next(lengths)), address
+            address += length
         elif isinstance(value, float | np.floating):
             type_ = interface.FLOAT32 if isinstance(value, np.float32) else interface.FLOAT64
             value = type_, 0, np.float64(value).view(np.int64)
@@ -108,7 +109,7 @@ def run_driver(command, records, outputs):
     request = [np.int64(len(records)).tobytes()]
     for value in (value for record in records for value in record):
         one = values_of([value])
-        request += [one.tobytes(), *(text.tobytes() for text in one.texts)]
+        request += [one.tobytes(), one.text.tobytes()]
     done = subprocess.run(list(map(str, command)), input=b"".join(request), capture_output=True)
     assert done.returncode == 0, done.stderr.decode()
     kernels, scores = done.stdout.split(b"\n", 1)

@@ -11,6 +11,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.native.columns import describe, encode_described
 from gbdtlr_export.native.interface import (
     NO_FAULT,
+    SCORE_COLUMNS,
     SCORE_MATRIX,
     SCORE_RECORDS,
     SELF_TEST,
@@ -20,6 +21,7 @@ from gbdtlr_export.native.records import (
     VALUE_BYTES,
     Outcome,
     encode_candidates,
+    encode_matrix_row,
     encode_record,
     read_visitor,
 )
@@ -62,12 +64,16 @@ def _score_request(
     raw: int,
 ) -> Outcome:
     job, fields, cells = workspace.job, len(workspace.places), start_of(workspace.cells)
-    is_lone = action == SCORE_RECORDS and (rows, width, visitor, positions) == (1, fields, 0, 0)
-    if is_lone or (action == SCORE_MATRIX and workspace.is_numeric):
-        outcome = encode_record(workspace, data) if is_lone else (NO_FAULT, -1, -1)
+    if action == SCORE_MATRIX and workspace.is_numeric:
+        _score_encoded(job, matrix_at(data, 8, (rows, fields), (8 * fields, 8)), prediction, raw)
+        return NO_FAULT, -1, -1
+    if action != SCORE_COLUMNS and (rows, width, visitor, positions) == (1, fields, 0, 0):
+        is_matrix = action == SCORE_MATRIX
+        outcome = (
+            encode_matrix_row(workspace, data) if is_matrix else encode_record(workspace, data)
+        )
         if not outcome[0]:
-            encoded = matrix_at(cells if is_lone else data, 8, (rows, fields), (8 * fields, 8))
-            _score_encoded(job, encoded, prediction, raw)
+            _score_encoded(job, matrix_at(cells, 8, (1, fields), (0, 8)), prediction, raw)
         return outcome
 
     if action == SCORE_RECORDS:

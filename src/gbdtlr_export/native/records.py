@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from gbdtlr_export.inputs.compiled.hash_maps import NUMERIC, Vocabularies
+from gbdtlr_export.inputs.compiled.hash_maps import (
+    NUMERIC,
+    Vocabularies,
+    code_of_id,
+    code_of_text,
+    hash_map_of,
+)
 from gbdtlr_export.inputs.compiled.single_values import (
     code_of_integer,
     code_of_number,
@@ -10,8 +16,9 @@ from gbdtlr_export.inputs.compiled.single_values import (
 )
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.addresses import array_at, value_at
-from gbdtlr_export.jit.memory import int64, item, put
+from gbdtlr_export.jit.memory import int64, item, prefetch, put, run_of
 from gbdtlr_export.model import MISSING
+from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.native.interface import (
     ABSENT,
     BAD_POSITION,
@@ -36,6 +43,7 @@ Outcome = tuple[int, int, int]
 
 VALUE_BYTES, _UNION_START = VALUE.itemsize, 8
 _TILE_ROWS = 32
+_USUAL_TYPES = np.array([FLOAT64, TEXT, INT64])  # by kind
 
 
 @inlined
@@ -72,6 +80,18 @@ def encode_record(workspace: Workspace, record: int) -> Outcome:
     return NO_FAULT, -1, -1
 
 
+@inlined
+def encode_matrix_row(workspace: Workspace, row: int) -> Outcome:
+    """The same for a matrix of one row, which is not worth describing as columns."""
+    for field in range(len(workspace.places)):
+        number = value_at(row + 8 * field, np.float64)
+        fits, code = code_of_number(workspace.maps, field, number, int64(8))
+        if not fits:
+            return MISFIT + item(workspace.maps.kinds, field), field, -1
+        put(workspace.cells, field, code)
+    return NO_FAULT, -1, -1
+
+
 @helper
 def read_visitor(workspace: Workspace, visitor: int, positions: int, width: int) -> Outcome:
     """Look the visitor's values up, and note which fields the candidates have."""
@@ -101,21 +121,51 @@ def encode_candidates(
     workspace: Workspace, candidates: int, width: int, first: int, count: int, pitch: int
 ) -> Outcome:
     """Encode `count` rows from `first` on, after `read_visitor`. Runs must come in order."""
-    maps, cells, places = workspace.maps, workspace.cells, workspace.places
+    cells, places = workspace.cells, workspace.places
     for field in range(len(places) if first == 0 else 0):
         for row in range(count if item(places, field) < 0 else 0):
             put(cells, field * pitch + row, item(workspace.visitor_codes, field))
     # A field at a time makes the branches predictable, and a few rows at a time stay in the cache.
+    stride = width * VALUE_BYTES
     for tile in range(0, count, _TILE_ROWS):
+        start, rows = candidates + (first + tile) * stride, min(_TILE_ROWS, count - tile)
         for field in range(len(places)):
             place = item(places, field)
-            for row in range(tile, min(tile + _TILE_ROWS, count) if place >= 0 else 0):
-                address = candidates + ((first + row) * width + place) * VALUE_BYTES
-                fault, code = _code_at(maps, field, address)
-                if fault == IS_ABSENT:
-                    fault = item(workspace.visitor_faults, field)
-                    code = item(workspace.visitor_codes, field)
-                if fault:
-                    return fault, field, first + row
-                put(cells, field * pitch + row, code)
+            if place < 0:
+                continue
+            ahead = start + _TILE_ROWS * stride + place * _TILE_ROWS * VALUE_BYTES
+            for address in range(ahead, ahead + _TILE_ROWS * VALUE_BYTES, 64):
+                prefetch(address)
+            out = run_of(cells, field * pitch + tile, rows)
+            fault, row = _encode_field(workspace, field, start + place * VALUE_BYTES, stride, out)
+            if fault:
+                return fault, field, first + tile + row
     return NO_FAULT, -1, -1
+
+
+@inlined
+def _encode_field(
+    workspace: Workspace, field: int, start: int, stride: int, out: Array
+) -> tuple[int, int]:
+    """The first fault and its row. The type that suits a field best takes a short cut."""
+    maps = workspace.maps
+    hash_map, usual = hash_map_of(maps, field), _USUAL_TYPES[item(maps.kinds, field)]
+    for row in range(len(out)):
+        address = start + row * stride
+        value = value_at(address, VALUE)
+        if value.type == usual == FLOAT64:
+            code = value_at(address + _UNION_START, np.float64)
+        elif value.type == usual == INT64:
+            code = code_of_id(maps, hash_map, value.bits)
+        elif value.type == usual and value.bits:
+            text = array_at(value.bits, np.uint8, int64(value.length))
+            code = code_of_text(maps, hash_map, text, int64(0), len(text))
+        else:
+            fault, code = _code_at(maps, field, address)
+            if fault == IS_ABSENT:
+                fault = item(workspace.visitor_faults, field)
+                code = item(workspace.visitor_codes, field)
+            if fault:
+                return fault, row
+        put(out, row, code)
+    return NO_FAULT, -1
