@@ -6,24 +6,22 @@ _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
 
 
 def lightgbm_text(model):
-    """One output's trees, on encoded rows. Terms are left out, which favours the peers."""
-    forest, width = model.forest, len(model.feature_names)
+    """One output's trees, on extended rows. Terms and look-ups are left out, to the peers' gain."""
+    forest, width = model.forest, model.extended_width
+    categorical = {at for at, column in enumerate(model.schema.columns) if column.kind != "numeric"}
+    categorical |= set(model.table_columns[:-1].tolist())
     lines = [
         "tree\nversion=v4\nnum_class=1\nnum_tree_per_iteration=1\nlabel_index=0",
         f"max_feature_idx={width - 1}",
         f"objective={'binary sigmoid:1' if model.link == 'sigmoid' else 'regression'}",
         _line("feature_names", (f"x{at}" for at in range(width))),
-        _line("feature_infos", map(_feature_info, model.schema.columns)),
+        _line("feature_infos", ("-1:0:1" if at in categorical else "[0:1]" for at in range(width))),
     ]
     values = model.regression.leaf_weights[:, 0].copy()
     values[: forest.leaf_offsets[1]] += model.regression.bias[0]
     trees = [_tree(forest, tree, values) for tree in range(forest.tree_count)]
     lines += [_line("tree_sizes", map(len, trees)), "", "".join(trees) + "end of trees"]
     return "\n".join(lines) + "\n\npandas_categorical:null\n"
-
-
-def _feature_info(column):
-    return "[0:1]" if column.kind == "numeric" else "-1:0:1"
 
 
 def _line(key, values):

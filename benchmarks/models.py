@@ -126,7 +126,7 @@ def _default(table, path):
     )
     model, rows = gx.convert(coded), _coded(frame, training)
     path.write_text(lightgbm_text(model))
-    peer_rows = np.ascontiguousarray(Encoder(model.schema).encode(rows))
+    peer_rows = np.ascontiguousarray(model.extend(Encoder(model.schema).encode(rows)))
     ids = dict.fromkeys(_KUAIRAND_IDS if table == "kuairand" else (), np.int64)  # as it is logged
     named = gx.GBDTLRClassifier(categorical=list(ids), random_state=0)
     frame, frame_model = frame.astype(ids), gx.convert(named.fit(training.astype(ids), labels))

@@ -36,14 +36,14 @@ def keyed_model(table=TABLE):
 @pytest.mark.parametrize(
     ("row", "leaf", "key", "each"),
     [
-        ([7, 5, 0], "> 0.5 or", "user = 7 and (price <= 5 or price is missing)", 2.5),
+        ([7, 5, 0], "> 0.5", "user = 7 and (price <= 5 or price is missing)", 2.5),
         ([8, 6, 0], "<= 0.5", "user = 8 and price > 5", 2.5),
         ([8, 1, 0], "<= 0.5", "'key(user, price)' is unseen", -0.25),
     ],
 )
 def test_an_explanation_names_the_key_and_divides_it_equally(row, leaf, key, each):
     found = gx.explain(keyed_model(), row)
-    assert f"'rate(user, price)' {leaf}" in found.terms[1].text
+    assert found.terms[1].text == f"'rate(user, price)' {leaf}"
     assert found.terms[2].text == key
     assert found.columns == {"user": each, "price": each, "hour": 0}
 

@@ -56,6 +56,7 @@ MODELS = {
 
 CASES = [(name, {"graph": graph}) for name in list(MODELS)[:6] for graph in GRAPHS]
 CASES += [(name, {}) for name in list(MODELS)[6:]]
+CASES += [("a multiclass booster", {"graph": "leaves"})]
 CASES += [(name, {"inputs": "columns"}) for name in ("criteo", "odd values")]
 CASES += [(name, {"dtype": "float32"}) for name in ("numeric", "multiclass")]
 

@@ -110,6 +110,11 @@ class KeyedTable:
         """The columns that the key reads, each once."""
         return list(dict.fromkeys(part.feature.column for part in self.parts))
 
+    @lazy
+    def numbers_with_missing(self) -> list[int]:
+        """Which of the numbers are missing for some key, or by default."""
+        return [int(at) for at in np.flatnonzero(np.isnan(self.numbers).any(axis=0))]
+
     def positions(self, rows: Array) -> Array:
         """The position of each encoded row's key, or -1: either way, its row of `numbers`."""
         return self.find([part.digits(rows[:, part.feature.column]) for part in self.parts])

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -98,7 +98,17 @@ def _merge(model: Model, turns: list[_Turn]) -> Condition:
 
     below = [(-np.inf, forest.threshold[split]) for split, _ in turns]
     intervals = np.vstack([below, *(each.missing for each in features)])
-    return _ranges(column, feature.column, intervals, takes_path)
+    found = _ranges(column, feature.column, intervals, takes_path)
+    if found.is_certain or _can_be_missing(model, feature.column):
+        return found
+    return replace(found, missing=False)
+
+
+def _can_be_missing(model: Model, column: int) -> bool:
+    if column < len(model.schema.columns):
+        return True
+    table, number = model.derivation(column)
+    return number in model.tables[table].numbers_with_missing
 
 
 def _has_digit(model: Model, part: Part, digit: int) -> Condition:
