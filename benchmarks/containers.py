@@ -7,6 +7,7 @@ Times are medians of CPU time, on one thread.
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -15,13 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
-import gbdtlr_export as gx
-from benchmarks.models import benchmark_model
+from benchmarks.models import CACHE, default_tasks
 from benchmarks.timing import figure, machine, print_table
 
 ROOT = Path(__file__).parents[1]
 EARLIER, TURNS = "e3ff350", 15
-MODELS = ("criteo_default", "kuairand_default")
+TABLES = ("criteo", "kuairand")
 REQUESTS = ("One dict", "List of dicts", "Visitor and lists", "Arrow", "polars", "pandas")
 OTHERS = (
     *("Large Arrow", "Large Arrow, in chunks", "Large polars", "Large pandas"),
@@ -55,13 +55,16 @@ def ask(worker, folder, case):
     return json.loads(worker.stdout.readline())
 
 
-def write_case(name, folder):
-    case = benchmark_model(name)
-    folder.mkdir()
-    gx.save(case.frame_model, folder / "named.gbdtlr")
-    gx.save(case.model, folder / "ids.gbdtlr")
-    case.frame.to_parquet(folder / "frame.parquet")
-    np.save(folder / "ids.npy", case.rows)
+def write_case(table, commit, earlier):
+    """The earlier commit trains the models, since it may not read the files of a later one."""
+    folder = CACHE / f"{table}_by_{Path(commit).name}"
+    if not (folder / "named.gbdtlr").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        tasks = default_tasks(table)
+        (folder / "tasks.pickle").write_bytes(pickle.dumps(tasks))
+        tasks["named"][-1].to_parquet(folder / "frame.parquet")
+        np.save(folder / "ids.npy", tasks["ids"][-1])
+        ask(earlier, folder, "Train")
     return folder
 
 
@@ -77,12 +80,13 @@ def main(commit=EARLIER):
     header = ["µs", "Before", "Now", ""]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folders = [write_case(name, scratch / name) for name in MODELS]
         roots = {"before": checkout(commit, scratch), "now": ROOT}
         workers = [stack.enter_context(start_worker(r, scratch / n)) for n, r in roots.items()]
+        with start_worker(roots["before"], scratch / "training") as trainer:
+            folders = [write_case(table, commit, trainer) for table in TABLES]
         cold = [figure(ask(worker, folders[0], START_UP[0])) for worker in workers]
         print_table("The first `Scorer`, with no cache, seconds", ["Before", "Now"], [cold])
-        for name, folder in zip(MODELS, folders, strict=True):
+        for name, folder in zip(TABLES, folders, strict=True):
             table = [compare(workers, folder, case) for case in (*REQUESTS, *OTHERS, *START_UP)]
             print_table(f"{name}: 100 rows, or 50,000 if large; against {commit}", header, table)
 

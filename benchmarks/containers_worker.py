@@ -4,6 +4,7 @@ It runs as a script on whichever copy of the package is on its path.
 """
 
 import json
+import pickle
 import sys
 import time
 from functools import cache
@@ -99,11 +100,20 @@ def start_up(folder, first_request):
     return time.process_time() - start
 
 
+def train(folder):
+    tasks = pickle.loads((folder / "tasks.pickle").read_bytes())
+    for kind, (X, y, categorical, _) in tasks.items():
+        classifier = gx.GBDTLRClassifier(categorical=categorical, random_state=0).fit(X, y)
+        gx.save(gx.convert(classifier), folder / f"{kind}.gbdtlr")
+
+
 if __name__ == "__main__":
     for line in sys.stdin:
         place, case = json.loads(line)
         if case in CASES:
             answer = seconds_for_a_call(*prepared(Path(place), case))
+        elif case == "Train":
+            answer = train(Path(place))
         else:
             row = records(pd.read_parquet(Path(place) / "frame.parquet")[:1])[0]
             answer = start_up(Path(place), row if "request" in case else None)

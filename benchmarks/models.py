@@ -118,19 +118,26 @@ def _forest(path):
     return Case(model, rows, forest.predict_proba(rows)[:, 1], path, rows)
 
 
-def _default(table, path):
+def default_tasks(table):
+    """A table as codes and as it is logged: training rows, labels, id columns, rows to score."""
     training, labels, frame = _table(table)
     texts = [training.columns.get_loc(name) for name in training.select_dtypes(exclude="number")]
-    coded = gx.GBDTLRClassifier(categorical=texts, random_state=0).fit(
-        _coded(training, training), labels
+    ids = dict.fromkeys(_KUAIRAND_IDS if table == "kuairand" else (), np.int64)
+    return {
+        "ids": (_coded(training, training), labels, texts, _coded(frame, training)),
+        "named": (training.astype(ids), labels, list(ids), frame.astype(ids)),
+    }
+
+
+def _default(table, path):
+    (coded, rows), (named, frame) = (
+        (gx.GBDTLRClassifier(categorical=categorical, random_state=0).fit(X, y), rows)
+        for X, y, categorical, rows in default_tasks(table).values()
     )
-    model, rows = gx.convert(coded), _coded(frame, training)
+    model, expected = gx.convert(coded), coded.predict_proba(rows)[:, 1]
     path.write_text(lightgbm_text(model))
     peer_rows = np.ascontiguousarray(model.extend(Encoder(model.schema).encode(rows)))
-    ids = dict.fromkeys(_KUAIRAND_IDS if table == "kuairand" else (), np.int64)  # as it is logged
-    named = gx.GBDTLRClassifier(categorical=list(ids), random_state=0)
-    frame, frame_model = frame.astype(ids), gx.convert(named.fit(training.astype(ids), labels))
-    return Case(model, rows, coded.predict_proba(rows)[:, 1], path, peer_rows, frame, frame_model)
+    return Case(model, rows, expected, path, peer_rows, frame, gx.convert(named))
 
 
 MODELS = {
