@@ -47,7 +47,7 @@ def _criteo():
 
 MODELS = {
     "numeric": _numeric,
-    "categorical": lambda: _probed(random_model(0, terms=False)),
+    "categorical": lambda: _probed(random_model(0, terms=False, tables=False)),
     "passthrough": lambda: _trained(*click_log(2000), categorical=["ad_id"]),
     "multiclass": lambda: _probed(replace(random_model(1, outputs=3), extra_trees=2)),
     "regression": lambda: _probed(random_model(2, link="exp")),
