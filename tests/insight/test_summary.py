@@ -60,12 +60,12 @@ def test_columns_that_only_the_regression_reads_have_an_effect():
 def test_the_strongest_leaves_are_measured_on_the_training_rows():
     source, model = click_model()
     frame, _ = click_frame(8000)
-    leaves = summarize(model, top=4).to_dict()["strongest_leaves"]
-    assert len({each["condition"] for each in leaves}) == 4
+    leaves = summarize(model, top=4).to_dict()["crosses"]
+    assert len({each["cross"] for each in leaves}) == 4
     strengths = [each["share"] * each["effect"] ** 2 for each in leaves]
     assert strengths == sorted(strengths, reverse=True)
     for each in leaves:
-        inside = holds(each["condition"], dict(frame.items()))
+        inside = holds(each["cross"], dict(frame.items()))
         added = source.predict(frame, raw_score=True, start_iteration=each["tree"], num_iteration=1)
         assert each["share"] == pytest.approx(inside.mean())
         assert each["effect"] == pytest.approx(added[inside].mean() - added.mean())
@@ -95,7 +95,7 @@ def test_the_summary_has_identity_schema_and_provenance(outputs, link):
 
 def test_a_model_without_splits_has_nothing_to_rank():
     summary = summarize(random_model(0, leaves=1, terms=False))
-    assert summary.strongest_leaves == []
+    assert summary.crosses == []
     assert "6 columns unused" in str(summary)
     assert summary.to_dict()["importance"][0]["effect"] is None
 
@@ -114,5 +114,5 @@ def test_only_counts_of_rows_are_reported_as_shares_of_rows():
         replace(counted, forest=uncounted),
     ):
         summary = summarize(model, top=3)
-        assert [each["share"] for each in summary.to_dict()["strongest_leaves"]] == [None] * 3
+        assert [each["share"] for each in summary.to_dict()["crosses"]] == [None] * 3
         assert [line.split()[1] for line in str(summary).splitlines()[-3:]] == ["-"] * 3

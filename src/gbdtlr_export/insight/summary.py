@@ -39,7 +39,7 @@ class StrongLeaf:
         The share of the training rows that reached it. None if the source did not count rows.
     """
 
-    condition: Conjunction
+    cross: Conjunction
     effect: float
     share: float | None
     tree: int
@@ -53,7 +53,7 @@ class Summary(Report):
 
     model: Model
     importance: list[Importance]
-    strongest_leaves: list[StrongLeaf]
+    crosses: list[StrongLeaf]
 
     def to_dict(self) -> dict[str, Any]:
         model = self.model
@@ -74,9 +74,7 @@ class Summary(Report):
             ],
             "metadata": model.metadata,
             "importance": self.importance,
-            "strongest_leaves": [
-                vars(each) | {"condition": each.condition.exact} for each in self.strongest_leaves
-            ],
+            "crosses": [vars(each) | {"cross": each.cross.exact} for each in self.crosses],
         }
         return dict(json_ready(found))
 
@@ -123,11 +121,11 @@ class Summary(Report):
     def _leaves(self) -> str:
         def written(each: StrongLeaf) -> str:
             output = f"{output_name(self.model, each.output)}: " if self.model.outputs > 1 else ""
-            return output + each.condition.brief()
+            return output + each.cross.brief()
 
         rows = [
             (f"{c.effect:+.4f}", "-" if c.share is None else percent(c.share), c.tree, written(c))
-            for c in self.strongest_leaves
+            for c in self.crosses
         ]
         return aligned(("effect", "rows", "tree", "Strongest leaves"), rows, ">>><") if rows else ""
 
