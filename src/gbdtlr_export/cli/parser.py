@@ -145,6 +145,12 @@ def _refit(command: _Parser) -> None:
     _labels(command, required=True)
     _saving(command)
     command.add_argument("--step", type=float, help="the learning rate (default: a safe one)")
+    command.add_argument(
+        "--max-ids",
+        type=int,
+        metavar="N",
+        help="the most ids of a column or a cross (default: 100,000); 0 learns no new ones",
+    )
     _upstream_rate(command)
     _reading_for_a_model(command)
 

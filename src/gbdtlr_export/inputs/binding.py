@@ -67,13 +67,15 @@ class BoundTable(ABC):
             encode(reader.address, id(source), places, first, end - done, cells[done:], rows)
         return cells.reshape(len(self.schema.columns), rows).T
 
-    def values(self, position: int) -> Array:
+    def values(self, position: int, rows: slice = slice(None)) -> Array:
         """A column's own values, as float64, int64 or `str` objects.
 
         A missing value is NaN, or the column's stand-in.
         """
-        values = typed_values(self.schema.columns[position], self._cells(position))
-        return values if len(values) == self.rows else values.repeat(self.rows)
+        column, cells = self.schema.columns[position], self._cells(position)
+        if len(cells) == self.rows:
+            return typed_values(column, cells[rows])
+        return typed_values(column, cells).repeat(len(range(self.rows)[rows]))
 
 
 class BoundRows(BoundTable):

@@ -1,7 +1,7 @@
 """How often each column is missing, or holds a category that the model does not know."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -27,13 +27,14 @@ class ColumnShares(Report):
         self._names = model.feature_names
         self._missing = np.zeros(len(columns))
         self._unseen = np.zeros(len(columns))
-        self._unseen_tests: dict[int, Callable[[Array], Array]] = {
-            at: partial(np.equal, UNSEEN) for at, c in enumerate(columns) if c.kind != "numeric"
+        self._unseen_tests: dict[int, list[Callable[[Array], Array]]] = {
+            at: [partial(np.equal, UNSEEN)] for at, c in enumerate(columns) if c.kind != "numeric"
         }
         for feature in model.forest.features + model.regression.category_terms:
-            if feature.rule == "intervals" and feature.column not in self._unseen_tests:
+            if feature.rule == "intervals":
                 by_code = feature.code_slots(_LARGEST_DIRECT_CODE).slots == feature.size
-                self._unseen_tests[feature.column] = partial(_are_unseen, feature, by_code)
+                tests = self._unseen_tests.setdefault(feature.column, [])
+                tests.append(partial(_are_unseen, feature, by_code))
 
     def update(self, rows: Array, repeats: Array | None = None) -> Array:
         """Count these encoded rows, and return which of them have an unseen category.
@@ -46,8 +47,9 @@ class ColumnShares(Report):
         # Counting a contiguous run of flags is several times faster than summing along an axis.
         self._missing += list(map(count, np.ascontiguousarray(np.isnan(rows).T)))
         has_unseen = np.zeros(len(rows), bool)
-        for at, are_unseen in self._unseen_tests.items():
-            unseen = are_unseen(rows[:, at])
+        for at, tests in self._unseen_tests.items():
+            # A code that `refit` has learned is known to a term, though not to the trees.
+            unseen = reduce(np.logical_and, (are_unseen(rows[:, at]) for are_unseen in tests))
             self._unseen[at] += count(unseen)
             has_unseen |= unseen
         return has_unseen

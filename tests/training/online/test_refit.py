@@ -58,7 +58,7 @@ def test_batching_saving_and_resuming_change_nothing(model, fresh_clicks, tmp_pa
     second = gx.refit(gx.load(tmp_path / "first.gbdtlr"), X[400:], y[400:])
     assert whole.id == gx.refit(model, stream).id == second.id != model.id
     assert (first.parent_id, second.parent_id) == (model.id, first.id)
-    assert whole.forest is model.forest
+    assert gx.refit(model, X, y, max_ids=0).forest is model.forest
 
 
 def test_the_loss_is_the_one_before_each_update(model, fresh_clicks):

@@ -89,9 +89,10 @@ def test_bins_and_slopes_obey_too_however_the_rows_arrive(tmp_path):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_random_models_end_monotone(seed):
-    model = random_model(seed, outputs=(1, 3)[seed % 2], tables=False)
+    model = random_model(seed, outputs=(1, 3)[seed % 2])
     coded = {f.column for f in model.forest.features if f.is_categorical}
     coded |= {term.column for term in model.regression.category_terms}
+    coded |= {column for table in model.tables for column in table.columns}
     columns = [at for at in model.schema.positions("numeric") if at not in coded]
     signs = {at: (1, -1)[(at + seed) % 2] for at in columns}
     assert any(largest_fall(model, at, sign) > 0 for at, sign in signs.items())

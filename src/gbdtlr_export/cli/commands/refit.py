@@ -8,6 +8,7 @@ from gbdtlr_export.cli.model_data import read_batches
 from gbdtlr_export.cli.publishing import announce, model_drafts, write_model
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.insight import ColumnShares
+from gbdtlr_export.insight.diff.changes import interface_changes
 from gbdtlr_export.training import refit
 
 
@@ -22,12 +23,15 @@ def run(args: Namespace) -> bool:
             parent,
             ((batch.features(), batch.labels(parent), batch.weights()) for batch in batches),
             step=args.step,
+            max_ids=args.max_ids,
             upstream_negative_rate=args.upstream_negative_rate,
             report=_tell_loss,
             on_encoded=shares.update,
         )
         if str(shares):
             tell(shares)
+        for change in interface_changes(parent, model):
+            tell(f"Now {change.text}.")
         write_model(model, args, paths)
     announce(model, args)
     return True

@@ -1,16 +1,15 @@
 """What differs between two models, found without any data."""
 
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.insight.text import counted
-from gbdtlr_export.model import Column, Feature, Model, Regression, Schema
+from gbdtlr_export.model import Column, Model, Regression, Schema
 from gbdtlr_export.model.arrays import batch_bounds
-from gbdtlr_export.model.forest import ROUTING_ARRAYS
 
 _WEIGHT_ROWS_AT_A_TIME = 1024
 
@@ -28,13 +27,6 @@ def interface_changes(a: Model, b: Model) -> list[Change]:
     """The changes from `a` to `b`, breaking ones first."""
     changes = [*_output_changes(a, b), *_schema_changes(a.schema, b.schema), *_table_changes(a, b)]
     return sorted(changes, key=lambda change: not change.breaking)
-
-
-def trees_differ(a: Model, b: Model) -> bool:
-    """Whether the trees route rows differently. Leaf weights do not count."""
-    return _readings(a, a.forest.features) != _readings(b, b.forest.features) or not all(
-        np.array_equal(getattr(a.forest, name), getattr(b.forest, name)) for name in ROUTING_ARRAYS
-    )
 
 
 def weights_differ(a: Model, b: Model) -> bool:
@@ -57,10 +49,6 @@ def _have_equal_weights(a: Regression, b: Regression) -> bool:
 def _derived_terms(model: Model) -> list[Any]:
     derived = (at for at in model.regression.term_columns if at >= len(model.schema.columns))
     return [_contents(model, column) for column in derived]
-
-
-def _readings(model: Model, features: Iterable[Feature]) -> list[Any]:
-    return [(feature.reading, _contents(model, feature.column)) for feature in features]
 
 
 def _contents(model: Model, column: int) -> Any:

@@ -12,9 +12,9 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight.diff.changes import (
     Change,
     interface_changes,
-    trees_differ,
     weights_differ,
 )
+from gbdtlr_export.insight.diff.routes import trees_differ
 from gbdtlr_export.insight.evaluate.quality import (
     Outcomes,
     Quality,

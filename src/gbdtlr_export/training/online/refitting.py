@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from math import inf, log
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -28,11 +29,14 @@ from gbdtlr_export.measures.sampling import (
 )
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.model.checks import LIMITS
 from gbdtlr_export.scoring import Router
-from gbdtlr_export.training.online.adagrad import AdaGrad
-from gbdtlr_export.training.online.weight_order import WeightOrder
+from gbdtlr_export.training.online.adagrad import DEFAULT_STEP, AdaGrad
+from gbdtlr_export.training.online.id_terms import with_id_terms
+from gbdtlr_export.training.online.learned_ids import LearnedIds
+from gbdtlr_export.training.online.memory import Memory
+from gbdtlr_export.training.online.weight_order import WeightOrder, directions
 
-DEFAULT_STEP = 0.03
 _TERMS_IN_A_RUN = 2_000_000
 _ROWS_THAT_SETTLE_THE_START = 1000
 _CLEAR_LEAD = log(100)  # in summed log loss: odds of 100 to 1
@@ -45,13 +49,15 @@ def refit(
     sample_weight: Any = None,
     *,
     step: float | None = None,
+    max_ids: int | None = None,
     upstream_negative_rate: float | None = None,
     report: Callable[[dict[str, Any]], object] | None = None,
     on_encoded: Callable[[Array], object] | None = None,
 ) -> Model:
     """Keep the trees, and move the regression's weights toward new rows by AdaGrad, in row order.
 
-    The monotone constraints in `model.metadata["monotone"]` hold in the result.
+    An id or a key that is seen twice gets a weight of its own, and still takes the trees' route for
+    an unseen one. The monotone constraints in `model.metadata["monotone"]` hold in the result.
 
     Parameters
     ----------
@@ -61,6 +67,10 @@ def refit(
         sorted by label are refused.
     step
         Each weight moves by `step / (1 + sqrt(its summed squared gradients))` times its gradient.
+    max_ids
+        The most ids that a column or a cross may have, besides those that the trees or a table's
+        numbers tell apart. At that cap the least used leave. By default 100,000, or as many as
+        there are already. With 0, no id comes or goes.
     upstream_negative_rate
         The share of negatives that these rows kept; the result is calibrated for the full log.
         It is required if the model has ever learned from a sampled log, and otherwise 1.
@@ -68,29 +78,36 @@ def refit(
         Called after each batch with its "rows", "log_loss", "normalized_entropy" and
         "calibration", each row scored before the update that it caused.
     on_encoded
-        Called with each run of encoded rows, so that nothing need encode them again. To count
-        missing and unseen values, pass the `update` method of a `ColumnShares(model)`.
+        Called with each run of rows as `model` encodes them. To count the missing values, and those
+        that `model` has not seen, pass the `update` method of a `ColumnShares(model)`.
 
     Returns
     -------
     A model whose `parent_id` names `model`, and whose `metadata["metrics"]` covers all the rows.
     """
     step = DEFAULT_STEP if step is None else step
-    _check(model, step)
-    model = replace(model, regression=model.regression.dense())
-    rate, order = negative_rate(upstream_negative_rate, model), WeightOrder(model)
-    learners = [AdaGrad(model, order, step, rate, shift) for shift in _bias_shifts(model, rate)]
+    _check(model, step, max_ids)
+    rate, signs = negative_rate(upstream_negative_rate, model), directions(model)
+    parent, model = model, replace(model, regression=model.regression.dense())
+    model, learning = (model, []) if max_ids == 0 else with_id_terms(model, signs)
+    order, memory = WeightOrder(model), Memory.of(model, learning)
+    ids = LearnedIds(model, learning, memory, max_ids)
+    shifts = _bias_shifts(model, rate)
+    learners = [AdaGrad(model, order, learning, memory, step, rate, shift) for shift in shifts]
     totals, best = [_Tally(model) for _ in learners], 0
-    encoder, router = Encoder(model.schema), Router(model.forest, len(model.feature_names))
+    encoder, router = Encoder(model.schema), Router(model.forest, model.extended_width)
     for batch in _stream(X, sample_weight) if y is None else [(X, y, sample_weight)]:
         tallies = [_Tally(model) for _ in learners]
-        for rows, labels, weights in _runs(model, encoder, *batch):
+        for rows, values, labels, weights in _runs(model, encoder, *batch):
             if on_encoded is not None:
                 on_encoded(rows)
-            places, factors = model.regression.design(router.positions(rows), rows)
+            extended = model.extend(np.asarray(rows, np.float64))
+            places, factors = model.regression.design(router.positions(extended), extended)
+            entries = ids.place(extended, values, weights > 0, places)
             unsampled = full_log_weights(labels, rate, weights)
             for learner, tally, total in zip(learners, tallies, totals, strict=True):
-                raw = learner.learn(places, factors, labels, weights)
+                learner.make_room(ids.weight_count)
+                raw = learner.learn(places, factors, entries, labels, weights)
                 probabilities = reference.apply_link(model, raw)
                 tally.add(labels, probabilities, unsampled)
                 total.add(labels, probabilities, unsampled)
@@ -106,13 +123,13 @@ def refit(
         "parameters": model.metadata.get("parameters", {}) | settings,
         "metrics": {"measured_on": "refit rows, each before its update", **totals[best].report()},
     }
-    if order.directions:
-        metadata["monotone"] = order.directions
-    regression = learners[best].regression()
-    return replace(model, regression=regression, metadata=metadata, parent_id=model.id)
+    if signs:
+        metadata["monotone"] = signs
+    model = ids.final_model(learners[best].weights, learners[best].squares, learners[best].memory)
+    return replace(model, metadata=metadata, parent_id=parent.id)
 
 
-def _check(model: Model, step: Any) -> None:
+def _check(model: Model, step: Any, max_ids: Any) -> None:
     require_model(model)
     if model.classes is None or model.link != ("sigmoid" if model.outputs == 1 else "softmax"):
         raise UnsupportedError(
@@ -121,6 +138,9 @@ def _check(model: Model, step: Any) -> None:
         )
     if not (isinstance(step, Real) and 0 < float(step) < inf):
         raise InputError(f"step is {step!r}. Give a positive number, such as {DEFAULT_STEP}.")
+    most = LIMITS["categories in one column"] // 2
+    if not (max_ids is None or (isinstance(max_ids, Integral) and 0 <= int(max_ids) <= most)):
+        raise InputError(f"max_ids is {max_ids!r}. Give a whole number from 0 to {most:,}.")
 
 
 def _bias_shifts(model: Model, rate: float) -> list[float]:
@@ -161,15 +181,16 @@ def _stream(given: Any, sample_weight: Any) -> Iterator[Any]:
 
 def _runs(
     model: Model, encoder: Encoder, X: Any, y: Any, sample_weight: Any = None
-) -> Iterator[tuple[Array, Array, Array]]:
-    """A batch as runs of encoded rows, each with its class positions and weights."""
+) -> Iterator[tuple[Array, Callable[[int], Array], Array, Array]]:
+    """A batch in runs: encoded rows, a column's own values, class positions and weights."""
     table = encoder.bind(X)
     labels = label_indices(model.classes, y, table.rows)
     given = row_weights(sample_weight, table.rows)
     weights = np.ones(table.rows) if given is None else np.ascontiguousarray(given)
-    terms = model.forest.tree_count + len(model.regression.term_rows)
+    terms = model.forest.tree_count + len(model.regression.term_rows) + model.extended_width
     for start, stop in batch_bounds(table.rows, _TERMS_IN_A_RUN // terms + 1):
-        yield table.encode(start, stop), labels[start:stop], weights[start:stop]
+        values = partial(table.values, rows=slice(start, stop))
+        yield table.encode(start, stop), values, labels[start:stop], weights[start:stop]
 
 
 class _Tally:

@@ -17,8 +17,6 @@ class WeightOrder:
 
     Attributes
     ----------
-    directions
-        +1 or -1, by the name of each constrained column.
     signs : (weights,)
         The sign that a slope must keep, or 0.
     offsets, bounds
@@ -27,14 +25,13 @@ class WeightOrder:
     """
 
     def __init__(self, model: Model) -> None:
-        self.directions = _directions(model)
-        by_column = [self.directions.get(name, 0) for name in model.feature_names]
+        by_column = {model.feature_names.index(name): s for name, s in directions(model).items()}
         regression = model.regression
         self.signs = np.zeros(len(regression.weights), np.int8)
         slopes = regression.term_rows[len(regression.category_terms) : -1]
-        self.signs[slopes] = [by_column[term.column] for term in regression.numeric_terms]
+        self.signs[slopes] = [by_column.get(term.column, 0) for term in regression.numeric_terms]
 
-        orders = leaf_orders(model.forest, dict(enumerate(by_column)))
+        orders = leaf_orders(model.forest, by_column)
         firsts = 1 + model.forest.leaf_offsets[:-1]  # the bias is weight 0
         self._lower, self._upper = np.vstack(list(map(np.add, firsts, orders))).T
         runs = np.concatenate((2 * self._lower, 2 * self._upper + 1))
@@ -49,7 +46,8 @@ class WeightOrder:
         return np.where(weights * self.signs[:, None] < 0, 0.0, (highest_below + lowest_above) / 2)
 
 
-def _directions(model: Model) -> dict[str, int]:
+def directions(model: Model) -> dict[str, int]:
+    """+1 or -1, by the name of each constrained column."""
     names, found = model.feature_names, model.metadata.get("monotone")
     if found is None:
         # An older file has only the library's own parameter, and only if that was given as text.
