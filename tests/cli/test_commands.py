@@ -76,6 +76,24 @@ def test_train_holds_out_groups_together(gbdtlr, trained, write):
     assert found["model_id"] == grouped != plain
 
 
+def test_train_takes_time_crosses_and_monotone_as_python_does(gbdtlr, trained, write):
+    X, y = (part[:400] for part in day(trained, 0))
+    when = pd.date_range("2024-01-31", periods=400, freq="h")[::-1]
+    data = write(X.assign(when=when, y=y).to_csv(index=False))
+    common = ["train", data, "--label", "y", "--time", "when", "--out", data.with_name("model")]
+    found = reported(
+        gbdtlr(*common, "--cross", "device,topic", "--monotone", "bid=+1,1=-1", "--json")
+    )
+    options = {"crosses": [("device", "topic")], "monotone": {"bid": 1, "position": -1}}
+    expected = gx.GBDTLRClassifier(random_state=0, **options).fit(X, y, time=when)
+    assert found["model_id"] == expected.to_model().id
+    assert_exact(gbdtlr("score", common[-1], data).scores, expected.predict_proba(X)[:, 1])
+    gbdtlr(*common, "--cross", "device,when").refused("--cross", "not a feature")
+    gbdtlr(*common, "--cross", "device,bid").refused("numeric column 'bid'")
+    gbdtlr(*common, "--monotone", "bid=+1,bid=-1").refused("both directions")
+    gbdtlr(*common, "--monotone", "bid").refused("COL=+1")
+
+
 def test_a_file_without_a_header_is_laid_out_as_in_training(gbdtlr, trained, write):
     X, y = (part[:400] for part in day(trained, 0))
     X.insert(0, "row", range(400))

@@ -9,9 +9,11 @@ from sklearn.linear_model import LogisticRegression
 
 import gbdtlr_export as gx
 from gbdtlr_export.inputs.inference import infer_schema
-from gbdtlr_export.training.data import rare_categories
+from gbdtlr_export.training import classifier
+from gbdtlr_export.training.data import folds, rare_categories
 from gbdtlr_export.training.data.fit_arguments import training_rows
 from gbdtlr_export.training.trees import growth
+from gbdtlr_export.training.trees.defaults import default_trees
 from gbdtlr_export.training.trees.libraries import library_of
 from tests.support.exactness import assert_exact
 from tests.support.shared import real_table
@@ -126,12 +128,41 @@ def test_the_vocabulary_keeps_only_the_commonest(monkeypatch):
     assert fit.schema_.columns[0].vocabulary == (2**62 + 5, 2**62 + 4, 2**62 + 3)
 
 
-def test_target_statistics_are_not_used_for_the_largest_vocabularies(monkeypatch, clicks):
-    monkeypatch.setattr(growth, "MOST_CATEGORIES_FOR_STATISTICS", 100)
-    schema = infer_schema(clicks[0])
+def test_categories_seen_once_are_kept_only_where_one_sighting_tells():
+    random = np.random.default_rng(0)
+    telling, idle = random.integers(1500, size=(2, 2000))
+    X = {"telling": telling.astype(str), "idle": idle.astype(str)}
+    y = random.random(2000) < 0.1 + 0.8 * (telling % 2)
+    fit = gx.GBDTLRClassifier(small_trees(), crosses=None, random_state=0).fit(X, y)
+    sizes = [len(column.vocabulary) for column in fit.schema_.columns]
+    assert sizes == [(np.bincount(telling) > 0).sum(), (np.bincount(idle) > 1).sum()]
+
+
+def test_a_large_vocabulary_reaches_the_trees_through_a_table_and_not_as_sets():
+    random = np.random.default_rng(0)
+    ids = random.integers(5000, size=20_000)
+    X, y = {"id": ids.astype(str)}, (random.random(20_000) < 0.1 + 0.8 * (ids % 2)).astype(int)
+    schema = infer_schema(X)
     recipe = growth.Recipe(library_of(small_trees()), schema, 0, prefers_statistics=True)
-    forest = recipe.grow(training_rows(schema, *clicks, None)).forest
-    assert 0 < max(forest.features[at].size for at in forest.feature) <= 100
+    trees = recipe.grow(training_rows(schema, X, y, None))
+    assert trees.view.tables[0].size > 4900
+    assert trees.forest.split_count > len(trees.forest.members) == 0
+
+
+def test_the_search_goes_past_the_cap_on_rounds_only_while_the_loss_falls_fast(monkeypatch):
+    def few_rounds(rows):
+        return default_trees(rows).set_params(n_estimators=10)
+
+    monkeypatch.setattr(classifier, "default_trees", few_rounds)
+    monkeypatch.setattr(folds, "_ENOUGH_HELD_ROWS", 1)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1500, 2))
+    crossed, noise = (
+        gx.GBDTLRClassifier(random_state=0).fit(X, odds > random.logistic(size=1500))
+        for odds in (6 * X[:, 0] * X[:, 1], 0)
+    )
+    assert crossed.apply(X).shape[1] > 20
+    assert noise.apply(X).shape[1] <= 10
 
 
 def test_numbers_beyond_the_training_range_are_clipped(default_fit, clicks):

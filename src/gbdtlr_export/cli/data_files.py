@@ -26,7 +26,7 @@ from gbdtlr_export.tablefiles.table_file import TableFile
 SkipEmpty = Literal["anywhere", "at the end", "nowhere"]
 
 _TAIL_ROWS = 20
-_COLUMN_FLAGS = ("label", "weight", "group", "by", "keep", "drop", "categorical")
+_COLUMN_FLAGS = ("label", "weight", "group", "time", "by", "keep", "drop", "categorical")
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class DataFile:
     def flagged(self, args: Namespace) -> dict[str, list[int]]:
         """The positions of the columns that each flag gave, by name or by position."""
         return {
-            flag: [self._resolve(reference, flag) for reference in references]
+            flag: [self.resolve(reference, flag) for reference in references]
             for flag, references in _references(args).items()
         }
 
@@ -125,7 +125,7 @@ class DataFile:
             if len(numbers):
                 yield FileRows(self, dict(zip(wanted, columns, strict=True)), numbers), is_empty
 
-    def _resolve(self, reference: str, flag: str) -> int:
+    def resolve(self, reference: str, flag: str) -> int:
         (found,), width = self.find([reference]), len(self.names)
         if found is not None:
             return found

@@ -38,6 +38,14 @@ def tag(text: str) -> tuple[str, str]:
     return key, value
 
 
+def signs(text: str) -> list[tuple[str, int]]:
+    """Columns with their directions, as in "price=-1,bid=+1"."""
+    found = [re.fullmatch(r"(.+?)\s*=\s*([-+]?1)", part) for part in names(text)]
+    if not (found and all(found)):
+        raise ArgumentTypeError(f"{text!r} is not of the form COL=+1 or COL=-1")
+    return [(match[1], int(match[2])) for match in found if match]
+
+
 def separator(text: str) -> str:
     text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
     if len(text) != 1 or text in '"\r\n':

@@ -53,13 +53,32 @@ def _train(command: _Parser) -> None:
         metavar="COL",
         help="a column, such as a user id, whose rows are held out together",
     )
+    add("--time", metavar="COL", help="when each row happened: choices are made on the latest")
+    crosses = command.add_mutually_exclusive_group().add_argument
+    crosses(
+        "--cross",
+        type=types.names,
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="categorical columns to cross, in place of those found (may be repeated)",
+    )
+    crosses("--no-crosses", action="store_true", help="do not look for crosses")
+    add(
+        "--monotone",
+        type=types.signs,
+        action="extend",
+        default=[],
+        metavar="COL=+1",
+        help="as COL rises, the probability never falls (+1) or never rises (-1)",
+    )
     add("--positive", metavar="CLASS", help="of two classes, the one whose probability to predict")
     add(
         "--validation",
         action="append",
         default=[],
         metavar="FILE",
-        help="rows on which to choose settings, such as the latest day (may be repeated)",
+        help="rows on which to choose settings, and not to train (may be repeated)",
     )
     add("--seed", type=types.whole(0, 2**31 - 1), default=0, metavar="N", help="default 0")
     add("--holdout", type=float, metavar="SHARE", help="rows that only the regression sees")

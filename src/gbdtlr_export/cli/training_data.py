@@ -25,6 +25,9 @@ class WholeTable:
     label: FileColumn | None
     weight: FileColumn | None
     group: FileColumn | None
+    time: FileColumn | None
+    crosses: list[tuple[str, ...]]
+    monotone: dict[str, int]
     validation_rows: int
     names: Sequence[str]
     has_header: bool
@@ -36,8 +39,11 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
         flagged = first.flagged(args)
         if flagged["label"] and flagged["label"] == flagged["weight"]:
             raise InputError("--label and --weight name the same column. Give each its own.")
+        if flagged["time"] and flagged["time"] == flagged["label"]:
+            raise InputError("--label and --time name the same column. Give each its own.")
         features = _feature_positions(first, flagged)
-        roles = [flagged[flag] for flag in ("label", "weight", "group")]
+        crosses, monotone = _crosses_and_signs(args, first, features)
+        roles = [flagged[flag] for flag in ("label", "weight", "group", "time")]
         parts: dict[int, list[FileColumn]] = {at: [] for role in (features, *roles) for at in role}
         counts = []
         for file in files:
@@ -60,13 +66,16 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
         table = table.set_column(
             table.column_names.index(name), name, table[name].dictionary_encode()
         )
-    label, weight, group = (columns[role[0]] if role else None for role in roles)
+    label, weight, group, time = (columns[role[0]] if role else None for role in roles)
     return WholeTable(
         table,
         categorical,
         label,
         weight,
         group,
+        time,
+        crosses,
+        monotone,
         validation_rows=sum(counts[split:]),
         names=first.names,
         has_header=first.contents.has_header,
@@ -74,7 +83,7 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
 
 
 def _feature_positions(file: DataFile, flagged: Mapping[str, Sequence[int]]) -> list[int]:
-    others = {*flagged["label"], *flagged["weight"], *flagged["drop"]}
+    others = {*flagged["label"], *flagged["weight"], *flagged["time"], *flagged["drop"]}
     positions = []
     for at, name in enumerate(file.names):
         if at in others:
@@ -87,6 +96,24 @@ def _feature_positions(file: DataFile, flagged: Mapping[str, Sequence[int]]) -> 
         raise InputError(f"{file.path} has no feature columns. {file.describe()}")
     file.find(list({file.names[at] for at in positions}))  # refuses a name that is used twice
     return positions
+
+
+def _crosses_and_signs(
+    args: Namespace, file: DataFile, features: Sequence[int]
+) -> tuple[list[tuple[str, ...]], dict[str, int]]:
+    """What --cross and --monotone say, by the features' names."""
+
+    def name(reference: str, flag: str) -> str:
+        if (at := file.resolve(reference, flag)) not in features:
+            raise InputError(f"--{flag} names {quoted(file.names[at])}, which is not a feature.")
+        return file.names[at]
+
+    crosses = [tuple(name(each, "cross") for each in cross) for cross in getattr(args, "cross", ())]
+    signs: dict[str, int] = {}
+    for reference, sign in getattr(args, "monotone", ()):
+        if signs.setdefault(name(reference, "monotone"), sign) != sign:
+            raise InputError(f"--monotone gives {quoted(reference)} both directions. Give one.")
+    return crosses, signs
 
 
 def _same_columns(first: DataFile, positions: list[int], file: DataFile) -> list[int]:

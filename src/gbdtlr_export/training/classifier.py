@@ -1,11 +1,11 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -30,9 +30,11 @@ from gbdtlr_export.training.adoption.from_fitted import (
     design_by_scores,
     design_without_scores,
 )
+from gbdtlr_export.training.data.column_arguments import ColumnArguments
 from gbdtlr_export.training.data.fit_arguments import (
     check_table,
     group_numbers,
+    joined_validation,
     training_rows,
     validation_rows,
 )
@@ -46,11 +48,12 @@ from gbdtlr_export.training.data.sparse_values import (
     stays_sparse,
     stored_per_row,
 )
+from gbdtlr_export.training.data.times import time_ranks, without_column
 from gbdtlr_export.training.fit import Fitted, Plan
 from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.linear.leaf_order import Signs
-from gbdtlr_export.training.linear.monotone import check_signs
-from gbdtlr_export.training.linear.terms import Terms, choose_terms
+from gbdtlr_export.training.linear.monotone import check_kept, check_signs, parse_signs
+from gbdtlr_export.training.linear.terms import Terms, category_features, choose_terms
 from gbdtlr_export.training.trees.defaults import default_trees
 from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees
 from gbdtlr_export.training.trees.growth import Recipe
@@ -80,6 +83,11 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         An unfitted scikit-learn logistic model. By default, a stack of ridge regressions.
     categorical
         Names or positions of integer columns that hold ids. Text and category columns need none.
+    crosses
+        Combinations of categorical columns, such as `[("user", "item")]`, for the trees and the
+        regression to look up. "auto" keeps those that pay on held-out rows; None has none.
+    monotone
+        By column, 1 if the probability must never fall as the value rises, or -1 if never rise.
     passthrough
         Whether the row's own features join the leaves in the regression.
     holdout
@@ -98,9 +106,13 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         The fitted parts. The trees see a number in place of each category: use `apply`.
     schema_
         The columns, with the categories that have weights of their own.
+    crosses_
+        The crosses that the model has, as tuples of column names.
     metrics_
         Quality on the rows that its "measured_on" entry names; empty if none were held out.
     """
+
+    __metadata_request__fit: ClassVar = {"X_val": True, "y_val": True, "sample_weight_val": True}
 
     def __init__(
         self,
@@ -108,6 +120,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         linear: Any = None,
         *,
         categorical: Collection[str | int] | None = None,
+        crosses: Literal["auto"] | Sequence[Sequence[str | int]] | None = "auto",
+        monotone: Mapping[Any, int] | Sequence[int] | None = None,
         passthrough: bool = True,
         holdout: float | None = None,
         negative_sample_rate: float = 1.0,
@@ -117,6 +131,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         self.trees = trees
         self.linear = linear
         self.categorical = categorical
+        self.crosses = crosses
+        self.monotone = monotone
         self.passthrough = passthrough
         self.holdout = holdout
         self.negative_sample_rate = negative_sample_rate
@@ -131,23 +147,40 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         *,
         validation: Any = None,
         groups: Any = None,
+        time: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
     ) -> Self:
         """Train on a table of numbers, strings and ids, any of which may be missing.
 
-        `validation` is `(X, y)` or `(X, y, sample_weight)`: rows, such as the latest day's, on
-        which to tune in place of cross-validation. They are not trained on.
+        `time` is a value for each row, or the name of a column, which is then no feature. Choices
+        are made on the latest rows, and the final model is trained on all.
 
         `groups` is a value for each row, such as a user id, or the name of a column. The rows of
         one group are held out together.
+
+        `validation` is `(X, y)` or `(X, y, sample_weight)`: rows on which to tune in place of
+        cross-validation. They are not trained on. `X_val`, `y_val` and `sample_weight_val` are the
+        same in parts, so that a `Pipeline` with `transform_input=["X_val"]` can transform them.
         """
         self._check_parameters()
+        validation = joined_validation(validation, X_val, y_val, sample_weight_val)
         X = open_table(X)
         check_table(X)
+        arguments, groups, times = (
+            ColumnArguments(X, time),
+            group_numbers(groups, X),
+            time_ranks(time, X),
+        )
+        categorical = arguments.categorical(self.categorical)
+        if isinstance(time, str):
+            check_table(X := without_column(X, time))
         random = check_random_state(self.random_state)
         seed = int(random.randint(2**31 - 1))
         frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
-        schema = _schema_of(frozen, X) if frozen else infer_schema(X, self.categorical)
-        given = training_rows(schema, X, y, sample_weight, group_numbers(groups, X))
+        schema = _schema_of(frozen, X) if frozen else infer_schema(X, categorical)
+        given = training_rows(schema, X, y, sample_weight, groups, times)
         rows, upstream_rate = self._without_copies(given)
         # Frozen trees may have been grown on either form of the rows.
         forms = [rows] if rows is given else [given, rows]
@@ -155,25 +188,27 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         del given, forms
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
-            schema = pool_rare_categories(schema, rows)
+            schema = pool_rare_categories(schema, rows, is_tuned=self.linear is None)
         if validation is not None:
             validation = validation_rows(schema, rows, validation)
             validation = resolve_repeats(validation, is_corrected=self.upstream_negative_rate < 1)
             check_held_out(rows, validation)
             is_seen = self._trees_have_seen(frozen, validation)
             validation = validation.before_sampling(1 / kept)  # as if thinned like the rest
-        if frozen:
-            trees: Trees | Recipe = frozen
-            signs: Signs = frozen.source.monotone
-        else:
-            trees, signs = self._recipe(schema, rows, seed, is_sparse(X.matrix))
-        coded = self._coded_columns(frozen, X) if frozen else set()
+        asked = {} if self.monotone is None else arguments.monotone(self.monotone, schema)
+        trees, signs = self._trees(frozen, schema, rows, parse_signs(asked, schema), seed, X)
+        coded = _coded_columns(frozen, X, categorical) if frozen else set()
         check_signs(signs, schema, coded, len(rows.classes), self.linear)
+        terms = choose_terms(schema, rows, coded, signs) if self.passthrough else Terms()
+        crosses = arguments.crosses(self.crosses, schema, category_features(schema, rows, coded))
+        if crosses and frozen and not self.passthrough:
+            raise InputError("Frozen trees cannot read crosses, so they need `passthrough=True`.")
         plan = Plan(
             schema,
             trees=trees,
             linear=None if self.linear is None else _seeded(self.linear, seed),
-            terms=choose_terms(schema, rows, coded, signs) if self.passthrough else Terms(),
+            terms=terms,
+            crosses=crosses,
             holdout=self.holdout,
             validation=validation,
             negative_rate=kept * upstream_rate,
@@ -309,30 +344,27 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             return False
         return any(check_overlap(frozen, rows) for rows in forms)
 
-    def _recipe(
-        self, schema: Schema, rows: Rows, seed: int, came_sparse: bool
-    ) -> tuple[Recipe, Signs]:
+    def _trees(
+        self, frozen: Trees | None, schema: Schema, rows: Rows, asked: Signs, seed: int, X: Table
+    ) -> tuple[Recipe | Trees, Signs]:
+        """The trees or their recipe, and their monotone constraints, with those `asked` for."""
+        if frozen:
+            check_kept(asked, frozen.source.monotone, schema, can_add=False)
+            return frozen, frozen.source.monotone
         given = library_of(default_trees(rows) if self.trees is None else self.trees)
-        library = library_of(_seeded(given.estimator, seed), sparse=came_sparse)
-        signs = library.monotone_signs(schema)
+        library = library_of(_seeded(given.estimator, seed), sparse=is_sparse(X.matrix))
+        check_kept(asked, own := library.monotone_signs(schema), schema, can_add=True)
+        signs = {**own, **asked}
         library = library.with_monotone(signs, len(schema.columns))
         return Recipe(library, schema, seed, is_default=self.trees is None), signs
-
-    def _coded_columns(self, frozen: Trees, table: Table) -> set[int]:
-        """The columns that hold ids, though the schema of frozen trees may call them numeric."""
-        coded = {f.column for f in frozen.forest.features if f.is_categorical}
-        if self.categorical is not None:
-            found = infer_schema(table, self.categorical)
-            ids = {found.names[at] for at in found.positions("integer")}
-            names = frozen.source.schema.names if found.named else found.names
-            coded |= {at for at, name in enumerate(names) if name in ids}
-        return coded
 
     def _keep(self, fitted: Fitted) -> Self:
         self._fitted, self._encoder = fitted, Encoder(fitted.design.schema)
         self.trees_, self.linear_ = fitted.trees.estimator, fitted.linear
         self.schema_, self.metrics_ = fitted.design.schema, fitted.metrics
-        self.classes_ = fitted.linear.classes_
+        self.classes_, names = fitted.linear.classes_, self.schema_.names
+        crossed = (table.columns for table in fitted.design.tables if len(table.columns) > 1)
+        self.crosses_ = list(dict.fromkeys(tuple(names[at] for at in each) for each in crossed))
         self.n_features_in_ = len(self.schema_.columns)
         if self.schema_.named:
             self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
@@ -387,6 +419,17 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if unit := parts.trees.source.leaf_counts:
             metadata["leaf_counts"] = unit if parts.design.forest is parts.trees.forest else "rows"
         return metadata | {"metrics": self.metrics_}
+
+
+def _coded_columns(frozen: Trees, table: Table, categorical: Any) -> set[int]:
+    """The columns that hold ids, though the schema of frozen trees may call them numeric."""
+    coded = {f.column for f in frozen.forest.features if f.is_categorical}
+    if categorical is not None:
+        found = infer_schema(table, categorical)
+        ids = {found.names[at] for at in found.positions("integer")}
+        names = frozen.source.schema.names if found.named else found.names
+        coded |= {at for at, name in enumerate(names) if name in ids}
+    return coded
 
 
 def _schema_of(frozen: Trees, X: Table) -> Schema:

@@ -7,12 +7,15 @@ seen its labels. Each part is linear in the same columns, so the stack is one se
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.data.crosses import Cross
 from gbdtlr_export.training.data.folds import Fold
 from gbdtlr_export.training.data.labelled_rows import Rows
-from gbdtlr_export.training.linear.column_blocks import Block
+from gbdtlr_export.training.linear.column_blocks import Block, Levels
 from gbdtlr_export.training.linear.penalties import Penalty, choose_penalty, leaf_path, term_path
 from gbdtlr_export.training.linear.ridge import Weights
 from gbdtlr_export.training.linear.stacking import HeldOut
@@ -23,13 +26,41 @@ from gbdtlr_export.training.trees.search import Trial, held_out_scores
 log = logging.getLogger(__name__)
 
 
-def tune_terms(terms: Terms, folds: Sequence[Fold]) -> Penalty | None:
-    """The penalty for the row's own features, or None if there are none."""
-    if not terms.size:
-        return None
-    log.info("Choosing penalties for the row's own features")
-    paths = [term_path(terms.blocks(fold.train.values), fold.train) for fold in folds]
-    return choose_penalty(paths, [terms.blocks(fold.held.values) for fold in folds], folds)
+@dataclass(frozen=True)
+class TunedTerms:
+    """The regression on the row's own features and on `crosses`, fitted on each fold.
+
+    Attributes
+    ----------
+    train_scores
+        For each fold, the raw scores of its training rows.
+    category_strengths
+        By categorical column, the variance that it adds to the first fold's scores.
+    """
+
+    crosses: tuple[Cross, ...]
+    penalty: Penalty
+    train_scores: list[Array]
+    category_strengths: dict[int, float]
+
+
+def tune_terms(terms: Terms, folds: Sequence[Fold], crosses: tuple[Cross, ...] = ()) -> TunedTerms:
+    crossed = [terms.crossed(crosses, fold.train) for fold in folds]
+    train, held = (
+        [own.blocks(rows.values) for own, rows in zip(crossed, side, strict=True)]
+        for side in zip(*folds, strict=True)
+    )
+    paths = [term_path(blocks, fold.train) for blocks, fold in zip(train, folds, strict=True)]
+    penalty = choose_penalty(paths, held, folds)
+    parts = zip(penalty.fits, train, folds, strict=True)
+    scores = [fit.score(blocks, len(fold.train)) for fit, blocks, fold in parts]
+    variances = [
+        float(sum(output[block.codes].var() for output in weights))
+        for block, weights in zip(held[0], penalty.fits[0].weights, strict=True)
+        if isinstance(block, Levels) and block.kind == "categories"
+    ]
+    columns = [feature.column for feature in terms.categories]
+    return TunedTerms(crosses, penalty, scores, dict(zip(columns, variances, strict=False)))
 
 
 class StackedRegression:

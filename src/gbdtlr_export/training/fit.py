@@ -13,10 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.cross_search import CrossSearch
+from gbdtlr_export.training.data.crosses import Cross, KeyBudget
 from gbdtlr_export.training.data.folds import Fold, make_folds, set_aside
 from gbdtlr_export.training.data.labelled_rows import Rows, batches
 from gbdtlr_export.training.data.sparse_values import stored_per_row
-from gbdtlr_export.training.default_regression import StackedRegression, tune_terms
+from gbdtlr_export.training.default_regression import StackedRegression, TunedTerms, tune_terms
 from gbdtlr_export.training.linear.column_blocks import Block, Levels
 from gbdtlr_export.training.linear.design import Design, check_logistic
 from gbdtlr_export.training.linear.ridge import Weights, probabilities
@@ -24,7 +26,7 @@ from gbdtlr_export.training.linear.stacking import HeldOut
 from gbdtlr_export.training.linear.terms import Terms
 from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.growth import Recipe
-from gbdtlr_export.training.trees.search import Trial, choose_trees, grow_once, regrow
+from gbdtlr_export.training.trees.search import TreeSearch, Trial, grow_once, regrow
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,8 @@ class Plan:
         A recipe, or trees that are fitted already.
     linear
         An unfitted estimator, or None for the default regression.
+    crosses
+        Those that were named, or None to look for some.
     negative_rate
         The share of negatives that is left in the rows, and in those of `validation`.
     """
@@ -56,6 +60,7 @@ class Plan:
     trees: Recipe | Trees
     linear: Any
     terms: Terms
+    crosses: tuple[Cross, ...] | None
     holdout: float | None
     validation: Rows | None
     negative_rate: float
@@ -71,29 +76,45 @@ class Plan:
 
     def _fit_default(self, rows: Rows) -> Fitted:
         folds = self._folds(rows)
-        penalty = tune_terms(self.terms, folds)
-        trials = self._trials(folds, penalty.scores if penalty else None)
-        stacked = StackedRegression(trials, penalty)
+        trials, tuned = self._tune(folds, rows)
+        stacked = StackedRegression(trials, tuned.penalty if tuned else None)
         metrics = self._metrics(folds, stacked.stack.scores, stacked)
-        final = regrow(trials, rows)
-        del folds, trials  # copies of the rows
+        final, crosses = regrow(trials, rows), tuned.crosses if tuned else ()
+        del folds, trials, tuned  # copies of the rows
         trees, rows, leaves = final.trees, final.rows, final.train_leaves()
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
-        design, terms = self._design(trees, leaves, rows), self.terms.blocks(rows.values)
+        design = self._design(final, leaves, crosses)
+        terms = design.terms.blocks(rows.values)
         weights, blocks = stacked.fit(trees, leaves, terms, rows), [*leaves, *terms]
         squares = _gradient_squares(blocks, rows, weights.score(blocks, len(rows)))
         linear = _as_estimator(weights, blocks, design, rows.classes)
         return Fitted(trees, design, linear, metrics, squares)
 
+    def _tune(self, folds: list[Fold], rows: Rows) -> tuple[list[Trial], TunedTerms | None]:
+        """Trees for each fold and, if there are terms, the regression on those."""
+        if not self.terms.size:
+            return TreeSearch(self._crossed_trees(self._named(rows)), folds).finish(), None
+        log.info("Choosing penalties for the row's own features")
+        tuned, found = tune_terms(self.terms, folds), None
+        if self.crosses:
+            tuned = CrossSearch(self.terms, tuned, folds, rows).with_named(self.crosses)
+        elif self.crosses is None and len(self.terms.categories) > 1 and not folds[0].is_in_sample:
+            found = CrossSearch(self.terms, tuned, folds, rows).with_best()
+        search = TreeSearch(self._crossed_trees(tuned.crosses), folds, tuned.penalty.scores)
+        if found:
+            log.info("Trying the trees with %d crosses", len(found.crosses))
+            tuned = found if search.try_crosses(found.crosses, found.penalty.scores) else tuned
+        return search.finish(), tuned
+
     def _fit_given(self, rows: Rows) -> Fitted:
         final = self._grow(rows)
         trees, rows, leaves = final.trees, final.rows, final.train_leaves()
         log.info("Fitting the regression on %s rows", f"{len(rows):,}")
-        design = self._design(trees, leaves, rows)
+        design = self._design(final, leaves, self._named(rows) if self.terms.size else ())
         matrix, labels = _matrix(design, leaves, rows), rows.classes[rows.labels]
         linear = clone(self.linear).fit(matrix, labels, sample_weight=rows.weights)
         check_logistic(linear)
-        blocks = [*leaves, *self.terms.blocks(rows.values)]
+        blocks = [*leaves, *design.terms.blocks(rows.values)]
         squares = _gradient_squares(blocks, rows, np.atleast_2d(linear.decision_function(matrix).T))
         metrics = {}
         if (held := self.validation) is not None:
@@ -101,30 +122,40 @@ class Plan:
             metrics = self._metrics([Fold(rows, held)], np.atleast_2d(scores.T))
         return Fitted(trees, design, linear, metrics, squares)
 
-    def _design(self, trees: Trees, leaves: Sequence[Levels], rows: Rows) -> Design:
+    def _design(self, final: Trial, leaves: Sequence[Levels], crosses: tuple[Cross, ...]) -> Design:
+        trees, rows = final.trees, final.rows
         # The library's own counts may be of a subsample, or sums of hessians.
         counts = np.concatenate([np.bincount(tree.codes, rows.sizes, tree.size) for tree in leaves])
-        return Design.standard(self.schema, replace(trees.forest, leaf_counts=counts), self.terms)
+        terms, tables = self.terms.crossed(crosses, rows), trees.view.tables
+        if not (final.recipe and final.recipe.crosses):  # whose tables have the same keys
+            tables += terms.crosses
+        forest = replace(trees.forest, leaf_counts=counts)
+        return Design.standard(self.schema, forest, terms, tables)
+
+    def _named(self, rows: Rows) -> tuple[Cross, ...]:
+        """The named crosses, where no held-out rows say how far to pool them."""
+        budget, fitted = KeyBudget(rows), list[Cross]()
+        for cross in self.crosses or ():
+            fitted.append(budget.fitted(cross, fitted))
+        return tuple(fitted)
+
+    def _crossed_trees(self, crosses: tuple[Cross, ...]) -> Recipe | Trees:
+        trees = self.trees
+        return replace(trees, crosses=crosses) if isinstance(trees, Recipe) else trees
 
     def _folds(self, rows: Rows) -> list[Fold]:
         if self.validation is not None:
             return [Fold(rows, self.validation)]
         return make_folds(rows, self.random)
 
-    def _trials(self, folds: list[Fold], partner: Array | None = None) -> list[Trial]:
-        if isinstance(self.trees, Trees):
-            return [Trial(fold, self.trees) for fold in folds]
-        held = sum(len(fold.held) for fold in folds)
-        log.info("Growing trial trees, with %s rows held out", f"{held:,}")
-        return choose_trees(self.trees, folds, partner)
-
     def _grow(self, rows: Rows) -> Trial:
         """The trees for these rows, chosen without regard to the regression."""
-        if isinstance(self.trees, Trees):
-            return Trial(Fold(rows, rows), self.trees)
-        if self.trees.library.stops_early:
-            return regrow(self._trials(self._folds(rows)), rows)
-        return grow_once(self.trees, rows)
+        trees = self._crossed_trees(self._named(rows))
+        if isinstance(trees, Trees):
+            return Trial(Fold(rows, rows), trees)
+        if trees.library.stops_early:
+            return regrow(TreeSearch(trees, self._folds(rows)).finish(), rows)
+        return grow_once(trees, rows)
 
     def _metrics(
         self, folds: list[Fold], scores: Array, stacked: StackedRegression | None = None

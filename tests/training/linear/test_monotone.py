@@ -31,6 +31,50 @@ TREES = {
 }
 
 
+def assert_monotone(model, rows):
+    assert model.metadata["monotone"] == NAMED
+    scorer, values = gx.Scorer(model), np.linspace(-4, 4, 150)
+    grid = rows[2000:2060].loc[lambda some: some.index.repeat(len(values))]
+    for column, sign in NAMED.items():
+        raw = scorer.predict_raw(grid.assign(**{column: np.tile(values, 60)})).reshape(60, -1)
+        assert (sign * np.diff(raw) >= 0).all()
+    return scorer
+
+
+@pytest.mark.parametrize(
+    ("monotone", "trees"),
+    [
+        (NAMED, None),
+        ([0, 0, *SIGNS], TREES["xgboost"]),
+        ({4: -1, "against": 1}, small_trees(monotone_constraints={"up": 1})),
+    ],
+)
+def test_the_monotone_parameter_holds_beside_crosses(monotone, trees):
+    rows, ids = X.copy(), np.random.default_rng(1).integers(40, size=(2, 3000)).astype(str)
+    rows.insert(0, "user", ids[0])
+    rows.insert(0, "item", ids[1])
+    options = {"monotone": monotone, "crosses": [("user", "item")], "random_state": 0}
+    fit = gx.GBDTLRClassifier(trees, **options).fit(rows[:600], Y[:600])
+    scorer = assert_monotone(gx.convert(fit), rows)
+    assert np.ptp(scorer.predict(rows[:1].loc[[0, 0]].assign(up=[-2, 2]))) > 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"monotone": {"side": 1}}, "'side', which is not a column"),
+        ({"monotone": {"up": 2}}, "Give -1, 0 or 1"),
+        ({"monotone": [1]}, "each of the 4 columns"),
+        ({"monotone": {"up": -1}, "trees": TREES["lightgbm"]}, "say the opposite"),
+        ({"monotone": {"up": 1}, "trees": FrozenEstimator(small_trees().fit(X, Y))}, "frozen"),
+        ({"monotone": {"up": 1}, "linear": LogisticRegression()}, "your own `linear`"),
+    ],
+)
+def test_a_monotone_parameter_that_cannot_hold_is_refused(options, message):
+    with pytest.raises(gx.InputError, match=message):
+        gx.GBDTLRClassifier(**options).fit(X[:200], Y[:200])
+
+
 @pytest.mark.parametrize("frozen", [False, True])
 @pytest.mark.parametrize("name", TREES)
 def test_constraints_hold_in_the_finished_model(name, frozen):
@@ -39,13 +83,7 @@ def test_constraints_hold_in_the_finished_model(name, frozen):
     if frozen:
         trees = FrozenEstimator(trees.fit(rows[1000:2000], Y[1000:2000]))
     fit = gx.GBDTLRClassifier(trees, random_state=0).fit(rows[:1000], Y[:1000])
-    model = gx.convert(fit)
-    assert model.metadata["monotone"] == NAMED
-    scorer, values = gx.Scorer(model), np.linspace(-4, 4, 150)
-    grid = rows[2000:2060].loc[lambda some: some.index.repeat(len(values))]
-    for column, sign in NAMED.items():
-        raw = scorer.predict_raw(grid.assign(**{column: np.tile(values, 60)})).reshape(60, -1)
-        assert (sign * np.diff(raw) >= 0).all()
+    scorer = assert_monotone(gx.convert(fit), rows)
     alone = clone(TREES[name]).fit(rows[:1000], Y[:1000]).predict_proba(rows[2000:])[:, 1]
     ours = scorer.predict(rows[2000:])
     assert normalized_entropy(Y[2000:], ours) < 1.01 * normalized_entropy(Y[2000:], alone)

@@ -44,6 +44,8 @@ def run(args: Namespace) -> bool:
 
         estimator = GBDTLRClassifier(
             categorical=data.categorical,
+            crosses=None if args.no_crosses else data.crosses or "auto",
+            monotone=data.monotone,
             passthrough=not args.no_passthrough,
             holdout=args.holdout,
             negative_sample_rate=args.negative_sample_rate,
@@ -53,10 +55,12 @@ def run(args: Namespace) -> bool:
         split = len(data.features) - data.validation_rows
         validation = tuple(column[split:] for column in columns) if args.validation else None
         groups = data.group and typed_alone(data.group, categorical=True)[:split]
+        time = data.time and (data.time.text() if data.time.untyped else data.time.values)[:split]
         with _showing_progress(data.features[:split]):
-            estimator.fit(
-                *(column[:split] for column in columns), validation=validation, groups=groups
-            )
+            training = (column[:split] for column in columns)
+            estimator.fit(*training, validation=validation, groups=groups, time=time)
+        if estimator.crosses_:
+            tell(f"Crosses: {', '.join(map(' x '.join, estimator.crosses_))}.")
 
         tell("Checking that Numba and ONNX agree with the trained model.")
         model = convert(estimator)

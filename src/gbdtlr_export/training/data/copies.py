@@ -23,8 +23,11 @@ _NO_COINCIDENCE = 1e-12  # as a probability
 _SMALL_PATTERN, _PATTERNS_TO_COMPARE = 3, (40, 160)
 
 
-def originals(patterns: Patterns) -> Array:
-    """A mask of the rows that are not copies: the first few of each set of identical rows."""
+def originals(patterns: Patterns) -> tuple[Array, bool]:
+    """A mask of the rows that are not copies: the first few of each set of identical rows.
+
+    Also whether their number is an estimate, which leaves some copies among them.
+    """
     rows, sets = patterns.rows, patterns.with_label
     if rows.weights is not None:
         sets = renumbered(sets * len(rows) + renumbered(rows.weights))
@@ -37,38 +40,41 @@ def originals(patterns: Patterns) -> Array:
     # Without mixed labels, a large divisor may be a grid of values that was replicated by design.
     divisors = class_divisors(sizes, labels)
     if 1 < divisors.max() <= (np.inf if patterns.is_mixed.any() else 3):
-        return np.asarray(ranks < (sizes // divisors)[sets])
+        return np.asarray(ranks < (sizes // divisors)[sets]), False
 
     for step in (1, -1):
         if (added := _appended_copies(patterns.is_rare[::step], sets[::step])[::step]).any():
-            return ~added
+            return ~added, False
 
-    if (suspects := suspect_patterns(patterns, COPIES_MIX_BELOW)).any():
+    if (suspects := suspect_patterns(patterns, COPIES_MIX_BELOW, HARMLESS_SHARE_OF_COPIES)).any():
         are_copies = (suspects & ~patterns.is_mixed)[patterns.of_row[firsts]]
         # The other sets hold natural repeats too, each copied as often as is usual in its class.
         copies, distinct = (np.bincount(labels, are_copies * each).clip(1) for each in (sizes, 1))
         wanted = np.where(are_copies, 1, np.round(sizes * (distinct / copies)[labels]).clip(1))
-        return np.asarray(ranks < wanted[sets])
+        return np.asarray(ranks < wanted[sets]), True
 
     if (factors := _copies_among_natural_repeats(patterns)) is None:
-        return np.ones(len(rows), bool)
+        return np.ones(len(rows), bool), False
     # Each set keeps its first row, and the rest of a class's originals go to its largest sets.
     kept, claims = ranks == 0, sizes[sets] / factors[rows.labels] - ranks
     for label, factor in enumerate(factors):
         others = np.flatnonzero((rows.labels == label) & (ranks > 0))
         spare = round((rows.labels == label).sum() / factor) - (labels == label).sum()
         kept[others[np.argsort(-claims[others], kind="stable")[: max(spare, 0)]]] = True
-    return np.asarray(kept)
+    return np.asarray(kept), True
 
 
-def suspect_patterns(patterns: Patterns, mixing_below: float) -> Array:
-    """The patterns whose repeats neither their features nor their labels explain as chance."""
+def suspect_patterns(patterns: Patterns, mixing_below: float, least_share: float) -> Array:
+    """The patterns whose repeats neither their features nor their labels explain as chance.
+
+    There are none unless those repeats are over `least_share` of the rare rows.
+    """
     is_rare, nothing = patterns.is_rare, np.zeros(patterns.count, bool)
     if (~is_rare).sum() > _MOST_COPIES * len(np.unique(patterns.of_row[~is_rare])):
         return nothing
     suspects = patterns.is_unlikely_to_recur
     uses = np.bincount(patterns.with_label[is_rare & suspects[patterns.of_row]])
-    if (uses - 1).clip(0).sum() <= HARMLESS_SHARE_OF_COPIES * is_rare.sum():
+    if (uses - 1).clip(0).sum() <= least_share * is_rare.sum():
         return nothing
     ones = np.ones(len(is_rare))
     if (uses > 1).sum() < _FEW_PATTERNS and patterns.mixing(ones) > INDEPENDENT_ROWS_MIX_ABOVE:

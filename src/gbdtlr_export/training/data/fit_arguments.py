@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import DataConversionWarning
 
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.labels import label_indices, one_per_row, row_weights
 from gbdtlr_export.inputs.tables import Table, cells_of, open_table
@@ -22,6 +22,7 @@ from gbdtlr_export.training.data.sparse_values import (
 )
 
 _MOST_CLASSES = 1000
+_ROWS_FOR_A_SCALE = 30
 
 
 def check_table(table: Table) -> None:
@@ -36,7 +37,12 @@ def check_table(table: Table) -> None:
 
 
 def training_rows(
-    schema: Schema, X: Any, y: Any, sample_weight: Any, groups: Array | None = None
+    schema: Schema,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    groups: Array | None = None,
+    times: Array | None = None,
 ) -> Rows:
     """The rows that have weight, which must be of at least two classes."""
     if y is None:
@@ -50,9 +56,11 @@ def training_rows(
         if not (kept := weights > 0).any():
             raise InputError("Every sample weight is zero. Give some rows a positive weight.")
         values, labels, weights = values[kept], labels[kept], weights[kept]
-        groups = None if groups is None else groups[kept]
+        groups, times = (None if each is None else each[kept] for each in (groups, times))
     classes = _classes_of(labels)
-    return Rows(values, label_indices(classes.tolist(), labels), classes, weights, groups)
+    return Rows(
+        values, label_indices(classes.tolist(), labels), classes, weights, groups, times=times
+    )
 
 
 def group_numbers(groups: Any, table: Table) -> Array | None:
@@ -60,9 +68,7 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     if groups is None:
         return None
     if isinstance(groups, str):
-        if table.names is None or groups not in table.names:
-            raise InputError(f"`groups` names {groups!r}, which is not a column of the data.")
-        groups = table.cells(table.names.index(groups))
+        groups = table.cells(named_position(table, groups, "groups"))
     # As objects, or a missing value would turn 64-bit ids into floats.
     cells = cells_of(groups) if hasattr(groups, "__len__") else groups
     values = one_per_row(
@@ -77,6 +83,21 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     if len(numbers) < 2:
         raise InputError("Every row is in the same group, so none can be held out. Check `groups`.")
     return found
+
+
+def named_position(table: Table, name: str, argument: str) -> int:
+    if table.names is None or name not in table.names:
+        raise InputError(f"`{argument}` names {name!r}, which is not a column of the data.")
+    return table.names.index(name)
+
+
+def joined_validation(validation: Any, X: Any, y: Any, sample_weight: Any) -> Any:
+    """`validation`, however it was given."""
+    if X is None and y is None and sample_weight is None:
+        return validation
+    if validation is not None or X is None or y is None:
+        raise InputError("Give either `validation`, or both `X_val` and `y_val`.")
+    return X, y, sample_weight
 
 
 def validation_rows(schema: Schema, train: Rows, validation: Any) -> Rows:
@@ -94,7 +115,30 @@ def validation_rows(schema: Schema, train: Rows, validation: Any) -> Rows:
         rows = rows.take(rows.weights > 0)
     if len(np.unique(rows.labels)) < 2:
         raise InputError("The validation rows hold one class or none. Give rows of two or more.")
+    _check_scale(schema, train, rows)
     return rows
+
+
+def _check_scale(schema: Schema, train: Rows, validation: Rows) -> None:
+    """Refuse rows that missed a scaler, as those passed to a `Pipeline`'s last step would.
+
+    Whole numbers, such as the day, may move on by themselves, and so may any one column.
+    """
+    if isinstance(train.values, SparseValues) or len(validation) < _ROWS_FOR_A_SCALE:
+        return
+    is_apart = {}
+    for at in schema.positions("numeric"):
+        ours, theirs = (r.values[np.isfinite(r.values[:, at]), at] for r in (train, validation))
+        if len(theirs) and (ours % 1).any():
+            lows, highs = np.transpose([np.quantile(each, (0.25, 0.75)) for each in (ours, theirs)])
+            is_apart[schema.names[at]] = lows.max() > highs.min()
+    apart = [name for name in is_apart if is_apart[name]]
+    if len(apart) > max(len(is_apart) / 2, 1):
+        raise InputError(
+            f"The validation rows are on another scale than the training rows in {listed(apart)}. "
+            "Put them through the same steps: in a Pipeline, pass them as `X_val` and `y_val`, "
+            "with transform_input=['X_val']."
+        )
 
 
 def _encoded(schema: Schema, X: Any, as_sparse: bool) -> Values:

@@ -1,7 +1,7 @@
-"""Dividing rows at random: cross-validation, a holdout set, and down-sampling.
+"""Dividing rows: cross-validation, the latest rows, a holdout set, and down-sampling.
 
-Every division is stratified by class, keeps a group whole, and cuts a counted row's observations
-apart as if they were rows.
+Every division keeps a group whole. One at random is stratified by class, and cuts a counted row's
+observations apart as if they were rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,6 +19,7 @@ _FOLDS = 5
 _ENOUGH_HELD_ROWS = 12_000
 _MOST_HELD_ROWS = 100_000
 _FEWEST_HELD_ROWS = 10
+_LATEST_FOLDS, _LATEST_SHARE = 4, 0.1
 
 
 class Fold(NamedTuple):
@@ -40,8 +41,11 @@ class Fold(NamedTuple):
 def make_folds(rows: Rows, random: np.random.RandomState) -> list[Fold]:
     """As many stratified folds as it takes to hold out enough rows: five if small, one if large.
 
-    A table too small to divide gets one fold, with all its rows on both sides.
+    A table too small to divide gets one fold, with all its rows on both sides. Rows that
+    have times are held out from the latest back, unless too few would be left before those.
     """
+    if rows.times is not None and (latest := _latest_folds(rows)):
+        return latest
     folds: list[Fold] = []
     total = 0
     for held in deal(rows, max(_FOLDS, len(rows) // _MOST_HELD_ROWS), random):
@@ -52,6 +56,16 @@ def make_folds(rows: Rows, random: np.random.RandomState) -> list[Fold]:
         if (total := total + held.sum()) >= _ENOUGH_HELD_ROWS:
             break
     return folds if total >= _FEWEST_HELD_ROWS else [Fold(rows, rows)]
+
+
+def start_times(rows: Rows) -> Array:
+    """Each row's time or, in a group, that of the group's first row."""
+    assert rows.times is not None
+    if rows.groups is None:
+        return rows.times
+    firsts = np.full(rows.groups.max() + 1, rows.times.max())
+    np.minimum.at(firsts, rows.groups, rows.times)
+    return np.asarray(firsts[rows.groups])
 
 
 def deal(rows: Rows, parts: int, random: np.random.RandomState) -> Iterator[Array]:
@@ -91,6 +105,29 @@ def thin_negatives(rows: Rows, rate: float, random: np.random.RandomState) -> tu
     kept = rows.take(_draw(ungrouped, lambda units: np.ceil(units * [rate, 1]), random))
     before, after = (class_totals(part.labels, part.weights)[0] for part in (rows, kept))
     return kept, float(after / before)
+
+
+def _latest_folds(rows: Rows) -> list[Fold]:
+    """Stretches of time, latest first, each with the rows before it to train on."""
+    times = start_times(rows)
+    before = np.append(0, np.bincount(times, rows.sizes).cumsum())  # observations, by time
+    wanted = _LATEST_SHARE * rows.observations * min(1, _MOST_HELD_ROWS / _LATEST_SHARE / len(rows))
+    folds: list[Fold] = []
+    end = len(before) - 1
+    while len(folds) < _LATEST_FOLDS and before[-1] - before[end] < _ENOUGH_HELD_ROWS:
+        start = int(np.searchsorted(before, before[end] - wanted, "right")) - 1
+        if start < 0 or before[start] < before[-1] / (2 if folds else 3):
+            break
+        # Every fold must be trained on every class, even one that only comes later.
+        is_lacking = np.bincount(rows.labels, times < start)[rows.labels] == 0
+        parts = (times < start) | is_lacking, (start <= times) & (times < end) & ~is_lacking
+        if not parts[1].any():
+            break
+        folds.append(Fold(*(rows.take(rows.sizes * part) for part in parts)))
+        end = start
+    labels = np.concatenate([rows.labels[:0], *(fold.held.labels for fold in folds)])
+    is_enough = sum(fold.held.observations for fold in folds) >= _FEWEST_HELD_ROWS
+    return folds if is_enough and np.ptp(labels) else []
 
 
 def _units(rows: Rows) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.sparse_values import Values, joined_values, rows_of
 
 _CELLS_IN_A_BATCH = 2_000_000
+_MOST_MAIN_OUTPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Rows:
         A number for each row. Rows with the same one are dependent, and are never split up.
     counts
         In a rolled-up log, how many independent observations each row stands for.
+    times
+        Each row's place among the distinct times, from 0 up.
     """
 
     values: Values
@@ -32,10 +35,11 @@ class Rows:
     weights: Array | None = None
     groups: Array | None = None
     counts: Array | None = None
+    times: Array | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Rows"]) -> "Rows":
-        """The parts end to end, without their groups."""
+        """The parts end to end, without their groups and times."""
 
         def join(field: str) -> Any:
             arrays = [getattr(part, field) for part in parts]
@@ -50,6 +54,12 @@ class Rows:
     @property
     def outputs(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
+
+    @property
+    def main_outputs(self) -> Array:
+        """The ascending outputs of the few commonest classes, for what is too costly for all."""
+        totals = class_totals(self.labels, self.weights, len(self.classes))[-self.outputs :]
+        return np.sort(np.argsort(-totals, kind="stable")[:_MOST_MAIN_OUTPUTS])
 
     @property
     def sizes(self) -> Array:
@@ -97,6 +107,7 @@ class Rows:
             None if self.weights is None else (self.weights * (amounts / self.sizes))[chosen],
             None if self.groups is None else self.groups[chosen],
             None if self.counts is None else amounts[chosen],
+            None if self.times is None else self.times[chosen],
         )
 
     def before_sampling(self, negative_rate: float) -> "Rows":

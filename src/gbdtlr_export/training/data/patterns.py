@@ -1,4 +1,4 @@
-"""Covariate patterns: the sets of rows whose features, and groups, are identical."""
+"""Covariate patterns: the sets of rows whose features, groups and times are identical."""
 
 import numpy as np
 
@@ -111,6 +111,8 @@ def _sparse_log_chances(values: SparseValues) -> Array:
 
 def _hashes(rows: Rows) -> Array:
     hashes = (np.zeros(len(rows)) if rows.groups is None else rows.groups).astype(np.uint64)
+    if rows.times is not None:
+        _mix(hashes, rows.times.astype(np.float64))
     if isinstance(rows.values, SparseValues):
         _mix(hashes, np.zeros(len(rows)))
         np.add.at(hashes, owners_of(rows.values.matrix().indptr), _entry_hashes(rows.values))

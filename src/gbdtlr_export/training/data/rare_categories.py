@@ -7,15 +7,18 @@ import numpy as np
 from gbdtlr_export.model import MISSING, UNSEEN, Feature, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
+from gbdtlr_export.training.data.patterns import firsts_of
 
 MOST_CATEGORIES = 50_000
 _FEWEST_USES = 2
+_FEW_USES, _LEAST_Z, _LEAST_GAIN = 5, 3.0, 0.0025
 
 
-def pool_rare_categories(schema: Schema, rows: Rows) -> Schema:
+def pool_rare_categories(schema: Schema, rows: Rows, *, is_tuned: bool = False) -> Schema:
     """Leave rare categories out of the vocabularies, and mark them unseen in `rows`.
 
-    They then train the weight that a category never seen will get.
+    They then train the weight that a category never seen will get. A fit that `is_tuned`
+    keeps the categories that were seen once in a column where one sighting tells a good deal.
     """
     columns, values = list(schema.columns), rows.values
     for at, column in enumerate(columns):
@@ -23,8 +26,11 @@ def pool_rare_categories(schema: Schema, rows: Rows) -> Schema:
             size = len(column.vocabulary)
             slots = Feature.of_vocabulary(at, size).slots(values[:, at])
             uses = np.bincount(slots, rows.sizes, size)[:size]
+            fewest = 1 if is_tuned and _one_sighting_tells(slots, size, rows) else _FEWEST_USES
             # Commonest first again, now that copies are gone and `counts` are known.
-            kept = sorted(common_categories(uses), key=lambda k: (-uses[k], column.vocabulary[k]))
+            kept = sorted(
+                common_categories(uses, fewest), key=lambda k: (-uses[k], column.vocabulary[k])
+            )
             codes = np.append(np.full(size + 1, UNSEEN), MISSING)
             codes[kept] = np.arange(len(kept))
             values[:, at] = codes[slots]
@@ -32,7 +38,32 @@ def pool_rare_categories(schema: Schema, rows: Rows) -> Schema:
     return replace(schema, columns=tuple(columns))
 
 
-def common_categories(uses: Array) -> Array:
+def common_categories(uses: Array, fewest: int = _FEWEST_USES) -> Array:
     """The ascending positions of the categories that get weights of their own."""
     commonest = np.argsort(-uses, kind="stable")[:MOST_CATEGORIES]
-    return np.sort(commonest[uses[commonest] >= _FEWEST_USES])
+    return np.sort(commonest[uses[commonest] >= fewest])
+
+
+def _one_sighting_tells(slots: Array, size: int, rows: Rows) -> bool:
+    """Whether the labels of a rare category agree enough for a single one to be worth keeping.
+
+    If they correlate by rho, one label lowers the next one's loss by about rho^2 / 2. By Good and
+    Turing's estimate, 2 f2 of n new rows meet a category seen once, where f2 were seen twice.
+    """
+    sizes = rows.sizes * (slots < size)
+    if rows.groups is not None:  # whose rows would agree for another reason
+        sizes = sizes * np.isin(np.arange(len(rows)), firsts_of(rows.groups))
+    uses = np.bincount(slots, sizes)
+    sizes = sizes * ((uses > 1) & (uses <= _FEW_USES))[slots]
+    if not sizes.any():
+        return False
+    products, squares = np.zeros(len(uses)), 0.0
+    for targets in rows.targets[rows.main_outputs]:
+        errors = targets - np.average(targets, weights=sizes)
+        own = np.bincount(slots, sizes * errors**2)
+        products += (np.bincount(slots, sizes * errors) ** 2 - own) / (uses - 1).clip(1)
+        squares += own.sum()
+    if products.sum() <= _LEAST_Z * np.linalg.norm(products):
+        return False
+    gain = (products.sum() / squares) ** 2 * (uses == 2).sum() / rows.observations
+    return bool(gain >= _LEAST_GAIN * rows.entropy)

@@ -36,6 +36,8 @@ from gbdtlr_export.training.data.rolled_up import has_a_row_per_label, observati
 
 log = logging.getLogger(__name__)
 
+_LARGEST_KEPT_WHOLE = 20  # a pattern of more rows is mostly separate impressions
+
 
 def resolve_repeats(rows: Rows, *, is_corrected: bool = False) -> Rows:
     """The rows without copies, and with the `counts` or `groups` that keep folds independent.
@@ -45,7 +47,8 @@ def resolve_repeats(rows: Rows, *, is_corrected: bool = False) -> Rows:
     patterns = Patterns(rows)
     if patterns.count == len(rows):
         return rows
-    if not (kept := originals(patterns)).all():
+    kept, is_estimate = originals(patterns)
+    if not kept.all():
         log.info("Leaving out %s rows that are copies of others", f"{(~kept).sum():,}")
         patterns = Patterns(rows := rows.take(kept))
     elif not is_corrected and rows.weights is None and has_hidden_copies(patterns):
@@ -55,8 +58,12 @@ def resolve_repeats(rows: Rows, *, is_corrected: bool = False) -> Rows:
             "the copies or, if positives were multiplied by k, `upstream_negative_rate=1/k`. If "
             "they are separate observations, give each its own value in `groups`."
         )
-    # Where the evidence is weaker, identical rows are kept, but in one fold.
-    stays_whole = suspect_patterns(patterns, INDEPENDENT_ROWS_MIX_ABOVE)
+    # Where the evidence is weaker, identical rows are kept, but in one fold. Even a few would
+    # otherwise make a cross that tells rows apart look as if it paid.
+    stays_whole = suspect_patterns(patterns, INDEPENDENT_ROWS_MIX_ABOVE, least_share=0)
+    if is_estimate:
+        sizes = np.bincount(patterns.of_row)
+        stays_whole = stays_whole | ((sizes > 1) & (sizes <= _LARGEST_KEPT_WHOLE))
     if rows.weights is not None:
         if (counts := observation_counts(patterns, rows.weights)) is not None:
             log.info("Reading the weights as counts of %s observations", f"{counts.sum():,}")

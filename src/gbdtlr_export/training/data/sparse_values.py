@@ -111,6 +111,14 @@ def joined_values(parts: Sequence[Values]) -> Values:
     return np.concatenate(parts)
 
 
+def with_columns(values: Values, columns: Sequence[Array]) -> Values:
+    """A copy of the rows, with these columns at the end."""
+    if isinstance(values, SparseValues):
+        added = [sparse.csc_matrix(column[:, None], dtype=np.float64) for column in columns]
+        return SparseValues(sparse.hstack([values.matrix("csc"), *added], format="csc"))
+    return np.vstack([values.T, *columns]).T
+
+
 def mapped(values: Values, change: Callable[[Array], Array]) -> Values:
     """New rows, with each value changed by a function that keeps 0 at 0."""
     if not isinstance(values, SparseValues):

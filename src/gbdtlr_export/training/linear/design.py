@@ -1,7 +1,7 @@
 """The design matrix of a scikit-learn regression, and its coefficients as a model's weights."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ from scipy.special import expit, softmax
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Model, Regression, Schema
+from gbdtlr_export.model import Forest, KeyedTable, Model, Regression, Schema, table_columns
 from gbdtlr_export.model.arrays import Array, offsets_of
-from gbdtlr_export.training.data.sparse_values import Values
+from gbdtlr_export.training.data.sparse_values import Values, with_columns
 from gbdtlr_export.training.linear.terms import Terms
 
 NO_COLUMN = -1
@@ -30,6 +30,8 @@ class Design:
         For each of a model's weights, the regression's column that holds it, or `NO_COLUMN`.
     width
         How many columns the regression has.
+    tables
+        The keyed tables that the trees and the terms read. Those of the terms' crosses come last.
     """
 
     schema: Schema
@@ -37,21 +39,24 @@ class Design:
     terms: Terms
     columns: Array
     width: int
+    tables: tuple[KeyedTable, ...] = ()
 
     @classmethod
-    def standard(cls, schema: Schema, forest: Forest, terms: Terms) -> "Design":
+    def standard(
+        cls, schema: Schema, forest: Forest, terms: Terms, tables: tuple[KeyedTable, ...] = ()
+    ) -> "Design":
         """The one-hot leaves, by tree and then by leaf id, then the terms in a model's order."""
         width = forest.leaf_count + terms.size
         leaves = np.argsort(forest.one_hot_order)
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
-        return cls(schema, forest, terms, columns, width)
+        return cls(schema, forest, terms, columns, width, tables)
 
     @property
     def cells_per_row(self) -> int:
         """How many of the regression's inputs every row fills."""
         terms = self.terms
         return self.forest.tree_count + sum(
-            map(len, (terms.edges, terms.categories, terms.numbers))
+            map(len, (terms.edges, terms.categories, terms.crosses, terms.numbers))
         )
 
     def matrix(self, positions: Array, values: Values) -> Any:
@@ -61,7 +66,9 @@ class Design:
         extra = [
             first + block.codes.astype(np.int64) for first, block in zip(firsts, bins, strict=True)
         ]
-        places, factors = self._blank.design(np.column_stack([positions, *extra]), values)
+        keys = [table.positions(values) for table in self.terms.crosses]
+        with_keys = with_columns(values, keys) if keys else values
+        places, factors = self._blank.design(np.column_stack([positions, *extra]), with_keys)
         kept = (columns := self.columns[places]) != NO_COLUMN
         parts = factors[kept], columns[kept], offsets_of(kept.sum(axis=1))
         if (last := self.terms.sparse) is None:
@@ -78,21 +85,29 @@ class Design:
         weights[0] = linear.intercept_
         terms = self.terms
         numbers = (*terms.numbers, *(terms.sparse.numeric_terms() if terms.sparse else ()))
+        starts = table_columns(len(self.schema.columns), self.tables)[:-1]
+        crosses = terms.cross_features(starts[len(starts) - len(terms.crosses) :].tolist())
         return Model(
             self.schema,
             self.terms.added_to(self.forest),
-            replace(self._blank, weights=weights, numeric_terms=numbers, gradient_squares=squares),
+            Regression(weights, terms.categories + crosses, numbers, squares),
             "sigmoid" if weights.shape[1] == 1 else "softmax",
             classes=tuple(np.asarray(linear.classes_).tolist()),
             extra_trees=len(self.terms.edges),
             metadata=metadata,
+            tables=self.tables,
         )
 
     @lazy
     def _blank(self) -> Regression:
-        """A regression without the sparse terms, of which a row has few."""
-        size = len(self.columns) - 2 * len(self.terms.sparse or ())
-        return Regression(np.zeros((size, 1)), self.terms.categories, self.terms.numbers)
+        """A regression without the sparse terms, of which a row has few.
+
+        It reads encoded rows that are followed by the positions of the crosses' keys.
+        """
+        terms, width = self.terms, len(self.schema.columns)
+        size = len(self.columns) - 2 * len(terms.sparse or ())
+        crosses = terms.cross_features(range(width, width + len(terms.crosses)))
+        return Regression(np.zeros((size, 1)), terms.categories + crosses, terms.numbers)
 
 
 def coefficients_of(linear: Any) -> Array:

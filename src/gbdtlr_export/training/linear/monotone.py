@@ -31,6 +31,15 @@ def parse_signs(given: Any, schema: Schema) -> Signs:
     return {at: int(sign) for at, sign in enumerate(signs) if sign}
 
 
+def check_kept(asked: Signs, own: Signs, schema: Schema, *, can_add: bool) -> None:
+    """Refuse `monotone` where it is at odds with the trees' `own` constraints."""
+    at_odds = [at for at, sign in asked.items() if own.get(at, sign * can_add) != sign]
+    if at_odds:
+        names = listed([schema.names[at] for at in at_odds], repr)
+        cause = "say the opposite" if can_add else "are frozen, and do not record it"
+        raise InputError(f"`monotone` cannot hold on {names}: the trees {cause}.")
+
+
 def check_signs(signs: Signs, schema: Schema, ids: set[int], classes: int, linear: Any) -> None:
     """Refuse constraints that the finished model could not keep. `ids` are numeric columns."""
     if not signs:

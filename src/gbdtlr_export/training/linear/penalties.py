@@ -26,10 +26,11 @@ PenaltyPath = Iterator[Weights]
 
 @dataclass(frozen=True)
 class Penalty:
-    """A place on a path, in steps from its start, and the held-out scores there."""
+    """A place on a path, in steps from its start; the held-out scores and folds' fits there."""
 
     steps: int
     scores: Array
+    fits: Sequence[Weights] = ()
 
     def weights_on(self, path: PenaltyPath) -> Weights:
         return next(islice(path, self.steps, None))
@@ -45,7 +46,7 @@ def choose_penalty(
         scores = np.hstack([fit.score(blocks, len(fold.held)) for fit, blocks, fold in parts])
         if (loss := held_out.loss(scores)) > least * (1 - _LEAST_GAIN):
             break
-        best, least = Penalty(steps, scores), loss
+        best, least = Penalty(steps, scores, [fit.copy() for fit in fits]), loss
         if folds[0].is_in_sample:  # where a weaker penalty always looks better
             break
     return best

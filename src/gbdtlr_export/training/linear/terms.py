@@ -1,6 +1,6 @@
 """The row's own features, as the regression sees them beside the leaves."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,11 +9,13 @@ from gbdtlr_export.model import (
     Feature,
     Forest,
     ForestBuilder,
+    KeyedTable,
     NumericTerm,
     Schema,
     Tree,
 )
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.data.crosses import Cross
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.rare_categories import common_categories
 from gbdtlr_export.training.data.sparse_values import SparseValues, Values
@@ -32,7 +34,7 @@ _NUMBERS_IN_A_BLOCK = 128
 
 @dataclass(frozen=True)
 class Terms:
-    """A weight per category; for a number, a slope and a weight per bin.
+    """A weight per category and per key of a cross; for a number, a slope and a weight per bin.
 
     Attributes
     ----------
@@ -44,6 +46,8 @@ class Terms:
         Monotone constraints. The constrained columns come last in `numbers`.
     sparse
         The slopes of a sparse matrix's other columns, which follow `numbers` in a model.
+    crosses
+        The keys of each cross. Their weights follow those of `categories`.
     """
 
     edges: dict[int, Array] = field(default_factory=dict)
@@ -52,12 +56,23 @@ class Terms:
     counts: dict[int, Array] = field(default_factory=dict)
     signs: Signs = field(default_factory=dict)
     sparse: SparseTerms | None = None
+    crosses: tuple[KeyedTable, ...] = ()
 
     @property
     def size(self) -> int:
         """How many weights the terms have."""
         levels = [*map(len, self.edges.values()), *(term.size for term in self.categories)]
+        levels += [table.size for table in self.crosses]
         return sum(levels) + 2 * (len(levels) + len(self.numbers) + len(self.sparse or ()))
+
+    def crossed(self, crosses: Sequence[Cross], rows: Rows) -> "Terms":
+        """These terms, and a weight for each of the crosses' keys in `rows`."""
+        return replace(self, crosses=tuple(cross.table(rows) for cross in crosses))
+
+    def cross_features(self, columns: Sequence[int]) -> tuple[Feature, ...]:
+        """The crosses as category terms, given the columns that hold their keys' positions."""
+        pairs = zip(columns, self.crosses, strict=True)
+        return tuple(Feature.of_vocabulary(int(at), table.size) for at, table in pairs)
 
     def blocks(self, values: Values) -> list[Block]:
         """The terms of these encoded rows, in the order of a model's weights."""
@@ -66,6 +81,10 @@ class Terms:
             blocks.append(
                 Levels.of("categories", term.slots(values[:, term.column]), term.size + 2)
             )
+        for table in self.crosses:
+            found = table.positions(values)
+            slots = np.where(found < 0, table.size, found)
+            blocks.append(Levels.of("categories", slots, table.size + 2))
         free = [term for term in self.numbers if term.column not in self.signs]
         runs = [
             free[at : at + _NUMBERS_IN_A_BLOCK] for at in range(0, len(free), _NUMBERS_IN_A_BLOCK)
@@ -94,32 +113,43 @@ class Terms:
         return builder.build()
 
 
+def category_features(schema: Schema, rows: Rows, coded: Collection[int]) -> tuple[Feature, ...]:
+    """A feature for each categorical column. `coded` are numeric columns that hold categories."""
+    features = []
+    for at, column in enumerate(schema.columns):
+        if column.kind != "numeric":
+            features.append(Feature.of_vocabulary(at, len(column.vocabulary)))
+        elif at in coded:
+            is_finite = np.isfinite(rows.values[:, at])
+            codes, inverse = np.unique(rows.values[is_finite, at], return_inverse=True)
+            kept = common_categories(np.bincount(inverse, rows.sizes[is_finite]))
+            features.append(Feature.of_intervals(at, codes[kept].repeat(2)))
+    return tuple(features)
+
+
 def choose_terms(schema: Schema, rows: Rows, coded: Collection[int], signs: Signs) -> Terms:
     """Terms for every column that varies. `coded` are numeric columns that hold categories."""
-    edges, counts, categories, numbers = {}, {}, [], []
+    edges, counts, numbers = {}, {}, []
     is_dense, sparse = np.ones(len(schema.columns), bool), None
     if isinstance(rows.values, SparseValues):
         is_dense = are_worth_bins(rows.values) | [c.kind != "numeric" for c in schema.columns]
         is_dense[[*coded, *signs]] = True
         sparse = choose_sparse_terms(rows, np.flatnonzero(~is_dense))
     for at in np.flatnonzero(is_dense).tolist():
-        if (column := schema.columns[at]).kind != "numeric":
-            categories.append(Feature.of_vocabulary(at, len(column.vocabulary)))
+        if schema.columns[at].kind != "numeric" or at in coded:
             continue
         is_finite = np.isfinite(rows.values[:, at])
         finite, sizes = rows.values[is_finite, at], rows.sizes[is_finite]
-        if at in coded:
-            codes, inverse = np.unique(finite, return_inverse=True)
-            kept = common_categories(np.bincount(inverse, sizes))
-            categories.append(Feature.of_intervals(at, codes[kept].repeat(2)))
-        elif len(finite):
+        if len(finite):
             ascending = np.sort(finite)
             if len(found := _edges(ascending)) or len(finite) < len(rows):
                 tally = np.bincount(np.searchsorted(found, finite), sizes, len(found) + 1)
                 edges[at], counts[at] = found, np.append(tally, rows.observations - sizes.sum())
             numbers += _slope(at, ascending)
     numbers.sort(key=lambda term: term.column in signs)
-    return Terms(edges, tuple(categories), tuple(numbers), counts, signs, sparse)
+    return Terms(
+        edges, category_features(schema, rows, coded), tuple(numbers), counts, signs, sparse
+    )
 
 
 def _quantiles(ascending: Array, levels: Array) -> Array:

@@ -7,8 +7,10 @@ from lightgbm import LGBMClassifier
 
 from gbdtlr_export.training.data.labelled_rows import Rows
 
-LARGE_TABLE = 200_000
+_MEDIUM_TABLE, LARGE_TABLE = 50_000, 200_000
+_SLOW_PACE, _FAST_PACE = 0.05, 0.1
 _ROUNDS_FOR_A_ROW = 5  # a few held-out rows can keep improving by luck
+_FAST_FALL = 0.001  # of the loss, over the last tenth of the rounds
 
 
 def default_trees(rows: Rows | None = None) -> Any:
@@ -17,7 +19,7 @@ def default_trees(rows: Rows | None = None) -> Any:
         n_estimators=1000,
         early_stopping_round=40,
         num_leaves=12,
-        learning_rate=0.05,
+        learning_rate=_SLOW_PACE,
         colsample_bytree=0.6,
         reg_lambda=5.0,
         cat_smooth=30,
@@ -27,8 +29,10 @@ def default_trees(rows: Rows | None = None) -> Any:
     )
     if rows is None:
         return trees
+    if rows.observations > _MEDIUM_TABLE:
+        trees.set_params(learning_rate=_FAST_PACE, early_stopping_round=20)
     if rows.observations > LARGE_TABLE:
-        trees.set_params(num_leaves=32, learning_rate=0.1, early_stopping_round=20)
+        trees.set_params(num_leaves=32)
     if rows.outputs > 1:  # each round then costs a tree for every class
         rounds = max(100, 1500 // rows.outputs)
         trees.set_params(n_estimators=rounds, learning_rate=0.15, early_stopping_round=15)
@@ -38,6 +42,27 @@ def default_trees(rows: Rows | None = None) -> Any:
         min_child_samples=int(np.clip(rows.observations // 25, 1, 20)),
         early_stopping_min_delta=1e-4 * rows.entropy,
     )
+
+
+def is_cut_short(fitted: Any, rows: Rows) -> bool:
+    """Whether trees that were to stop early ran out of rounds while the loss still fell fast."""
+    (losses,) = fitted.evals_result_["valid_0"].values()
+    if not fitted.n_estimators <= len(losses) < _ROUNDS_FOR_A_ROW * rows.observations:
+        return False
+    return bool(min(losses) < min(losses[: -len(losses) // 10]) * (1 - _FAST_FALL))
+
+
+def with_more_rounds(trees: Any) -> dict[str, Any]:
+    """Settings for trees that were cut short. Longer steps keep the model from growing as much."""
+    pace = max(trees.learning_rate, _FAST_PACE)
+    return {"n_estimators": 2 * trees.n_estimators, "learning_rate": pace}
+
+
+def with_shorter_steps(trees: Any, rows: Rows) -> dict[str, Any]:
+    """Settings to polish trees that were tuned at the fast pace; none if not worth the time."""
+    if rows.outputs > 1 or rows.observations > LARGE_TABLE or trees.learning_rate <= _SLOW_PACE:
+        return {}
+    return {"learning_rate": _SLOW_PACE, "early_stopping_round": 2 * trees.early_stopping_round}
 
 
 def limits_for_counted_rows(trees: Any, rows_per_observation: float) -> dict[str, Any]:

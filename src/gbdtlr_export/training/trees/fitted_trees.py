@@ -1,65 +1,29 @@
 """A fitted ensemble, and how the schema's columns were shown to it."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 
 from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.importers import Source, adopt
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Model, Recoding, recode
+from gbdtlr_export.model import Forest, Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring import Router
 from gbdtlr_export.training.data.labelled_rows import batches
-from gbdtlr_export.training.data.sparse_values import SparseValues, Values, mapped
+from gbdtlr_export.training.data.sparse_values import SparseValues, Values
 from gbdtlr_export.training.linear.column_blocks import Levels, code_type
 from gbdtlr_export.training.linear.leaf_order import Order, leaf_orders, put_in_order
 from gbdtlr_export.training.linear.ridge import Weights
 from gbdtlr_export.training.trees.leaf_index import LeafIndex
+from gbdtlr_export.training.trees.view import View
 
 _ROWS_FOR_A_ROUTER = 5000
-BELOW_ALL = -(2.0**100)
-
-
-@dataclass(frozen=True)
-class View:
-    """What the library sees: a number for each category, and a low one for NaN if it must.
-
-    Of sparse rows, it may see only some `columns`.
-    """
-
-    recodings: Mapping[int, Recoding] = field(default_factory=dict)
-    fills_missing: bool = False
-    columns: Sequence[int] | None = None
-
-    def show(self, values: Values) -> Values:
-        shown = values.copy(order="F") if self.recodings else values
-        for at, recoding in self.recodings.items():
-            shown[:, at] = recoding.show(values[:, at])
-        return self.finish(shown)
-
-    def finish(self, shown: Values) -> Values:
-        """What is left to do once the categories are numbers."""
-        if self.columns is not None:
-            stored = shown.matrix() if isinstance(shown, SparseValues) else shown
-            shown = SparseValues(sparse.csr_matrix(stored[:, self.columns]))
-        if self.fills_missing:
-            shown = mapped(shown, lambda numbers: np.where(np.isnan(numbers), BELOW_ALL, numbers))
-        return shown
-
-    def restate(self, forest: Forest, width: int) -> Forest:
-        """Make trees that were grown on this view read the columns themselves."""
-        if self.fills_missing:
-            forest = replace(forest, missing_left=forest.threshold >= BELOW_ALL)
-        if not (self.recodings or self.columns):
-            return forest
-        return recode(forest, [self.recodings.get(at, at) for at in self.columns or range(width)])
 
 
 @dataclass(frozen=True)
@@ -71,12 +35,12 @@ class Trees:
 
     estimator: Any
     source: Source
-    view: View = View()
+    view: View = field(default_factory=View)
     sparse_input: Callable[[SparseValues], Any] | None = None
 
     @lazy
     def forest(self) -> Forest:
-        return self.view.restate(self.source.forest, len(self.source.schema.columns))
+        return self.view.restate(self.source.forest)
 
     @lazy
     def own_model(self) -> Model | None:

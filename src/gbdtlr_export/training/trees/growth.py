@@ -1,21 +1,26 @@
 """Growing trees, and choosing the number that they see for each category."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
 from gbdtlr_export.importers import adopt
-from gbdtlr_export.model import Feature, Recoding, Schema
+from gbdtlr_export.model import Feature, KeyedTable, Part, Recoding, Schema
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.data.crosses import Cross
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.sparse_values import SparseValues, Values
 from gbdtlr_export.training.linear.column_blocks import Levels
 from gbdtlr_export.training.trees.defaults import limits_for_counted_rows
-from gbdtlr_export.training.trees.fitted_trees import Trees, View
+from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.libraries import Library
 from gbdtlr_export.training.trees.target_statistics import TargetStatistics, split_by_fold
+from gbdtlr_export.training.trees.view import Lookup, View
 
 _FEW_CATEGORIES = 32
-MOST_CATEGORIES_FOR_STATISTICS = 4096
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,9 @@ class Recipe:
         Whether the estimator is ours to tune, rather than the user's.
     prefers_statistics
         Whether a column of many categories is shown as target statistics even where the library
-        could split it into sets, which overfits when most categories are rare. The exported split
-        lists about half of the vocabulary, so the largest columns are then left to the regression.
+        could split it into sets, which overfits when most categories are rare.
+    crosses
+        Their target statistics follow the table's own columns.
     """
 
     library: Library
@@ -37,14 +43,20 @@ class Recipe:
     seed: int
     is_default: bool = False
     prefers_statistics: bool = False
+    crosses: tuple[Cross, ...] = ()
 
-    @property
-    def can_use_statistics(self) -> bool:
-        return self._native_columns != replace(self, prefers_statistics=True)._native_columns
+    def with_params(self, **changes: Any) -> "Recipe":
+        return replace(self, library=self.library.with_params(**changes))
+
+    def can_use_statistics(self, rows: Rows) -> bool:
+        """Whether there is a choice to make between sets and statistics, and a way to make it."""
+        ways = (replace(self, prefers_statistics=way) for way in (False, True))
+        without, preferring = (recipe._statistic_columns(rows) for recipe in ways)
+        return self.library.stops_early and without != preferring
 
     def prepare(self, rows: Rows) -> Rows:
         """The rows to grow on. For target statistics, counted rows are cut up by fold."""
-        needs_pieces = rows.is_divisible and self._statistic_columns(rows)
+        needs_pieces = rows.is_divisible and (self.crosses or self._statistic_columns(rows))
         return split_by_fold(rows, self.seed) if needs_pieces else rows
 
     def grow(self, train: Rows, held: Rows | None = None) -> Trees:
@@ -60,10 +72,10 @@ class Recipe:
         stops_on = None
         if held is not None and library.stops_early:
             stops_on = replace(held, values=view.show(held.values))
-        native, schema = self._native_columns, self.schema
+        native, schema = self._native_columns, view.schema_shown(self.schema)
         if view.columns is not None:
             native = np.flatnonzero(np.isin(view.columns, native)).tolist()
-            schema = replace(schema, columns=tuple(schema.columns[at] for at in view.columns))
+        library = library.with_monotone(library.monotone_signs(self.schema), len(schema.columns))
         fitted = library.fit(train, stops_on, native, schema)
         took_sparse = isinstance(shown, SparseValues) and library.takes_sparse
         return Trees(fitted, adopt(fitted), view, library.input_of if took_sparse else None)
@@ -73,24 +85,38 @@ class Recipe:
         return trees.blocks(self._show(train)[1], shown=True)
 
     def _show(self, train: Rows) -> tuple[View, Values]:
-        by_statistics, recodings, shown = self._statistic_columns(train), {}, train.values
-        fills_missing = not self.library.takes_missing(shown)
-        if not self.schema.is_numeric:
-            shown = shown.copy(order="F")
-        statistics = TargetStatistics(train, self.seed)
-        for at, column in enumerate(self.schema.columns):
-            if column.kind != "numeric":
-                feature = Feature.of_vocabulary(at, len(column.vocabulary))
-                slots, numbers = feature.slots(shown[:, at]), np.arange(feature.size + 2.0)
-                if self.prefers_statistics and feature.size > MOST_CATEGORIES_FOR_STATISTICS:
-                    numbers[:] = shown[:, at] = 0
-                elif at in by_statistics:
-                    numbers, shown[:, at] = statistics.of(slots, len(numbers))
-                else:
-                    shown[:, at] = slots
-                recodings[at] = Recoding(feature, numbers)
-        view = View(recodings, fills_missing, self._columns_to_show(train))
-        return view, view.finish(shown)
+        """The view for new rows, and these rows as it would show them without their own labels."""
+        width, by_statistics = len(self.schema.columns), self._statistic_columns(train)
+        statistics = TargetStatistics(train, self.seed, with_counts=self.is_default)
+        recodings, lookups, numbers = {}, list[Lookup](), dict[int, Array]()
+        added = count(width)
+
+        def look_up(table: KeyedTable, fewest_uses: int = 1, replaces: Sequence[int] = ()) -> None:
+            known, own = statistics.of(table.positions(train.values), table.size, fewest_uses)
+            places = (*replaces, *islice(added, len(own) - len(replaces)))
+            lookups.append(Lookup(replace(table, numbers=known, names=statistics.names), places))
+            numbers.update(zip(places, own, strict=True))
+
+        for at in self.schema.positions("string") + self.schema.positions("integer"):
+            feature = Feature.of_vocabulary(at, len(self.schema.columns[at].vocabulary))
+            every_slot = np.arange(feature.size + 2)
+            if at in by_statistics and feature.size > _FEW_CATEGORIES:
+                # As a set, each split would list about half of the vocabulary.
+                no_numbers = np.empty((len(every_slot) + 1, 0))
+                look_up(KeyedTable((Part(feature),), every_slot[:, None], no_numbers), 1, [at])
+                continue
+            shown, numbers[at] = every_slot * 1.0, feature.slots(train.values[:, at])
+            if at in by_statistics:
+                known, own = statistics.of(numbers[at], len(every_slot))
+                shown, numbers[at] = known[:-1, 0], own[0]
+            recodings[at] = Recoding(feature, shown)
+        for cross in self.crosses:
+            look_up(cross.table(train), cross.fewest_uses)
+        fills_missing = not self.library.takes_missing(train.values)
+        if (columns := self._columns_to_show(train)) is not None:
+            columns += range(width, next(added))
+        view = View(width, recodings, tuple(lookups), fills_missing, columns)
+        return view, view.with_numbers(train.values, numbers)
 
     def _columns_to_show(self, rows: Rows) -> list[int] | None:
         """Those of a sparse matrix that can fill a leaf. LightGBM takes time over the rest too."""
@@ -104,7 +130,8 @@ class Recipe:
 
     def _statistic_columns(self, rows: Rows) -> set[int]:
         sizes = [len(column.vocabulary) for column in self.schema.columns]
-        many = {at for at, size in enumerate(sizes) if size > 2 and rows.outputs == 1}
+        has_rates = rows.outputs == 1 or self.is_default
+        many = {at for at, size in enumerate(sizes) if size > 2 and has_rates}
         return many.difference(self._native_columns)
 
     @property

@@ -8,11 +8,17 @@ import numpy as np
 
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.training.data.crosses import Cross
 from gbdtlr_export.training.data.folds import Fold
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.linear.column_blocks import Levels
 from gbdtlr_export.training.linear.stacking import HeldOut
-from gbdtlr_export.training.trees.defaults import LARGE_TABLE
+from gbdtlr_export.training.trees.defaults import (
+    LARGE_TABLE,
+    is_cut_short,
+    with_more_rounds,
+    with_shorter_steps,
+)
 from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.growth import Recipe
 
@@ -22,7 +28,7 @@ _ROUNDS_UNCHECKED = 10
 _LARGER_TREES = (32, 128)
 _DECIDING_FOLDS = 2
 _SLOW_CONVERGENCE = 10  # rounds times learning rate; trees that need more may be too small
-_WORTHWHILE_GAIN = 0.001
+_MUCH_TO_LEARN, _WORTHWHILE_GAIN = 0.025, 0.001  # as shares of the loss
 
 
 @dataclass(frozen=True)
@@ -59,46 +65,107 @@ def held_out_scores(trials: Sequence[Trial]) -> Array | None:
     return np.hstack(parts)
 
 
-def choose_trees(
-    recipe: Recipe, folds: Sequence[Fold], partner: Array | None = None
-) -> list[Trial]:
-    """A trial on every fold: of the best variation if the recipe stops early, else of itself.
+class TreeSearch:
+    """Tries variations of a recipe on the first few folds, and keeps the best so far.
 
-    The best is the one with the least loss when stacked with the held-out scores `partner`.
+    The best is the one with the least loss when stacked with `partner`, the held-out scores of the
+    regression. Trees that are fitted already, or that do not stop early, have no variations.
     """
-    if folds[0].is_in_sample and recipe.library.stops_early:
-        # With no rows to stop on, the trees would grow until they knew every label.
-        rounds = min(_ROUNDS_UNCHECKED, recipe.library.estimator.n_estimators or _ROUNDS_UNCHECKED)
-        recipe = replace(recipe, library=recipe.library.with_rounds(rounds))
-        return [grow_once(recipe, folds[0].train)]
-    deciding = folds[:_DECIDING_FOLDS]
-    held_out, train = HeldOut(deciding), folds[0].train
-    partners = [] if partner is None else [partner[:, : len(held_out.rows)]]
 
-    def attempt(recipe: Recipe, on: Sequence[Fold] = deciding) -> list[Trial]:
-        return [Trial(fold, recipe.grow(*fold), recipe) for fold in on]
+    def __init__(
+        self, trees: Recipe | Trees, folds: Sequence[Fold], partner: Array | None = None
+    ) -> None:
+        self._folds, self._partner = folds, partner
+        self._deciding = folds[:_DECIDING_FOLDS]
+        self._held_out = HeldOut(self._deciding)
+        if isinstance(trees, Recipe):
+            held = sum(len(fold.held) for fold in folds)
+            log.info("Growing trial trees, with %s rows held out", f"{held:,}")
+            if folds[0].is_in_sample and trees.library.stops_early:
+                # With no rows to stop on, the trees would grow until they knew every label.
+                asked = trees.library.estimator.n_estimators or _ROUNDS_UNCHECKED
+                library = trees.library.with_rounds(min(_ROUNDS_UNCHECKED, asked))
+                trees = replace(trees, library=library)
+        self._trees, self._best = trees, _trials(trees, self._deciding)
+        if isinstance(trees, Recipe) and trees.can_use_statistics(folds[0].train):
+            log.info("Trying another way to split on columns of many categories")
+            self._try(replace(trees, prefers_statistics=True), partner, least_gain=0)
 
-    def loss(trials: list[Trial]) -> float:
-        scores = held_out_scores(trials)
-        return np.inf if scores is None else held_out.stack([scores, *partners]).loss
+    def try_crosses(self, crosses: tuple[Cross, ...], partner: Array) -> bool:
+        """Take these crosses if they pay. `partner` is the regression that has them."""
+        trees = self._trees
+        if not (isinstance(trees, Recipe) and trees.is_default):
+            return self._try(trees, partner)
+        # Sets of many categories that served best alone may only add noise beside crosses.
+        ways = {
+            True,
+            trees.prefers_statistics or not trees.can_use_statistics(self._folds[0].train),
+        }
+        crossed = [replace(trees, crosses=crosses, prefers_statistics=way) for way in sorted(ways)]
+        return sum(self._try(recipe, partner) for recipe in reversed(crossed)) > 0
 
-    best = attempt(recipe)
-    if recipe.library.stops_early and train.outputs == 1 and recipe.can_use_statistics:
-        log.info("Trying another way to split on columns of many categories")
-        other = replace(recipe, prefers_statistics=True)
-        if loss(tried := attempt(other)) < loss(best):
-            recipe, best = other, tried
-    for leaves in _LARGER_TREES if recipe.is_default and train.observations <= LARGE_TABLE else ():
-        if leaves <= recipe.library.estimator.num_leaves:
-            continue
-        if _mean_rounds(recipe, best) * recipe.library.estimator.learning_rate < _SLOW_CONVERGENCE:
-            break
-        log.info("Trying trees of %d leaves", leaves)
-        other = replace(recipe, library=recipe.library.with_params(num_leaves=leaves))
-        if loss(tried := attempt(other)) > loss(best) * (1 - _WORTHWHILE_GAIN):
-            break
-        recipe, best = other, tried
-    return best + attempt(recipe, folds[_DECIDING_FOLDS:])
+    def finish(self) -> list[Trial]:
+        """Settle the size and the number of the default trees, and give a trial for every fold."""
+        recipe = self._trees
+        if isinstance(recipe, Recipe) and recipe.is_default and recipe.library.stops_early:
+            if self._is_cut_short() or self._have_much_to_learn(recipe):
+                self._enlarge(recipe)
+            elif recipe.prefers_statistics:
+                log.info("Trying random thresholds, which smooth the noise in target statistics")
+                self._try(recipe.with_params(extra_trees=True), self._partner, least_gain=0)
+        return self._best + _trials(self._trees, self._folds[_DECIDING_FOLDS:])
+
+    def _enlarge(self, recipe: Recipe) -> None:
+        for leaves in _LARGER_TREES:
+            if leaves > recipe.library.estimator.num_leaves:
+                log.info("Trying trees of %d leaves", leaves)
+                if not self._try(other := recipe.with_params(num_leaves=leaves), self._partner):
+                    break
+                recipe = other
+                if not (self._is_cut_short() or self._have_much_to_learn(recipe)):
+                    break
+        trees = recipe.library.estimator
+        has_rounds_to_spare = 2 * _mean_rounds(recipe, self._best) < trees.n_estimators
+        if has_rounds_to_spare and (slower := with_shorter_steps(trees, self._folds[0].train)):
+            log.info("Trying a lower learning rate")
+            self._try(recipe.with_params(**slower), self._partner)
+            return
+        while self._is_cut_short():
+            recipe = recipe.with_params(**with_more_rounds(recipe.library.estimator))
+            log.info("Trying up to %d rounds", recipe.library.estimator.n_estimators)
+            if not self._try(recipe, self._partner):
+                break
+
+    def _have_much_to_learn(self, recipe: Recipe) -> bool:
+        """Whether the trees converge slowly, and find a good deal that the regression cannot."""
+        length = _mean_rounds(recipe, self._best) * recipe.library.estimator.learning_rate
+        if length < _SLOW_CONVERGENCE or self._folds[0].train.observations > LARGE_TABLE:
+            return False
+        without_trees = self._loss([], self._partner)
+        return self._loss(self._best, self._partner) < without_trees * (1 - _MUCH_TO_LEARN)
+
+    def _is_cut_short(self) -> bool:
+        return all(is_cut_short(trial.trees.estimator, trial.fold.train) for trial in self._best)
+
+    def _try(
+        self, trees: Recipe | Trees, partner: Array | None, least_gain: float = _WORTHWHILE_GAIN
+    ) -> bool:
+        tried = self._best if trees is self._trees else _trials(trees, self._deciding)
+        pays = self._loss(tried, partner) < self._loss(self._best, self._partner) * (1 - least_gain)
+        if pays:
+            self._trees, self._best, self._partner = trees, tried, partner
+        return pays
+
+    def _loss(self, trials: list[Trial], partner: Array | None) -> float:
+        held, own = len(self._held_out.rows), held_out_scores(trials) if trials else None
+        parts = [part[:, :held] for part in (own, partner) if part is not None]
+        return self._held_out.stack(parts).loss if parts else np.inf
+
+
+def _trials(trees: Recipe | Trees, folds: Sequence[Fold]) -> list[Trial]:
+    if isinstance(trees, Trees):
+        return [Trial(fold, trees) for fold in folds]
+    return [Trial(fold, trees.grow(*fold), trees) for fold in folds]
 
 
 def regrow(trials: Sequence[Trial], rows: Rows) -> Trial:

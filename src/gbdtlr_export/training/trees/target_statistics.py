@@ -1,6 +1,6 @@
-"""Target statistics: showing trees each category's smoothed rate of positives.
+"""Target statistics: showing trees each key's smoothed rate of positives, and its count.
 
-A training row's rate is computed out of fold, or the trees would read its own label there.
+A training row's statistics are computed out of fold, or the trees would read its own label there.
 """
 
 from dataclasses import replace
@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.data.folds import deal
+from gbdtlr_export.training.data.folds import deal, start_times
 from gbdtlr_export.training.data.labelled_rows import Rows
 
 _FOLDS = 10
+_PRIOR = 2.0  # observations at the overall rate
 
 
 def split_by_fold(rows: Rows, seed: int) -> Rows:
@@ -22,25 +23,60 @@ def split_by_fold(rows: Rows, seed: int) -> Rows:
 
 
 class TargetStatistics:
-    """The statistics of some rows of two classes, for one column at a time."""
+    """The statistics of some rows, for one column or cross at a time.
 
-    def __init__(self, rows: Rows, seed: int) -> None:
-        self._labels, self._weights = rows.labels, rows.scaled_weights
-        random = np.random.RandomState(seed)
-        if rows.groups is None:
-            self._folds = random.randint(_FOLDS, size=len(rows))
-        else:
-            self._folds = random.permutation(rows.groups.max() + 1)[rows.groups] % _FOLDS
+    `with_counts` is for trees that can tell by a key's count how far to trust its rates. For others
+    the rates are shrunk much further.
+    """
 
-    def of(self, slots: Array, size: int) -> tuple[Array, Array]:
-        """Each slot's rate above the mean, shrunk toward 0; and each row's, without its fold."""
-        weights, keys = self._weights, slots * _FOLDS + self._folds
-        rate = np.average(self._labels, weights=weights)
-        prior = 2 / (rate * (1 - rate))
-        mass, excess = (
-            np.bincount(keys, amounts, size * _FOLDS).reshape(-1, _FOLDS)
-            for amounts in (weights, weights * (self._labels - rate))
+    def __init__(self, rows: Rows, seed: int, *, with_counts: bool) -> None:
+        self._with_counts = with_counts
+        self._weights, self._sizes = rows.scaled_weights, rows.sizes
+        outputs = rows.main_outputs
+        self._targets = rows.targets[outputs]
+        self._rates = self._targets @ self._weights / self._weights.sum()
+        self._folds = _folds_of(rows, np.random.RandomState(seed))
+        others = rows.observations - np.bincount(self._folds, rows.sizes, _FOLDS)
+        self._count_scales = rows.observations / others.clip(1)
+        classes = [f"rate of class {at}" for at in outputs]
+        rate_names = ["rate"] if rows.outputs == 1 else classes
+        self.names = (*rate_names, "count") if with_counts else tuple(rate_names)
+
+    def of(self, keys: Array, size: int, fewest_uses: int = 1) -> tuple[Array, Array]:
+        """The (size + 1, names) statistics of each key, and last of one that was never seen; and
+        the (names, rows) statistics of each row's key without the row's fold. Key -1 is pooled.
+        """
+        cells = np.where(keys < 0, size, keys) * _FOLDS + self._folds
+
+        def totals(amounts: Array) -> Array:
+            """(size + 1, folds + 1): without each fold, and then with all."""
+            by_fold = np.bincount(cells, amounts, (size + 1) * _FOLDS).reshape(-1, _FOLDS)
+            by_fold[size] = 0
+            # Not the total less the fold's, whose rounding error would betray the fold's labels.
+            return np.asarray(by_fold @ (1 - np.eye(_FOLDS, _FOLDS + 1)))
+
+        uses = totals(self._sizes)
+        is_kept = uses >= fewest_uses  # as a key would be, had the fold not been there
+        mass, found = totals(self._weights), []
+        for targets, rate in zip(self._targets, self._rates, strict=True):
+            prior = _PRIOR if self._with_counts else _PRIOR / (rate * (1 - rate))
+            smoothed = (totals(self._weights * targets) + prior * rate) / (mass + prior)
+            found.append(np.where(is_kept, smoothed, rate).astype(np.float32))
+        if self._with_counts:
+            found.append(is_kept * np.round(uses * np.append(self._count_scales, 1)))
+        return (
+            np.column_stack([each[:, -1] for each in found]).astype(np.float64),
+            np.array([each[keys, self._folds] for each in found], np.float64),
         )
-        all_mass, all_excess = mass.sum(axis=1, keepdims=True), excess.sum(axis=1, keepdims=True)
-        others = (all_excess - excess) / (all_mass - mass + prior)
-        return (all_excess / (all_mass + prior)).ravel(), others.ravel()[keys]
+
+
+def _folds_of(rows: Rows, random: np.random.RandomState) -> Array:
+    """A group shares a fold. Given times, a fold is a stretch of time, with whole visits."""
+    if rows.groups is None:
+        lots = random.permutation(len(rows))
+    else:
+        lots = random.permutation(rows.groups.max() + 1)[rows.groups]
+    if rows.times is None:
+        return np.asarray(lots % _FOLDS)
+    turns = start_times(rows) * (lots.max() + 1) + lots
+    return np.asarray(np.searchsorted(np.sort(turns), turns) * _FOLDS // len(rows))
