@@ -19,7 +19,7 @@ from sklearn.datasets import make_classification
 from sklearn.metrics import log_loss
 
 import gbdtlr_export as gx
-from benchmarks.quality import stop_early
+from benchmarks.quality_rivals import stop_early
 from benchmarks.timing import machine, print_table
 from gbdtlr_export.synthetic import click_log
 

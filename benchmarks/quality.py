@@ -1,172 +1,171 @@
-"""Held-out quality of the default fit, beside its two halves and the published recipe.
+"""Held-out quality of the default fit, its cost, and its model's speed, beside its rivals'.
 
-    python -m benchmarks.quality [--splits N] [TABLE ...]
+    python -m benchmarks.quality [--splits N] [--tables TABLE ...] [--save-baseline] [PART ...]
 
-Prints Markdown tables, and names any goal that is missed. The real tables are looked for as the
-tests look for them.
+Prints Markdown tables, and names any goal that is missed. Run it on one thread (OMP_NUM_THREADS=1).
+The real tables are looked for as the tests look for them. The rivals' results are kept in
+`.cache/quality`: delete it to measure them again. `--save-baseline` keeps the default's too, and
+later runs are then held to those.
 """
 
 import argparse
 import warnings
 from functools import cache
 
-import lightgbm
+import joblib
 import numpy as np
-import pandas as pd
-from sklearn import datasets
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
+from scipy.stats import gmean
 from sklearn.metrics import log_loss
-from sklearn.model_selection import train_test_split
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 
 import gbdtlr_export as gx
-from benchmarks.timing import machine, print_table
-from gbdtlr_export.synthetic import ID_COLUMNS, click_log
+from benchmarks import quality_rivals as rivals
+from benchmarks.quality_tables import (
+    AGAINST_CATBOOST,
+    AGAINST_THE_HALVES,
+    LARGE,
+    as_text,
+    divided,
+    kuairand,
+)
+from benchmarks.quality_trials import cached_run, default_fit, keep, mean, path_of, run
+from benchmarks.timing import batches, figure, machine, medians, print_table
 from tests.support import repeated_logs
-from tests.support.shared import real_table
 
-REAL = ("criteo", "adult", "amazon", "credit", "higgs", "porto_seguro", "covtype")
-OTHERS = {
-    "click_log": lambda: click_log(50_000),
-    "breast_cancer": lambda: datasets.load_breast_cancer(return_X_y=True),
-    "digits": lambda: datasets.load_digits(return_X_y=True),
-    "clusters": lambda: datasets.make_classification(20_000, 28, n_informative=20, random_state=0),
-    "linear": lambda: linear_table(10_000, 40),
-}
-QUIET = {"verbose": -1, "n_jobs": 0}  # 0 heeds OMP_NUM_THREADS
-MOST_ABOVE_BEST, MOST_MISCALIBRATION, LEAST_CRITEO_GAIN = 0.005, 0.05, 0.025
-MOST_ABOVE_CLEAN = 0.01
-
-
-def linear_table(rows, width):
-    """A table on which a plain regression is the true model."""
-    random = np.random.default_rng(0)
-    X = random.normal(size=(rows, width))
-    return X, X @ random.normal(0, 0.4, width) > random.logistic(1, size=rows)
+MOST_ABOVE_BEST, LEAST_BELOW_CATBOOST, MOST_ABOVE_BASELINE = 0.005, 0.01, 0.003
+MOST_MISCALIBRATION, MOST_ABOVE_CLEAN, LEAST_SPEEDUP = 0.05, 0.01, 3
+BATCH = 1000
 
 
 @cache
-def load(name):
-    """A frame whose categorical columns have the category type, and class numbers."""
-    X, y = real_table(name) if name in REAL else OTHERS[name]()
-    X = X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X).rename(columns=str)
-    ids = X.columns if name == "amazon" else X.columns.intersection(ID_COLUMNS)
-    categorical = {*ids, *X.select_dtypes(exclude="number")}
-    return X.astype(dict.fromkeys(categorical, "category")), np.unique(y, return_inverse=True)[1]
+def our_run(name, seed):
+    return run(default_fit, name, seed)
 
 
-def split(X, y, seed):
-    return train_test_split(X, y, test_size=0.2, stratify=y, random_state=seed)
+def seeds_of(name, options):
+    return range(1 if name in LARGE else options.splits)
 
 
-def stop_early(X, y, seed, leaves=12):
-    """LightGBM on four fifths of the rows, stopped on the rest."""
-    X_fit, X_stop, y_fit, y_stop = split(X, y, seed)
-    trees = lightgbm.LGBMClassifier(
-        n_estimators=3000,
-        num_leaves=leaves,
-        learning_rate=0.05,
-        colsample_bytree=0.7,
-        early_stopping_round=50,
-        random_state=seed,
-        **QUIET,
-    )
-    return trees.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop)
+def chosen(names, options):
+    return [name for name in names if name in (options.tables or names)]
 
 
-def stopped_trees(X, y, seed):
-    return stop_early(X, y, seed).predict_proba
-
-
-def regrown_trees(X, y, seed):
-    """The better of two sizes, grown again on all rows."""
-    tried = [stop_early(X, y, seed, leaves) for leaves in (12, 31)]
-    best = min(tried, key=lambda trees: min(trees.best_score_["valid_0"].values()))
-    best.set_params(n_estimators=best.best_iteration_, early_stopping_round=0)
-    return best.fit(X, y).predict_proba
-
-
-def regression_alone(X, y, seed):
-    """One-hot categories and binned or scaled numbers, whichever is best of seven penalties."""
-    X_fit, X_tune, y_fit, y_tune = split(X, y, seed)
-    tried = []
-    for numbers in (KBinsDiscretizer(16, quantile_method="inverted_cdf"), StandardScaler()):
-        encoder = make_column_transformer(
-            (
-                OneHotEncoder(handle_unknown="ignore"),
-                make_column_selector(dtype_include="category"),
-            ),
-            remainder=make_pipeline(SimpleImputer(add_indicator=True), numbers),
+def against_catboost(options):
+    rows, missed, ratios = [], [], []
+    for name in chosen(AGAINST_CATBOOST, options):
+        seeds = seeds_of(name, options)
+        trees, catboost = (
+            [cached_run(method, name, seed) for seed in seeds]
+            for method in (rivals.large_trees, rivals.catboost)
         )
-        fit, tune = encoder.fit_transform(X_fit), encoder.transform(X_tune)
-        linear = LogisticRegression(max_iter=500, warm_start=True)
-        for C in (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3):
-            chances = linear.set_params(C=C).fit(fit, y_fit).predict_proba(tune)
-            tried.append((log_loss(y_tune, chances), C, encoder))
-    _, C, encoder = min(tried, key=lambda trial: trial[0])
-    return make_pipeline(encoder, LogisticRegression(C=C, max_iter=500)).fit(X, y).predict_proba
+        ours = [our_run(name, seed) for seed in seeds]
+        above_best = mean(ours) / min(mean(trees), mean(catboost)) - 1
+        ratios.append(mean(ours) / mean(catboost))
+        seconds = [mean(results, "seconds") for results in (catboost, ours)]
+        cells = [f"{mean(trees):.4f}", f"{mean(catboost):.4f}", f"**{mean(ours):.4f}**"]
+        cells += [f"{ratios[-1] - 1:+.1%}", f"{above_best:+.1%}", *map(figure, seconds)]
+        rows.append([name, *cells, len(ours[0].fitted.crosses_)])
+        missed += [f"{name}: loss"] * (above_best > MOST_ABOVE_BEST)
+        missed += [f"{name}: CPU time"] * (seconds[1] > seconds[0])
+    header = ["Table", "LightGBM", "CatBoost", "Default fit", "Against CatBoost"]
+    header += ["Against the best", "CatBoost's CPU s", "Our CPU s", "Crosses"]
+    print_table(
+        f"Log loss; of the smaller tables, the mean of {options.splits} splits", header, rows
+    )
+    print(f"\nAgainst CatBoost in the geometric mean: {gmean(ratios) - 1:+.2%}")
+    return missed + ["geometric mean"] * bool(gmean(ratios) > 1 - LEAST_BELOW_CATBOOST)
 
 
-def published_recipe(X, y, seed):
-    """32 trees of 64 leaves, then a default regression on the leaves of the same rows."""
-    trees = lightgbm.LGBMClassifier(n_estimators=32, num_leaves=64, random_state=seed, **QUIET)
-    linear = make_pipeline(OneHotEncoder(handle_unknown="ignore"), LogisticRegression())
-    linear.fit(trees.fit(X, y).predict(X, pred_leaf=True), y)
-    return lambda rows: linear.predict_proba(trees.predict(rows, pred_leaf=True))
+def against_the_baseline(options):
+    changes = {}
+    for name in chosen(dict.fromkeys(AGAINST_CATBOOST + AGAINST_THE_HALVES), options):
+        paths = {seed: path_of("baseline", name, seed) for seed in seeds_of(name, options)}
+        if options.save_baseline:
+            for seed, path in paths.items():
+                keep(our_run(name, seed)._replace(fitted=None), path)
+        elif seeds := [seed for seed, path in paths.items() if path.exists()]:
+            before = mean([joblib.load(paths[seed]) for seed in seeds])
+            changes[name] = mean([our_run(name, seed) for seed in seeds]) / before - 1
+    if changes:
+        rows = [[name, f"{change:+.2%}"] for name, change in changes.items()]
+        print_table("Log loss against the saved baseline", ["Table", "Change"], rows)
+    return [f"{name}: baseline" for name in changes if changes[name] > MOST_ABOVE_BASELINE]
 
 
-def default_fit(X, y, seed, **options):
-    return gx.GBDTLRClassifier(random_state=seed, **options).fit(X, y).predict_proba
-
-
-def one_split(method, name, seed, **options):
-    """Normalized entropy, and each class's calibration (of two classes, the second's)."""
-    X_train, X_test, y_train, y_test = split(*load(name), seed)
-    chances = method(X_train, y_train, seed, **options)(X_test)
-    rates = np.bincount(y_test) / len(y_test)
-    calibrations = (chances.mean(axis=0) / rates)[1 if len(rates) == 2 else 0 :]
-    return log_loss(y_test, chances) / -(rates @ np.log(rates)), calibrations
-
-
-def measure(method, name, splits, **options):
-    """The means over the splits, with the calibration of the class that is furthest from 1."""
-    found = [one_split(method, name, seed, **options) for seed in range(splits)]
-    entropy, calibrations = (np.mean(part, axis=0) for part in zip(*found, strict=True))
-    return entropy, max(calibrations, key=lambda ratio: abs(ratio - 1))
-
-
-def compare(names, splits):
+def scoring_speed(options):
+    """Each scores its own model from the same text, given in whichever form it is faster on."""
     rows, missed = [], []
-    for name in names:
-        methods = (published_recipe, stopped_trees, regrown_trees, regression_alone)
-        rivals = [measure(method, name, splits)[0] for method in methods]
-        ours, calibration = measure(default_fit, name, splits)
-        against_trees, against_best = ours / rivals[1] - 1, ours / min(rivals) - 1
-        cells = [f"{rival:.4f}" for rival in rivals] + [f"**{ours:.4f}**"]
-        cells += [f"{against_trees:+.1%}", f"{against_best:+.1%}", f"{calibration:.3f}"]
-        rows.append([name, *cells])
-        if (
-            against_best > MOST_ABOVE_BEST
-            or abs(calibration - 1) > MOST_MISCALIBRATION
-            or (name == "criteo" and against_trees > -LEAST_CRITEO_GAIN)
+    for name in chosen(AGAINST_CATBOOST, options):
+        theirs = cached_run(rivals.catboost, name, 0).fitted[-1]
+        scorer = gx.Scorer(gx.convert(our_run(name, 0).fitted), threads=1)
+        X = as_text(divided(name, 0)[1][: 10 * BATCH])
+        lists, cells = X.to_numpy(object).tolist(), []
+
+        def catboost(given, model=theirs):
+            return model.predict_proba(given, thread_count=1)
+
+        as_objects = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object))
+        for size, forms in (
+            (BATCH, [batches(form, BATCH) for form in (X, as_objects, X.to_numpy(object))]),
+            (1, [batches(lists, 1)]),
         ):
-            missed.append(name)
-    header = ["Table", "Published recipe", "Stopped trees", "Regrown trees", "Regression"]
-    header += ["Default fit", "Against stopped trees", "Against the best", "Calibration"]
-    print_table(f"Normalized entropy, mean of {splits} splits", header, rows)
+            racers = {("theirs", at): (catboost, form) for at, form in enumerate(forms)}
+            racers |= {("ours", at): (scorer.predict, form) for at, form in enumerate(forms)}
+            times = medians(racers)
+            slow, fast = (
+                min(times[side, at] for at in range(len(forms))) / size * 1e6
+                for side in ("theirs", "ours")
+            )
+            cells += [figure(slow), figure(fast), f"{slow / fast:.1f}x"]
+            missed += [f"{name}: speed for {size}"] * (slow < LEAST_SPEEDUP * fast)
+        rows.append([name, *cells])
+    header = ["Table", f"CatBoost, {BATCH:,} rows", "Scorer", "Ratio", "CatBoost, one row"]
+    print_table("Microseconds a row, from raw strings", [*header, "Scorer", "Ratio"], rows)
     return missed
 
 
-def down_sampling(splits):
-    entropy, calibration = measure(default_fit, "credit", splits, negative_sample_rate=0.1)
-    print(f"\nCredit with a tenth of the negatives: {entropy:.4f}, calibration {calibration:.3f}")
+def against_the_halves(options):
+    rows, missed = [], []
+    for name in chosen(AGAINST_THE_HALVES, options):
+        seeds = seeds_of(name, options)
+        methods = (rivals.published_recipe, rivals.small_trees, rivals.regression)
+        others = [mean([cached_run(method, name, seed) for seed in seeds]) for method in methods]
+        ours = [our_run(name, seed) for seed in seeds]
+        above_best, calibration = mean(ours) / min(others) - 1, mean(ours, "calibration")
+        cells = [*(f"{loss:.4f}" for loss in others), f"**{mean(ours):.4f}**"]
+        rows.append([name, *cells, f"{above_best:+.1%}", f"{calibration:.3f}"])
+        missed += [f"{name}: halves"] * (above_best > MOST_ABOVE_BEST)
+        missed += [f"{name}: calibration"] * (abs(calibration - 1) > MOST_MISCALIBRATION)
+    header = ["Table", "Published recipe", "Trees", "Regression", "Default fit"]
+    header += ["Against the best", "Calibration"]
+    print_table(f"Log loss, mean of {options.splits} splits", header, rows)
+    return missed
+
+
+def by_time(options, days=5, window=6):
+    """Each of KuaiRand's last days, scored by models of the few days before it."""
+    X, y, times, _ = kuairand()
+    day = np.unique(times.dt.date, return_inverse=True)[1]
+    losses = {}
+    for today in range(day.max() + 1 - days, day.max() + 1):
+        past, now = (today - window <= day) & (day < today), day == today
+        losses[times[now].iloc[0].strftime("%d %B")] = [
+            log_loss(y[now], fit.predict_proba(X[now]))
+            for time in (None, times[past])
+            for fit in [gx.GBDTLRClassifier(random_state=0).fit(X[past], y[past], time=time)]
+        ]
+    losses["Mean"] = np.mean(list(losses.values()), axis=0)
+    rows = [[name, f"{a:.4f}", f"{b:.4f}", f"{b / a - 1:+.2%}"] for name, (a, b) in losses.items()]
+    print_table("Log loss on the next day", ["Day", "Ignoring time", "With time", "Change"], rows)
+    return ["time"] * bool(losses["Mean"][1] > losses["Mean"][0])
+
+
+def down_sampling(options):
+    loss, calibration, *_ = run(default_fit, "credit", 0, negative_sample_rate=0.1)
+    print(f"\nCredit with a tenth of the negatives: {loss:.4f}, calibration {calibration:.3f}")
     return ["down-sampling"] if abs(calibration - 1) > MOST_MISCALIBRATION else []
 
 
-def repeated_rows():
+def repeated_rows(options):
     """Each form of a log, against the clean one, on fresh rows."""
     logs = {
         "3 numbers, 2,000 rows": (repeated_logs.measured, 2000),
@@ -197,40 +196,28 @@ def repeated_rows():
     return missed
 
 
-def drift(days=10, rows=20_000):
-    """Each day is scored by models that have seen only the days before it."""
-    trained = gx.GBDTLRClassifier(categorical=ID_COLUMNS, random_state=0).fit(*click_log(5 * rows))
-    stale = gx.convert(trained)
-    results = {}
-    for step in (0, 0.003, None, 0.3):
-        results[step] = []
-        for pace in (1, 0):
-            model, entropies = stale, []
-            for day in range(1, days + 1):
-                X, y = click_log(rows, seed=day, day=pace * day)
-                loss = log_loss(y, gx.Scorer(model).predict(X))
-                entropies.append(loss / log_loss(y, np.full(rows, y.mean())))
-                model = model if step == 0 else gx.refit(model, X, y, step=step)
-            results[step].append(np.mean(entropies))
-    names = {0: "Stale", None: "Refit, default step"}
-    table = [
-        [names.get(step, f"Refit, step {step}"), *(f"{entropy:.4f}" for entropy in found)]
-        for step, found in results.items()
-    ]
-    print_table(f"Normalized entropy over {days} days", ["Model", "Drifting", "Steady"], table)
-    return [] if results[None][0] < results[0][0] else ["refit"]
+PARTS = {
+    "catboost": against_catboost,
+    "speed": scoring_speed,
+    "halves": against_the_halves,
+    "baseline": against_the_baseline,
+    "time": by_time,
+    "sampling": down_sampling,
+    "repeats": repeated_rows,
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join((*REAL, *OTHERS)))
-    parser.add_argument("--splits", type=int, default=5)
-    arguments = parser.parse_args()
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--tables", nargs="+", choices={*AGAINST_CATBOOST, *AGAINST_THE_HALVES})
+    parser.add_argument("--splits", type=int, default=2)
+    parser.add_argument("--save-baseline", action="store_true")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")  # the rivals warn of merged bins and unfinished solvers
-    print(machine("lightgbm", "scikit-learn"))
-    missed = compare(arguments.tables or (*REAL, *OTHERS), arguments.splits)
-    if not arguments.tables:
-        missed += down_sampling(arguments.splits) + repeated_rows() + drift()
+    print(machine("lightgbm", "catboost", "scikit-learn"))
+    default_fit(*repeated_logs.ads_on_sites(6000, 0), 0)  # so that compiling is not timed
+    missed = [goal for part in options.parts or PARTS for goal in PARTS[part](options)]
     print(f"\nGoals missed: {', '.join(missed) or 'none'}")
 
 
