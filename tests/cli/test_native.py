@@ -60,8 +60,8 @@ def test_train_and_refit_write_libraries(gbdtlr):
 def test_a_library_for_another_platform_is_checked_through_its_twin(gbdtlr, monkeypatch):
     build = exporter.build_library
 
-    def relabelled(model, platform):  # spares this test a compile
-        code, description = unsealed(build(model, host_platform()))
+    def relabelled(model, platform, name):  # spares this test a compile
+        code, description = unsealed(build(model, host_platform(), name))
         return sealed(code, description | {"target": platform.name})
 
     monkeypatch.setattr(exporter, "build_library", relabelled)

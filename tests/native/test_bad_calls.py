@@ -123,12 +123,22 @@ def test_only_a_workspace_that_this_library_set_up_in_place_is_used(caller, tmp_
     functions, own = caller.library.functions, caller.library.workspaces[caller.kernels]
     other = Caller(random_model(4), tmp_path)
     small, unaligned = np.ones(100, np.uint8), np.ones(len(own) + 1, np.uint8)[1:]
-    assert functions.gbdtlr_init_narrow(small.ctypes.data, len(small), 512) == BAD_WORKSPACE
-    assert functions.gbdtlr_init_narrow(None, len(own), 512) == BAD_WORKSPACE
+    assert functions.gbdtlr_init_narrow(small.ctypes.data, len(small), 1, 512) == BAD_WORKSPACE
+    assert functions.gbdtlr_init_narrow(None, len(own), 1, 512) == BAD_WORKSPACE
     copy = np.frombuffer(own, np.uint8).copy()
     for workspace in (ctypes.c_void_p(), unaligned, copy, other.library.workspaces[other.kernels]):
         with pytest.raises(Refused, match="not set up") as refusal:
             caller.record(RECORD, workspace=workspace)
         assert refusal.value.args[0] == BAD_WORKSPACE
-    assert functions.gbdtlr_init_narrow(unaligned.ctypes.data, len(own), 512) == interface.OK
+    assert functions.gbdtlr_init_narrow(unaligned.ctypes.data, len(own), 1, 512) == interface.OK
     assert (caller.record(RECORD, workspace=unaligned) == caller.record(RECORD)).all()
+
+
+def test_a_caller_with_room_for_fewer_scores_gets_none(tmp_path):
+    caller = Caller(random_model(1, outputs=3), tmp_path)
+    workspace = caller.library.workspaces[caller.kernels]
+    assert (
+        caller.library.functions.gbdtlr_init_narrow(workspace, len(workspace), 1, 512) == BAD_CALL
+    )
+    with pytest.raises(Refused, match="gives 3 scores a row, not 1"):
+        caller.record(RECORD)

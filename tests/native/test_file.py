@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.model import reference
+from gbdtlr_export.model import Column, reference
 from gbdtlr_export.native import contents, interface, linker
 from gbdtlr_export.native.seal import read_sealed, sealed, unsealed
 from gbdtlr_export.parity import check_back_ends
@@ -27,11 +27,11 @@ def content(tmp_path_factory):
 
 
 def test_the_same_model_gives_the_same_file_and_a_header_beside_it(tmp_path, content):
-    for _ in range(2):
-        gx.to_native(random_model(0), tmp_path / "ctr.v2.so")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["ctr.v2.h", "ctr.v2.so"]
-    assert (tmp_path / "ctr.v2.so").read_bytes() == content
-    assert "gbdtlr_score_candidates" in (tmp_path / "ctr.v2.h").read_text()
+    for name in ("ctr.so", "ctr.so", '-点 "v2";.1.so'):
+        gx.to_native(random_model(0), tmp_path / name)
+    assert sorted(path.name for path in tmp_path.glob("*.h")) == ['-点 "v2";.1.h', "ctr.h"]
+    assert (tmp_path / "ctr.so").read_bytes() == content
+    assert "gbdtlr_score_candidates" in (tmp_path / "ctr.h").read_text()
 
 
 def test_the_seal_is_as_documented(content):
@@ -135,11 +135,14 @@ def test_the_self_test_notices_one_wrong_score(tmp_path, monkeypatch, result, ro
 def test_bad_arguments_are_refused_and_nothing_is_lost(tmp_path, monkeypatch):
     (tmp_path / "mine.h").write_text("int mine;")
     model = random_model(0)
+    columns = (*model.schema.columns[:-1], Column("a\0b"))
+    with_nul = replace(model, schema=replace(model.schema, columns=columns))
     for arguments, options, cause in [
         ((model, tmp_path / "mine.so"), {}, "mine.h is some other file"),
         ((model, tmp_path / "ctr.h"), {}, "such as ctr.so"),
         ((model, tmp_path / "absent" / "ctr.so"), {}, "folder does not exist"),
         ((model, tmp_path / "ctr.so"), {"target": "windows"}, "'linux-x86_64' or 'linux-aarch64'"),
+        ((with_nul, tmp_path / "ctr.so"), {}, "C cannot spell"),
         (("ctr.gbdtlr", tmp_path / "ctr.so"), {}, "Expected a Model"),
     ]:
         with pytest.raises(gx.InputError, match=cause):

@@ -84,4 +84,25 @@ def test_it_takes_from_libc_nothing_that_allocates_or_starts_a_thread(tmp_path, 
     )
     needed = set(re.findall(r"UND (\w+)", listing))
     assert {"snprintf", "strcmp"} <= needed <= {"snprintf", "strcmp", "memset", "memcpy", "memmove"}
-    assert "NEEDED" not in listing
+    assert re.findall(r"NEEDED.*\[(.*)\]", listing) == ["libc.so.6"]
+
+
+def test_two_libraries_of_a_program_each_get_the_model_that_they_link(tmp_path):
+    need("cc")
+
+    def compile_(name, source, *flags):
+        (tmp_path / "source.c").write_text(source)
+        command = ["cc", "source.c", "-o", name, "-L.", f"-Wl,-rpath,{tmp_path}", *flags]
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+    for seed, name in enumerate(("ctr", "cvr")):
+        gx.to_native(random_model(seed), tmp_path / f"{name}.so")
+        source = (
+            f'#include "{name}.h"\nconst char *{name}(void) {{ return gbdtlr_describe()->id; }}'
+        )
+        compile_(f"lib{name}_user.so", source, "-shared", "-fPIC", f"-l:{name}.so")
+    main = "#include <stdio.h>\nchar *ctr(), *cvr(); int main() { puts(ctr()); puts(cvr()); }"
+    compile_("program", main, "-lctr_user", "-lcvr_user")
+    gx.to_native(random_model(2), tmp_path / "cvr.so")  # a new version needs no new build
+    ids = subprocess.check_output([tmp_path / "program"], text=True).split()
+    assert ids == [random_model(0).id, random_model(2).id]

@@ -25,7 +25,7 @@ static double *scores;
 static gbdtlr_workspace *new_workspace(void) {
   size_t size = CALL(workspace_size)();
   gbdtlr_workspace *workspace = malloc(size);
-  REQUIRE(CALL(init)(workspace, size) == GBDTLR_OK);
+  REQUIRE(CALL(init)(workspace, size, CALL(describe)()->outputs) == GBDTLR_OK);
   return workspace;
 }
 

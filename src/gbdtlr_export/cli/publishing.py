@@ -67,7 +67,7 @@ def write_exports(
             checked.append(paths.graph)
         if paths.library and paths.header:
             platform, host = platform_named(args.target), host_platform()
-            write_library(model, platform, paths.library, paths.header)
+            write_library(model, platform, Path(args.native).name, paths.library, paths.header)
             if host == platform:
                 checked.append(paths.library)
             else:
@@ -78,7 +78,7 @@ def write_exports(
                 )
                 if host:
                     checked.append(Path(folder, "twin.so"))
-                    write_library(model, host, checked[-1], Path(folder, "twin.h"))
+                    write_library(model, host, "twin.so", checked[-1], Path(folder, "twin.h"))
         report = check_back_ends(model, exported=checked)
     require_parity(report)
     return replace(report, notes=(*report.notes, *notes))

@@ -22,7 +22,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
-_ALSO_BUILT_FROM = {"native": ("scoring",)}
+_ALSO_BUILT_FROM = {"native": ("scoring", "measures")}
 
 
 def attach_cache(dispatcher: Any) -> None:

@@ -28,8 +28,12 @@ from gbdtlr_export.scoring.program_builder import ProgramBuilder
 _MOST_DATA_BYTES = 2**31 - 2**26
 
 
-def build_library(model: Model, platform: Platform) -> bytes:
-    """The whole file, with its seal."""
+def build_library(model: Model, platform: Platform, name: str) -> bytes:
+    """The whole file, with its seal. Programs that link to it will look for a file of this name."""
+    if odd := [column for column in model.feature_names if "\0" in column]:
+        raise UnsupportedError(
+            f"C cannot spell the column name {odd[0]!r}. Rename it, or use ONNX."
+        )
     image, files = Image(), dict[str, bytes | bytearray]()
     maps = build_vocabularies(model.schema, noticed_categories(model))
     programs = ProgramBuilder.of_model(pruned(model))
@@ -61,7 +65,7 @@ def build_library(model: Model, platform: Platform) -> bytes:
     root = image.words([*words, int.from_bytes(stamp[:7])])
     files["image.s"] = image.assembly("gbdtlr_image", root).encode()
     description = {"abi": interface.ABI, "target": platform.name} | description_of(model)
-    return sealed(link(platform.triple, files), description)
+    return sealed(link(name, platform.triple, files), description)
 
 
 def _model_words(image: Image, model: Model) -> list[Word]:

@@ -16,7 +16,7 @@ def to_native(model: Model, path: StrPath, *, target: str | None = None) -> None
     """Write a shared library that scores raw values without Python, and its C header beside it.
 
     The header has the library's name, with the suffix `.h`. The first call for a target compiles
-    the kernels, which takes most of a minute; later ones, for any model, take a second or so.
+    the kernels, for about half a minute; later ones, for any model, take a second or so.
 
     Parameters
     ----------
@@ -27,11 +27,11 @@ def to_native(model: Model, path: StrPath, *, target: str | None = None) -> None
     platform = platform_named(target)
     zig_folder()
     with replacing(header_path(path)) as header, replacing(path) as library:
-        write_library(model, platform, library, header)
+        write_library(model, platform, Path(path).name, library, header)
 
 
-def write_library(model: Model, platform: Platform, library: Path, header: Path) -> None:
-    library.write_bytes(build_library(model, platform))
+def write_library(model: Model, platform: Platform, name: str, library: Path, header: Path) -> None:
+    library.write_bytes(build_library(model, platform, name))
     header.write_bytes(HEADER.read_bytes())
 
 

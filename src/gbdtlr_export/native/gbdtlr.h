@@ -5,11 +5,11 @@
  *
  *     size_t size = gbdtlr_workspace_size();
  *     gbdtlr_workspace *workspace = malloc(size);
- *     gbdtlr_init(workspace, size);
+ *     gbdtlr_init(workspace, size, 1);
  *
  *     gbdtlr_value record[2] = {{0}};
- *     record[gbdtlr_position("site")] = gbdtlr_text("a91f", 4);
- *     record[gbdtlr_position("bid")] = gbdtlr_number(0.25);
+ *     gbdtlr_set(record, 2, "site", gbdtlr_text("a91f", 4));
+ *     gbdtlr_set(record, 2, "bid", gbdtlr_number(0.25));
  *     double click;
  *     if (gbdtlr_score(workspace, record, 2, &click, NULL)) puts(gbdtlr_message(workspace));
  *
@@ -48,8 +48,9 @@ enum {
  *     NUMERIC   any number                                             MISSING, NaN, ""
  *     STRING    UTF-8 text                                             MISSING, NaN, and "" unless
  *                                                                      that is a category
- *     INTEGER   signed or unsigned ids; a float only while it is       MISSING, NaN, ""
- *               whole and below 2^53 (2^24 for FLOAT32)
+ *     INTEGER   signed or unsigned ids; a float only while it is       MISSING, NaN, "",
+ *               whole and below 2^53 (2^24 for FLOAT32)                and the id -2^63 unless that
+ *                                                                      is a category
  */
 enum { GBDTLR_NUMERIC = 0, GBDTLR_STRING = 1, GBDTLR_INTEGER = 2 };
 
@@ -83,12 +84,16 @@ typedef struct gbdtlr_workspace gbdtlr_workspace;
 size_t gbdtlr_workspace_size(void);
 
 /* Sets a workspace up, with the fastest kernels that this processor runs. It takes far longer than
- * scoring a record, so keep workspaces: one for each thread, or a pool. */
-int32_t gbdtlr_init(gbdtlr_workspace *workspace, size_t size);
+ * scoring a record, so keep workspaces: one for each thread, or a pool.
+ *
+ * `outputs` is how many scores a row you will have room for. Unless that is the model's number,
+ * this call and every later one fail with GBDTLR_BAD_CALL. */
+int32_t gbdtlr_init(gbdtlr_workspace *workspace, size_t size, int64_t outputs);
 
 /* The same, with vectors of at most so many bits, such as 256 to stay clear of AVX-512. All
  * kernels give the same scores, to the bit. */
-int32_t gbdtlr_init_narrow(gbdtlr_workspace *workspace, size_t size, int32_t vector_bits);
+int32_t gbdtlr_init_narrow(gbdtlr_workspace *workspace, size_t size, int64_t outputs,
+                           int32_t vector_bits);
 
 /* The kernels in use: "AVX-512", "AVX2", "SSE2" or "NEON". NULL for a bad workspace. */
 const char *gbdtlr_kernels(const gbdtlr_workspace *workspace);
@@ -147,6 +152,13 @@ static inline gbdtlr_value gbdtlr_text(const char *text, uint32_t length) {
     gbdtlr_value value = {GBDTLR_TEXT, length, {0}};
     value.as.text = text;
     return value;
+}
+
+/* Sets a field by name, unless the model has none such. Where time counts, keep the positions. */
+static inline void gbdtlr_set(gbdtlr_value *record, int64_t field_count, const char *name,
+                              gbdtlr_value value) {
+    int64_t position = gbdtlr_position(name);
+    if (0 <= position && position < field_count) record[position] = value;
 }
 
 /* One field's values, laid out as in Arrow. */

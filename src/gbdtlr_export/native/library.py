@@ -18,7 +18,7 @@ from gbdtlr_export.native.platforms import host_platform
 _POINTER, _COUNT, _OUTPUTS = c_void_p, c_int64, (c_void_p, c_void_p)
 _SIGNATURES = {
     "workspace_size": (c_size_t,),
-    "init_narrow": (c_int32, _POINTER, c_size_t, c_int32),
+    "init_narrow": (c_int32, _POINTER, c_size_t, _COUNT, c_int32),
     "kernels": (c_char_p, _POINTER),
     "message": (c_char_p, _POINTER),
     "self_test": (c_int32, _POINTER),
@@ -54,7 +54,7 @@ class Library:
         self.workspaces: dict[str, Any] = {}
         for vector_bits in (512, 256, 128):
             workspace = ctypes.create_string_buffer(functions.gbdtlr_workspace_size())
-            functions.gbdtlr_init_narrow(workspace, len(workspace), vector_bits)
+            functions.gbdtlr_init_narrow(workspace, len(workspace), self._outputs, vector_bits)
             self.workspaces[functions.gbdtlr_kernels(workspace).decode()] = workspace
 
     def passes_self_test(self) -> bool:

@@ -1,5 +1,6 @@
 """Assembling and linking, with the clang and lld that the `ziglang` package holds."""
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,8 +11,6 @@ from gbdtlr_export.errors import GbdtlrError, InputError
 
 HEADER = Path(__file__).with_name("gbdtlr.h")
 SHIM = HEADER.with_name("shim.c")
-
-_EXPORTS = b"{ global: gbdtlr_*; local: *; };"
 
 
 def zig_folder() -> Path:
@@ -24,29 +23,29 @@ def zig_folder() -> Path:
     return Path(spec.origin).parent
 
 
-def link(triple: str, files: dict[str, bytes | bytearray]) -> bytes:
+def link(name: str, triple: str, files: dict[str, bytes | bytearray]) -> bytes:
     """A shared library of the shim and these files: objects, assembly, and what that includes."""
-    files = (
-        files | {"exports": _EXPORTS} | {path.name: path.read_bytes() for path in (HEADER, SHIM)}
-    )
-    sources = [name for name in files if name.endswith((".c", ".s"))]
-    objects = [f"{name[:-2]}.o" for name in files if name.endswith((".c", ".s", ".o"))]
+    # All models have the same functions. With a version each, two can be linked into one process.
+    version = "gbdtlr_" + re.sub(r"[^A-Za-z0-9.]", lambda odd: f"_{ord(odd[0]):x}_", name)
+    exports = f"{version} {{ global: gbdtlr_*; local: *; }};"
+    files = files | {path.name: path.read_bytes() for path in (HEADER, SHIM)}
+    objects = [f"{file[:-2]}.o" for file in files if file.endswith((".c", ".s", ".o"))]
+    files |= {"exports": exports.encode(), "libc.s": b""}
+    sources = [file for file in files if file.endswith((".c", ".s"))]
     with tempfile.TemporaryDirectory() as folder:
-        for name, content in files.items():
-            Path(folder, name).write_bytes(content)
+        for file, content in files.items():
+            Path(folder, file).write_bytes(content)
         # Without system headers or libraries, nothing of the host can get in.
         headers = ("-ffreestanding", "-nostdinc", "-isystem", zig_folder() / "lib" / "include")
-        code = (
-            "-O2",
-            "-fPIC",
-            "-fvisibility=hidden",
-            "-fno-stack-protector",
-            "-mno-outline-atomics",
-        )
-        _zig(folder, "clang", "-target", triple, "-c", *headers, *code, *sources)
+        code = ("-O2", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector")
+        code_for = ("-target", triple, "-mno-outline-atomics")
+        _zig(folder, "clang", "-c", *headers, *code, *code_for, *sources)
+        # An empty stand-in makes the library name libc, so that a loader sets that up first.
+        _zig(folder, "ld.lld", "-shared", "--soname=libc.so.6", "libc.o", "-o", "libc.so")
         hardening = ("-z", "now", "-z", "relro", "-z", "noexecstack")
         symbols = ("--version-script=exports", "-Bsymbolic", "--strip-all", "--hash-style=both")
-        _zig(folder, "ld.lld", "-shared", *hardening, *symbols, *objects, "-o", "library")
+        output = (f"--soname={name}", "-o", "library")
+        _zig(folder, "ld.lld", "-shared", *hardening, *symbols, *objects, "libc.so", *output)
         return Path(folder, "library").read_bytes()
 
 

@@ -54,6 +54,7 @@ extern __attribute__((visibility("hidden"))) const struct {
 typedef struct {
     _Alignas(CACHE_LINE) uint64_t stamp;
     const kernels *kernels;
+    int64_t outputs;
     int32_t is_in_use;
     char message[400];
 } header;
@@ -114,11 +115,12 @@ size_t gbdtlr_workspace_size(void) {
     return CACHE_LINE + sizeof(header) + most;
 }
 
-int32_t gbdtlr_init(gbdtlr_workspace *workspace, size_t size) {
-    return gbdtlr_init_narrow(workspace, size, INT32_MAX);
+int32_t gbdtlr_init(gbdtlr_workspace *workspace, size_t size, int64_t outputs) {
+    return gbdtlr_init_narrow(workspace, size, outputs, INT32_MAX);
 }
 
-int32_t gbdtlr_init_narrow(gbdtlr_workspace *workspace, size_t size, int32_t vector_bits) {
+int32_t gbdtlr_init_narrow(gbdtlr_workspace *workspace, size_t size, int64_t outputs,
+                           int32_t vector_bits) {
     if (!workspace) return GBDTLR_BAD_WORKSPACE;
     if (size < gbdtlr_workspace_size()) {
         memset(workspace, 0, size); /* so that later calls refuse it */
@@ -136,8 +138,10 @@ int32_t gbdtlr_init_narrow(gbdtlr_workspace *workspace, size_t size, int32_t vec
     for (int64_t at = 0; at < chosen->inner_count; at++)
         memory[chosen->inner_words[at]] += (intptr_t)memory;
     head->kernels = chosen;
+    head->outputs = outputs;
     head->stamp = stamp_for(head);
-    return GBDTLR_OK;
+    /* A call with no rows only makes the checks. */
+    return gbdtlr_score_matrix(workspace, NULL, image.model.field_count, 0, NULL, NULL);
 }
 
 const char *gbdtlr_kernels(const gbdtlr_workspace *workspace) {
@@ -168,7 +172,10 @@ static int32_t report(header *head, outcome result) {
 
 static int32_t check_and_run(header *head, int64_t field_count, const request *call) {
     long long fields = image.model.field_count, width = call->width;
-    if (field_count != fields)
+    if (head->outputs != image.model.outputs)
+        SAY(head, "the model gives %lld scores a row, not %lld", (long long)image.model.outputs,
+            (long long)head->outputs);
+    else if (field_count != fields)
         SAY(head, "the model has %lld fields, not %lld", fields, (long long)field_count);
     else if (call->rows < 0)
         SAY(head, "the number of rows is negative");
