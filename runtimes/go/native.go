@@ -16,12 +16,13 @@ import (
 
 // library is the engine for a native file. gbdtlr.h describes its functions.
 type library struct {
-	copy   int // a plain descriptor: a File would be closed, and its name reused, if Close is forgotten
-	handle uintptr
+	copy    int // a plain descriptor: a File would be closed, and its name reused, if Close is forgotten
+	handle  uintptr
+	outputs int64
 
 	describe      func() **byte // the model's id comes first
 	workspaceSize func() uintptr
-	setUp         func(workspace *byte, size uintptr) int32
+	setUp         func(workspace *byte, size uintptr, outputs int64) int32
 	runSelfTest   func(workspace *byte) int32
 	message       func(workspace *byte) string
 	// These two are called by address, which spares each call some reflection.
@@ -39,7 +40,7 @@ func openNative(content []byte, described *description) (engine, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
-	l := &library{copy: descriptor}
+	l := &library{copy: descriptor, outputs: int64(described.Outputs)}
 	err = l.load(content)
 	if err == nil {
 		err = l.bind()
@@ -146,7 +147,7 @@ func (l *library) call(function func(workspace *byte) int32) error {
 	if workspace == nil {
 		size := l.workspaceSize()
 		workspace = &make([]byte, size)[0] // Go does not move what is on its heap
-		if l.setUp(workspace, size) != 0 {
+		if l.setUp(workspace, size, l.outputs) != 0 {
 			return errors.New(l.message(workspace))
 		}
 	}

@@ -188,6 +188,7 @@ def write_unsound_libraries(folder, old):
         "future": sealed(code, description | {"abi": 2}),
         "other_processor": sealed(code, description | {"target": other}),
         "mislabelled": sealed(code, description | {"model_id": "0" * 64}),
+        "miscounted": sealed(code, description | {"outputs": 3}),
     }
     for name, content in contents.items():
         (folder / f"{name}.so").write_bytes(content)

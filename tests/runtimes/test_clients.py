@@ -153,6 +153,7 @@ def test_an_unsound_graph_is_refused_with_the_cause(language, suite, name, cause
         ("future", "upgrade", False),
         ("other_processor", "linux-aarch64", False),
         ("mislabelled", "", True),
+        ("miscounted", "outputs|scores", True),
         ("failing", "self-test", True),
     ],
 )

@@ -23,9 +23,10 @@ Library::Copy::~Copy() { close(descriptor_); }
 std::string Library::Copy::name() const { return "/proc/self/fd/" + std::to_string(descriptor_); }
 
 Library::Library(std::string_view content, const Description &description)
-    : copy_(content), code_(dlopen(copy_.name().c_str(), RTLD_NOW | RTLD_LOCAL), dlclose) {
-    const gbdtlr_model &model = *describe_();
-    if (model.id != description.model_id || std::size_t(model.outputs) != description.outputs)
+    : copy_(content),
+      code_(dlopen(copy_.name().c_str(), RTLD_NOW | RTLD_LOCAL), dlclose),
+      outputs_(std::int64_t(description.outputs)) {
+    if (describe_()->id != description.model_id)
         throw ModelError("its code and its metadata are of different models");
     call(self_test_);
 }
@@ -56,7 +57,8 @@ Library::Workspace Library::take_workspace() const {
     }
     auto memory = std::make_unique<std::byte[]>(workspace_size_());
     auto *workspace = reinterpret_cast<gbdtlr_workspace *>(memory.get());
-    if (init_(workspace, workspace_size_()) != GBDTLR_OK) throw ModelError(message_(workspace));
+    if (init_(workspace, workspace_size_(), outputs_) != GBDTLR_OK)
+        throw ModelError(message_(workspace));
     return memory;
 }
 

@@ -42,6 +42,7 @@ private:
     // The copy outlasts the code: dlopen answers a name that it knows with the library that had it.
     Copy copy_;
     std::unique_ptr<void, int (*)(void *)> code_;
+    std::int64_t outputs_;
 
 #define GBDTLR_FUNCTION(name) \
     decltype(&gbdtlr_##name) name##_ = reinterpret_cast<decltype(name##_)>(find("gbdtlr_" #name))

@@ -30,7 +30,7 @@ export async function loadLibrary(bytes) {
       abi: library.func("int32_t gbdtlr_abi()"),
       modelId: () => koffi.decode(library.func("void *gbdtlr_describe()")(), "const char *"),
       workspaceSize: library.func("size_t gbdtlr_workspace_size()"),
-      init: library.func("int32_t gbdtlr_init(void *, size_t)"),
+      init: library.func("int32_t gbdtlr_init(void *, size_t, int64_t)"),
       message: library.func("const char *gbdtlr_message(void *)"),
       selfTest: library.func("int32_t gbdtlr_self_test(void *)"),
       scoreColumns: library.func(

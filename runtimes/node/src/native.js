@@ -57,7 +57,7 @@ export class NativeVersion {
     this.#columns = new NativeColumns(description.columns);
     this.#prediction = new Float64Array(MOST_ROWS * description.outputs);
     this.#raw = new Float64Array(MOST_ROWS * description.outputs);
-    this.#check(library.init(this.#workspace, this.#workspace.byteLength));
+    this.#check(library.init(this.#workspace, this.#workspace.byteLength, description.outputs));
     if (library.selfTest(this.#workspace) !== 0) {
       throw new ModelError(`it fails its self-test: ${library.message(this.#workspace)}`);
     }

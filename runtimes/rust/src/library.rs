@@ -44,8 +44,6 @@ impl<'a> Cell<'a> {
 #[repr(C)]
 struct Model {
     id: *const c_char,
-    link: *const c_char,
-    outputs: i64,
 }
 
 type Workspace = *mut u8;
@@ -64,7 +62,7 @@ type ScoreCandidates = unsafe extern "C" fn(
 
 pub(crate) struct Library {
     workspace_size: unsafe extern "C" fn() -> usize,
-    init: unsafe extern "C" fn(Workspace, usize) -> i32,
+    init: unsafe extern "C" fn(Workspace, usize, i64) -> i32,
     message: unsafe extern "C" fn(Workspace) -> *const c_char,
     score_record: ScoreRecord,
     score_candidates: ScoreCandidates,
@@ -98,9 +96,7 @@ impl Library {
             };
             let code = &library.code;
             let model = &*code.get::<unsafe extern "C" fn() -> *const Model>(c"gbdtlr_describe")?();
-            if CStr::from_ptr(model.id).to_bytes() != description.model_id.as_bytes()
-                || model.outputs as usize != description.outputs
-            {
+            if CStr::from_ptr(model.id).to_bytes() != description.model_id.as_bytes() {
                 return Err("its code and its metadata are of different models".into());
             }
             let self_test =
@@ -170,7 +166,8 @@ impl Library {
         // SAFETY: the memory has the size that is asked for, and never grows, so it never moves.
         unsafe {
             let mut workspace = vec![0; (self.workspace_size)()];
-            self.outcome((self.init)(workspace.as_mut_ptr(), workspace.len()), &mut workspace)?;
+            let status = (self.init)(workspace.as_mut_ptr(), workspace.len(), self.outputs as i64);
+            self.outcome(status, &mut workspace)?;
             Ok(workspace)
         }
     }

@@ -35,7 +35,8 @@ final class Workspace implements AutoCloseable {
     predictions = bytesOf(prediction).asDoubleBuffer();
     raws = bytesOf(raw).asDoubleBuffer();
     columns = new NativeColumns(description);
-    check(library.call(Integer.class, "gbdtlr_init", scratch, scratch.size()));
+    long outputs = description.outputs();
+    check(library.call(Integer.class, "gbdtlr_init", scratch, scratch.size(), outputs));
   }
 
   static long address(Memory memory) {
