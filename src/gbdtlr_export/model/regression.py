@@ -1,7 +1,8 @@
 """The linear stage: the weights of the leaves, and of columns that bypass the trees."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from math import isfinite
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,11 @@ class NumericTerm:
 
     def standardize(self, values: Array) -> Array:
         """Clip, center and scale, giving what the weight is multiplied by. NaN stays NaN."""
-        return np.asarray((np.clip(values, self.low, self.high) - self.center) / self.scale)
+        return _standardized(values, self.low, self.high, self.center, self.scale)
+
+
+def _standardized(values: Array, low: Any, high: Any, center: Any, scale: Any) -> Array:
+    return np.asarray((np.clip(values, low, high) - center) / scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +170,11 @@ class Regression:
         """(numeric terms, 2, outputs)"""
         return self.weights[self.term_rows[len(self.category_terms)] :].reshape(-1, 2, self.outputs)
 
+    @lazy
+    def _numeric_fields(self) -> Array:
+        """(5, numeric terms). A wide model has too many terms to go through for every batch."""
+        return np.array(list(map(astuple, self.numeric_terms)), np.float64).reshape(-1, 5).T
+
     def design(self, leaves: Array, rows: Array) -> tuple[Array, Array]:
         """The sparse design matrix of extended `rows`, which reach the forest's `leaves`.
 
@@ -178,8 +188,9 @@ class Regression:
         places[:, start:] = self.term_rows[:-1]
         for at, feature in enumerate(self.category_terms, start):
             places[:, at] += feature.slots(rows[:, feature.column].astype(np.float64))
-        for at, term in enumerate(self.numeric_terms, start + len(self.category_terms)):
-            values = term.standardize(rows[:, term.column].astype(np.float64))
-            places[:, at] += np.isnan(values)
-            factors[:, at] = np.where(np.isnan(values), 1.0, values)
+        columns, *ranges = self._numeric_fields
+        values = _standardized(rows[:, columns.astype(np.int64)].astype(np.float64), *ranges)
+        numeric = slice(start + len(self.category_terms), None)
+        places[:, numeric] += np.isnan(values)
+        factors[:, numeric] = np.where(np.isnan(values), 1.0, values)
         return places, factors
