@@ -54,8 +54,9 @@ var (
 type Scorer struct {
 	options  Options
 	changing sync.Mutex   // gives reloads their turns, without holding up scoring
-	inUse    sync.RWMutex // keeps current from being freed under a call
+	swapping sync.RWMutex // guards the next two, and is never held during a call
 	current  *version
+	isClosed bool
 }
 
 // Open loads a native or an ONNX file, and refuses one that is damaged or fails its self-test.
@@ -97,9 +98,22 @@ func (s *Scorer) ScoreCandidates(visitor Record, candidates []Record) ([]Score, 
 }
 
 func (s *Scorer) score(visitor Record, candidates []Record, scores []Score) error {
-	s.inUse.RLock()
-	defer s.inUse.RUnlock()
-	return s.current.score(visitor, candidates, scores)
+	serving, err := s.beginCall()
+	if err != nil {
+		return err
+	}
+	defer serving.calls.Done()
+	return serving.score(visitor, candidates, scores)
+}
+
+func (s *Scorer) beginCall() (*version, error) {
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
+	if s.isClosed {
+		return nil, ErrClosed
+	}
+	s.current.calls.Add(1)
+	return s.current, nil
 }
 
 // ModelID identifies the model in service, as Model.id does in Python.
@@ -119,7 +133,8 @@ func (s *Scorer) Columns() []Column {
 }
 
 // Reload switches to another file, of either kind. It refuses one that is unsound, or that would
-// break the callers of the model in service, which then stays.
+// break the callers of the model in service, which then stays. No call waits for it; it returns
+// once the old model's calls have ended.
 func (s *Scorer) Reload(path string) error {
 	return s.reload(path, false)
 }
@@ -133,7 +148,7 @@ func (s *Scorer) ForceReload(path string) error {
 func (s *Scorer) reload(path string, force bool) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	if s.current.engine == nil {
+	if s.isClosed {
 		return ErrClosed
 	}
 	loaded, err := load(path, s.options)
@@ -147,9 +162,9 @@ func (s *Scorer) reload(path string, force bool) error {
 		return fmt.Errorf("cannot switch to %s: %w: %s; once they are ready, use ForceReload",
 			path, ErrBreaking, strings.Join(changes, "; "))
 	}
-	s.inUse.Lock()
+	s.swapping.Lock()
 	s.current = loaded
-	s.inUse.Unlock()
+	s.swapping.Unlock()
 	previous.release()
 	return nil
 }
@@ -158,14 +173,15 @@ func (s *Scorer) reload(path string, force bool) error {
 func (s *Scorer) Close() error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
-	s.inUse.Lock()
-	defer s.inUse.Unlock()
+	s.swapping.Lock()
+	s.isClosed = true
+	s.swapping.Unlock()
 	s.current.release()
 	return nil
 }
 
 func (s *Scorer) describe() *description {
-	s.inUse.RLock()
-	defer s.inUse.RUnlock()
+	s.swapping.RLock()
+	defer s.swapping.RUnlock()
 	return &s.current.description
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"sync"
 )
 
 // A longer batch is scored in parts, which bounds the memory that a call takes and keeps.
@@ -33,7 +34,8 @@ type engine interface {
 type version struct {
 	description
 	fields []field
-	engine engine // nil once released
+	engine engine         // nil once released
+	calls  sync.WaitGroup // those in progress
 }
 
 func load(path string, options Options) (*version, error) {
@@ -71,9 +73,6 @@ func (v *version) load(path string, options Options) error {
 
 // score writes a Score for each candidate.
 func (v *version) score(visitor Record, candidates []Record, scores []Score) error {
-	if v.engine == nil {
-		return ErrClosed
-	}
 	r := requests.Get().(*request)
 	defer requests.Put(r)
 	size := len(candidates) * v.Outputs
@@ -96,7 +95,9 @@ func (v *version) score(visitor Record, candidates []Record, scores []Score) err
 	return nil
 }
 
+// release frees a version that takes no more calls, once those in progress have ended.
 func (v *version) release() {
+	v.calls.Wait()
 	if v.engine != nil {
 		v.engine.release()
 		v.engine = nil

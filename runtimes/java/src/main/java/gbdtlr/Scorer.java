@@ -5,8 +5,7 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
-import java.util.concurrent.locks.ReadWriteLock;
-import java.util.concurrent.locks.ReentrantReadWriteLock;
+import java.util.concurrent.Phaser;
 
 /**
  * Scores raw records with a native library or an ONNX file that gbdtlr-export wrote. It is safe for
@@ -20,14 +19,26 @@ import java.util.concurrent.locks.ReentrantReadWriteLock;
 public final class Scorer implements AutoCloseable {
   private final Set<String> optional;
   private final int threads;
-  // Keeps a version from being freed under a call. The monitor gives reloads their turns.
-  private final ReadWriteLock inUse = new ReentrantReadWriteLock();
-  private volatile Version version;
+  // Null once closed. The monitor gives reloads their turns, and no call takes it.
+  private volatile Served served;
+
+  /** A version and its users: the scorer and each call. Once all have left, none can register. */
+  private record Served(Version version, Phaser users) {
+    Served(Version version) {
+      this(version, new Phaser(1));
+    }
+
+    /** Frees the version once the calls in progress have ended. */
+    void retire() {
+      users.awaitAdvance(users.arriveAndDeregister());
+      version.close();
+    }
+  }
 
   private Scorer(Path path, Set<String> optional, int threads) throws ModelException {
     this.optional = Set.copyOf(optional);
     this.threads = threads;
-    version = Version.load(path, threads);
+    served = new Served(Version.load(path, threads));
   }
 
   /** Loads a file of either kind, and refuses one that is damaged or fails its self-test. */
@@ -55,17 +66,17 @@ public final class Scorer implements AutoCloseable {
 
   /** Identifies the model in service, as {@code Model.id} does in Python. */
   public String modelId() {
-    return current().description().modelId();
+    return description().modelId();
   }
 
   /** The fields that the model reads. */
   public List<Column> columns() {
-    return List.copyOf(current().description().columns());
+    return List.copyOf(description().columns());
   }
 
   /** The class labels; none for a regression. A lone prediction is the second's probability. */
   public List<Object> classes() {
-    List<Object> classes = current().description().classes();
+    List<Object> classes = description().classes();
     return classes == null ? List.of() : List.copyOf(classes);
   }
 
@@ -82,25 +93,29 @@ public final class Scorer implements AutoCloseable {
   /** Scores each candidate, taking from the visitor the fields that it lacks. */
   public List<Score> scoreCandidates(
       Map<String, ?> visitor, List<? extends Map<String, ?>> candidates) {
-    inUse.readLock().lock();
+    Served serving = current();
+    while (serving.users().register() < 0) {
+      serving = current();
+    }
     try {
-      Version serving = current();
       return candidates.isEmpty()
           ? new ArrayList<>()
-          : serving.score(new Request(visitor, candidates, optional));
+          : serving.version().score(new Request(visitor, candidates, optional));
     } finally {
-      inUse.readLock().unlock();
+      serving.users().arriveAndDeregister();
     }
   }
 
   /**
    * Switches to another file. It refuses one that is unsound, or that would break the callers of
-   * the model in service, which then stays.
+   * the model in service, which then stays. No call waits for it; it returns once the old model's
+   * calls have ended.
    */
   public synchronized void reload(Path path) throws ModelException {
-    Version previous = current();
+    Served previous = current();
     Version next = Version.load(path, threads);
-    List<String> changes = Changes.breaking(previous.description(), next.description(), optional);
+    List<String> changes =
+        Changes.breaking(previous.version().description(), next.description(), optional);
     if (!changes.isEmpty()) {
       next.close();
       throw new ModelException(
@@ -108,31 +123,33 @@ public final class Scorer implements AutoCloseable {
               .formatted(path, String.join("; ", changes)),
           null);
     }
-    replace(previous, next);
+    replace(previous, new Served(next));
   }
 
   /** Reloads for callers that are ready for new fields or outputs. Refuses only an unsound file. */
   public synchronized void forceReload(Path path) throws ModelException {
-    replace(current(), Version.load(path, threads));
+    replace(current(), new Served(Version.load(path, threads)));
   }
 
   /** Frees the model once the calls in progress have ended. */
   @Override
   public synchronized void close() {
-    if (version != null) {
-      replace(version, null);
+    if (served != null) {
+      replace(served, null);
     }
   }
 
-  private void replace(Version previous, Version next) {
-    inUse.writeLock().lock();
-    version = next;
-    inUse.writeLock().unlock();
-    previous.close();
+  private void replace(Served previous, Served next) {
+    served = next;
+    previous.retire();
   }
 
-  private Version current() {
-    Version current = version;
+  private Version.Description description() {
+    return current().version().description();
+  }
+
+  private Served current() {
+    Served current = served;
     if (current == null) {
       throw new IllegalStateException("The scorer is closed.");
     }

@@ -6,6 +6,7 @@ import static gbdtlr.Suite.lines;
 import static gbdtlr.Suite.model;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
@@ -14,13 +15,17 @@ import java.io.IOException;
 import java.math.BigDecimal;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.AbstractList;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.FutureTask;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.condition.EnabledIfEnvironmentVariable;
@@ -195,6 +200,71 @@ class ScorerTest {
       serving.reload(path);
       assertScores(fresh, serving.scoreBatch(records));
     }
+  }
+
+  @Test
+  void noCallWaitsForAReloadThatWaitsForACall() throws Exception {
+    duringACall(
+        () -> {
+          scorer.reload(model("new"));
+          return null;
+        },
+        () -> scorer.score(records.get(0)).modelId().equals(fresh.get(0).get("model_id")));
+  }
+
+  @Test
+  void closeRefusesNewCallsAndWaitsForTheRest() throws Exception {
+    duringACall(
+        () -> {
+          scorer.close();
+          return null;
+        },
+        () -> {
+          try {
+            return scorer.scoreBatch(records).isEmpty();
+          } catch (IllegalStateException closed) {
+            return true;
+          }
+        });
+  }
+
+  /** Starts a change while a call is held, and lets the call go once new calls show the change. */
+  private void duringACall(Callable<Void> change, BooleanSupplier showsChange) throws Exception {
+    var entered = new CompletableFuture<Void>();
+    var resume = new CompletableFuture<Void>();
+    var held =
+        new AbstractList<Map<String, Object>>() {
+          @Override
+          public Map<String, Object> get(int row) {
+            entered.complete(null);
+            resume.join();
+            return records.get(row);
+          }
+
+          @Override
+          public int size() {
+            return records.size();
+          }
+        };
+    var call = started(() -> scorer.scoreBatch(held));
+    entered.join();
+    var changing = started(change);
+    try {
+      while (!changing.isDone() && !showsChange.getAsBoolean()) {
+        Thread.yield();
+      }
+      assertFalse(changing.isDone());
+    } finally {
+      resume.complete(null);
+    }
+    assertScores(old, call.get());
+    changing.get();
+  }
+
+  private static <T> FutureTask<T> started(Callable<T> work) {
+    var task = new FutureTask<>(work);
+    new Thread(task).start();
+    return task;
   }
 
   private List<Double> withSite(String site) {
