@@ -101,7 +101,9 @@ def test_a_wrong_type_is_an_error_that_names_line_and_field(language, suffix, su
 @on_every_route
 def test_an_absent_field_is_an_error_unless_optional(language, suffix, suite):
     model, short = suite / f"new{suffix}", {k: v for k, v in RECORD.items() if k != "site"}
-    assert "'site' is absent" in score(language, model, [short]).stderr
+    message = score(language, model, [short]).stderr
+    assert "'site' is absent" in message
+    assert "GBDTLR_" not in message  # a name of the C interface alone
     records = [short, short | {"site": None}, RECORD]
     absent, null, given = parsed(score(language, model, records, "site").stdout)
     assert absent == null != given

@@ -61,6 +61,14 @@ std::string breaking_changes(const Description &old, const Description &next,
     return changes.str();
 }
 
+// The library's "row 3: ..." counts from the start of its part, which is the batch's row `first`.
+std::string renumbered(const std::string &message, std::size_t first) {
+    const std::string label = "row ";
+    if (!message.starts_with(label)) return message;
+    const auto row = first + std::stoul(message.substr(label.size()));
+    return label + std::to_string(row) + message.substr(message.find(':'));
+}
+
 std::string read_file(const std::filesystem::path &path) {
     std::ifstream file(path, std::ios::binary);
     if (!file) throw std::system_error(errno, std::generic_category());
@@ -105,8 +113,12 @@ public:
             const auto rows = std::min(rows_at_once, candidates.size() - first);
             const auto [cells, positions] = table_of(candidates.subspan(first, rows));
             const auto start = first * scores.outputs;
-            library_.score_candidates(shared, cells.data(), positions, rows,
-                                      &scores.prediction[start], &scores.raw[start]);
+            try {
+                library_.score_candidates(shared, cells.data(), positions, rows,
+                                          &scores.prediction[start], &scores.raw[start]);
+            } catch (const InputError &error) {
+                throw InputError(renumbered(error.what(), first));
+            }
         }
         return scores;
     }

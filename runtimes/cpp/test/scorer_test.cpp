@@ -85,6 +85,24 @@ TEST_F(Serving, CandidatesTakeTheVisitorsFieldsUnlessTheyHaveTheirOwn) {
     EXPECT_THROW(scorer.score_candidates({{"price", 1}}, candidates), InputError);
 }
 
+TEST_F(Serving, AnErrorNamesItsRowInTheWholeBatch) {
+    Record visitor = records[0];
+    visitor.erase("user");
+    const std::map<std::string, Record> faults{{"holds text", {{"user", "x"}}}, {"is absent", {}}};
+    for (const std::size_t row : {0, 1023, 1024, 1500, 2048})
+        for (const auto &[fault, own] : faults) {
+            std::vector<Record> candidates(2100, {{"user", 1}});
+            candidates[row] = own;
+            try {
+                scorer.score_candidates(visitor, candidates);
+                ADD_FAILURE() << "took row " << row;
+            } catch (const InputError &error) {
+                const auto start = "row " + std::to_string(row) + ": field 'user' " + fault;
+                EXPECT_EQ(std::string(error.what()).substr(0, start.size()), start);
+            }
+        }
+}
+
 TEST_F(Serving, AValuesTypeDoesNotChangeItsScore) {
     for (const Record &record : records) {
         const auto score = [&](Value price, Value site, Value user) {

@@ -68,10 +68,12 @@ impl Version {
         let mut scores = self.room_for(candidates.len());
         let size = ROWS_AT_ONCE * scores.outputs;
         let results = scores.prediction.chunks_mut(size).zip(scores.raw.chunks_mut(size));
-        for (part, (prediction, raw)) in candidates.chunks(ROWS_AT_ONCE).zip(results) {
+        for (at, (part, (prediction, raw))) in
+            candidates.chunks(ROWS_AT_ONCE).zip(results).enumerate()
+        {
             let (cells, positions) = self.table(part)?;
             (self.library.score_candidates(&visitor, &cells, &positions, prediction, raw))
-                .map_err(Error::Input)?;
+                .map_err(|message| Error::Input(renumbered(message, at * ROWS_AT_ONCE)))?;
         }
         Ok(scores)
     }
@@ -122,4 +124,13 @@ impl Version {
         let zeros = vec![0.0; rows * outputs];
         Scores { model_id: self.model_id.clone(), outputs, prediction: zeros.clone(), raw: zeros }
     }
+}
+
+/// The library's "row 3: ..." counts from the start of its part, which is the batch's row `first`.
+fn renumbered(message: String, first: usize) -> String {
+    let in_batch = message.strip_prefix("row ").and_then(|rest| {
+        let (row, fault) = rest.split_once(':')?;
+        Some(format!("row {}:{fault}", first + row.parse::<usize>().ok()?))
+    });
+    in_batch.unwrap_or(message)
 }

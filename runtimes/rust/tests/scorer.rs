@@ -49,6 +49,20 @@ fn candidates_take_the_visitors_fields_unless_they_have_their_own() {
 }
 
 #[test]
+fn an_error_names_its_row_in_the_whole_batch() {
+    let (scorer, records) = open();
+    let visitor: Vec<_> = records[0].fields().filter(|(name, _)| *name != "user").collect();
+    for row in [0, 1023, 1024, 1500, 2048] {
+        for (own, fault) in [(vec![("user", "x".into())], "holds text"), (vec![], "is absent")] {
+            let mut candidates = vec![vec![("user", Value::I64(1))]; 2100];
+            candidates[row] = own;
+            let message = scorer.score_candidates(&visitor, &candidates).unwrap_err().to_string();
+            assert!(message.starts_with(&format!("row {row}: field 'user' {fault}")), "{message}");
+        }
+    }
+}
+
+#[test]
 fn a_values_type_does_not_change_its_score() {
     let (scorer, records) = open();
     let own = |visitor, candidate| scorer.score_candidates(visitor, &[candidate]);
