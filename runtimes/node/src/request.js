@@ -1,3 +1,5 @@
+import { types } from "node:util";
+
 import { InputError } from "./errors.js";
 
 /**
@@ -32,7 +34,6 @@ export class RequestReader {
     return fields;
   }
 
-  // Going through a record's keys is several times as fast as asking it for each field.
   #gather(records) {
     const fields = new Array(this.#names.length);
     for (let row = 0; row < records.length; row++) {
@@ -41,18 +42,26 @@ export class RequestReader {
         throw new InputError("A record must be an object or a Map of fields.");
       }
       let at = 0;
-      if (record instanceof Map) {
+      if (isPlain(record)) {
+        // Going through the keys is several times as fast as asking for each field, and V8 has a
+        // fast path for just this form of loop.
+        for (const key in record) {
+          if (!Object.prototype.hasOwnProperty.call(record, key)) continue;
+          const position = this.#positionOf(key, at++);
+          if (position >= 0) (fields[position] ??= new Array(records.length))[row] = record[key];
+        }
+        // The loop skips a property that is not enumerable.
+        if (at === Object.getOwnPropertyNames(record).length) continue;
+      } else if (record instanceof Map || types.isMap(record)) {
         for (const [key, value] of record) {
           const position = this.#positionOf(key, at++);
           if (position >= 0) (fields[position] ??= new Array(records.length))[row] = value;
         }
         continue;
       }
-      // V8 has a fast path for just this form of loop.
-      for (const key in record) {
-        if (!Object.prototype.hasOwnProperty.call(record, key)) continue;
-        const position = this.#positionOf(key, at++);
-        if (position >= 0) (fields[position] ??= new Array(records.length))[row] = record[key];
+      for (let position = 0; position < fields.length; position++) {
+        const value = propertyOf(record, this.#names[position]);
+        if (value !== undefined) (fields[position] ??= new Array(records.length))[row] = value;
       }
     }
     return fields;
@@ -66,6 +75,17 @@ export class RequestReader {
     }
     return this.#lastPositions[at];
   }
+}
+
+/** Whether an object can have no fields but its own properties. */
+function isPlain(record) {
+  const prototype = Object.getPrototypeOf(record);
+  return (prototype === Object.prototype || prototype === null) && !types.isProxy(record);
+}
+
+/** What every object inherits, such as `constructor`, is no field. */
+function propertyOf(record, name) {
+  return name in Object.prototype && !Object.hasOwn(record, name) ? undefined : record[name];
 }
 
 function absent(name, optional) {

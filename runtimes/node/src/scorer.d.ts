@@ -1,8 +1,11 @@
 /** `null`, NaN and "" (unless a category) are missing. Ids from 2^53 on must be BigInts. */
 export type Value = number | bigint | boolean | string | null;
 
-/** A Map, or an object's own enumerable properties. Those that are not the model's are ignored. */
-export type Fields = Readonly<Record<string, unknown>> | ReadonlyMap<string, Value>;
+/**
+ * A Map, or an object's properties, getters and inherited ones included. Those that are not the
+ * model's are ignored.
+ */
+export type Fields = Readonly<Record<string, any>> | ReadonlyMap<string, Value>;
 
 export interface Score {
   /** The version that gave this score. */

@@ -3,8 +3,10 @@ import { once } from "node:events";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { runInNewContext } from "node:vm";
 import { Worker } from "node:worker_threads";
 
+import { RequestReader } from "../src/request.js";
 import { InputError, ModelError, Scorer } from "../src/scorer.js";
 import { assertScores, file, fresh, lines, model, old, records, temporaryFolder } from "./suite.js";
 
@@ -49,12 +51,48 @@ test("a long request scores as its rows do, whichever fields each candidate has"
   assert.deepEqual(same, await scorer.score(records[2]));
 });
 
-test("reads a record's own fields, and none that it inherits", async () => {
+test("reads a field however its record holds it", async () => {
   const scorer = await Scorer.open(model("new"));
-  const bare = Object.assign(Object.create(null), records[3]);
-  const scores = await scorer.scoreCandidates(records[4], [bare, Object.create(records[3])]);
-  assertScores(scores, fresh.slice(3, 5));
+  const hidden = (record) =>
+    Object.fromEntries(Object.entries(record).map(([name, value]) => [name, { value }]));
+  class Ad {
+    #record;
+    constructor({ price, ...record }) {
+      this.price = price;
+      this.#record = record;
+    }
+    static {
+      for (const name of ["site", "count", "user", "code", "unused"]) {
+        Object.defineProperty(this.prototype, name, {
+          get() {
+            return this.#record[name];
+          },
+        });
+      }
+    }
+  }
+  const forms = [
+    (record) => Object.assign(Object.create(null), record),
+    (record) => Object.create(record),
+    (record) => new Ad(record),
+    ({ price, ...record }) => Object.defineProperties({ price }, hidden(record)),
+    (record) => Object.create(null, hidden(record)),
+    (record) => new Proxy({}, { get: (_, name) => record[name] }),
+    (record) => runInNewContext("new Map(entries)", { entries: Object.entries(record) }),
+  ];
+  for (const form of forms) {
+    const mixed = records.map((record, row) => (row % 2 ? record : form(record)));
+    assertScores(await scorer.scoreCandidates(records[4], mixed), fresh);
+    assertScores(await scorer.scoreCandidates(form(records[3]), [new (class {})()]), [fresh[3]]);
+  }
   await assert.rejects(scorer.scoreCandidates(records[0], [null]), InputError);
+});
+
+test("what every object inherits is no field", () => {
+  const reader = new RequestReader([{ name: "constructor" }, { name: "valueOf" }]);
+  const own = Object.assign(new (class {})(), { valueOf: 3 });
+  const fields = reader.read({ constructor: 1, valueOf: 2 }, [{}, own], new Set());
+  assert.deepEqual(fields, [[1], [2, 3]]);
 });
 
 test("text with a lone surrogate is unseen", async () => {
