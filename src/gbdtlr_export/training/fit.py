@@ -1,7 +1,7 @@
 """The stages of a fit: tune by cross-validation, then train on all the rows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -95,15 +95,18 @@ class Plan:
         if not self.terms.size:
             return TreeSearch(self._crossed_trees(self._named(rows)), folds).finish(), None
         log.info("Choosing penalties for the row's own features")
-        tuned, found = tune_terms(self.terms, folds), None
+        tuned = tune_terms(self.terms, folds)
+        proposals: Iterable[TunedTerms] = ()
         if self.crosses:
             tuned = CrossSearch(self.terms, tuned, folds, rows).with_named(self.crosses)
         elif self.crosses is None and len(self.terms.categories) > 1 and not folds[0].is_in_sample:
-            found = CrossSearch(self.terms, tuned, folds, rows).with_best()
+            proposals = CrossSearch(self.terms, tuned, folds, rows).proposals()
         search = TreeSearch(self._crossed_trees(tuned.crosses), folds, tuned.penalty.scores)
-        if found:
+        for found in proposals:
             log.info("Trying the trees with %d crosses", len(found.crosses))
-            tuned = found if search.try_crosses(found.crosses, found.penalty.scores) else tuned
+            if not search.try_crosses(found.crosses, found.penalty.scores):
+                break
+            tuned = found
         return search.finish(), tuned
 
     def _fit_given(self, rows: Rows) -> Fitted:

@@ -58,6 +58,12 @@ def with_more_rounds(trees: Any) -> dict[str, Any]:
     return {"n_estimators": 2 * trees.n_estimators, "learning_rate": pace}
 
 
+def with_random_thresholds(trees: Any) -> dict[str, Any]:
+    """Settings for smoother trees. Each split gains less, so there are more of them."""
+    larger = {"num_leaves": 2 * trees.num_leaves, "reg_lambda": 4 * trees.reg_lambda}
+    return {"extra_trees": True, **larger}
+
+
 def with_shorter_steps(trees: Any, rows: Rows) -> dict[str, Any]:
     """Settings to polish trees that were tuned at the fast pace; none if not worth the time."""
     if rows.outputs > 1 or rows.observations > LARGE_TABLE or trees.learning_rate <= _SLOW_PACE:

@@ -17,6 +17,7 @@ from gbdtlr_export.training.trees.defaults import (
     LARGE_TABLE,
     is_cut_short,
     with_more_rounds,
+    with_random_thresholds,
     with_shorter_steps,
 )
 from gbdtlr_export.training.trees.fitted_trees import Trees
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 _ROUNDS_UNCHECKED = 10
 _LARGER_TREES = (32, 128)
 _DECIDING_FOLDS = 2
+_SMALL_TABLE = 10_000  # on which a slight gain is lost in noise
 _SLOW_CONVERGENCE = 10  # rounds times learning rate; trees that need more may be too small
 _MUCH_TO_LEARN, _WORTHWHILE_GAIN = 0.025, 0.001  # as shares of the loss
 
@@ -110,9 +112,10 @@ class TreeSearch:
         if isinstance(recipe, Recipe) and recipe.is_default and recipe.library.stops_early:
             if self._is_cut_short() or self._have_much_to_learn(recipe):
                 self._enlarge(recipe)
-            elif recipe.prefers_statistics:
+            elif recipe.prefers_statistics and self._folds[0].train.observations >= _SMALL_TABLE:
                 log.info("Trying random thresholds, which smooth the noise in target statistics")
-                self._try(recipe.with_params(extra_trees=True), self._partner, least_gain=0)
+                smoother = recipe.with_params(**with_random_thresholds(recipe.library.estimator))
+                self._try(smoother, self._partner, least_gain=0)
         return self._best + _trials(self._trees, self._folds[_DECIDING_FOLDS:])
 
     def _enlarge(self, recipe: Recipe) -> None:
