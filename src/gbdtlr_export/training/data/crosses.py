@@ -44,24 +44,27 @@ class KeyBudget:
     """Shares out `MOST_KEYS` among crosses, by pooling the rarest keys of each."""
 
     def __init__(self, rows: Rows) -> None:
-        self._rows, self._uses = rows, dict[tuple[int, ...], Array]()
+        self._rows, self._uses = rows, dict[tuple[int, ...], tuple[Array, Array]]()
         self._most = MOST_KEYS // rows.outputs
 
     def key_count(self, cross: Cross) -> int:
-        return int((self._uses_of(cross) >= cross.fewest_uses).sum())
+        uses, keys = self._uses_of(cross)
+        return int(keys[uses >= cross.fewest_uses].sum())
 
     def fitted(self, cross: Cross, others: Sequence[Cross]) -> Cross:
         """The cross, pooled further if need be, to fit its share of the room that is left."""
         left = self._most - sum(map(self.key_count, others))
-        room, uses = min(left, self._most // _CROSSES_AT_FULL_SIZE), self._uses_of(cross)
+        room = min(left, self._most // _CROSSES_AT_FULL_SIZE)
         if self.key_count(cross) <= room:
             return cross
-        return Cross(cross.features, int(np.sort(uses)[-room - 1]) + 1)
+        return Cross(cross.features, int(np.repeat(*self._uses_of(cross))[-room - 1]) + 1)
 
-    def _uses_of(self, cross: Cross) -> Array:
+    def _uses_of(self, cross: Cross) -> tuple[Array, Array]:
+        """The distinct numbers of uses, ascending, and how many keys have each."""
         if cross.columns not in self._uses:
             digits = slots_of(cross.features, self._rows.values)
-            self._uses[cross.columns] = _tally(cross.features, digits, self._rows.sizes)[1]
+            _, uses = _tally(cross.features, digits, self._rows.sizes)
+            self._uses[cross.columns] = np.unique(uses, return_counts=True)
         return self._uses[cross.columns]
 
 
