@@ -11,7 +11,7 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	$(PYTEST) -n 2 -m "not emulated and not runtimes and not integrations"
-	@echo "Left out: make test-kernels (other processors), make test-runtimes (Java, Go, Node) and make test-integrations (MLflow, Spark)."
+	@echo "Left out: make test-kernels (other processors), make test-runtimes (the clients) and make test-integrations (MLflow, Spark)."
 
 lint: .venv-full/ready
 	.venv-full/bin/ruff check .
@@ -40,6 +40,8 @@ bench: .venv-bench/ready .venv-lleaves/ready
 	$(BENCH) benchmarks.containers
 	$(AVX2) POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces dicts
 	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces frames requests feeds threads
+	$(BENCH) benchmarks.native
+	$(BENCH) benchmarks.clients
 	$(BENCH) benchmarks.lifecycle
 	$(BENCH) benchmarks.command_line
 
