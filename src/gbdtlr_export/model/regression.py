@@ -1,8 +1,7 @@
 """The linear stage: the weights of the leaves, and of columns that bypass the trees."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from math import isfinite
-from typing import Any
 
 import numpy as np
 
@@ -30,11 +29,7 @@ class NumericTerm:
 
     def standardize(self, values: Array) -> Array:
         """Clip, center and scale, giving what the weight is multiplied by. NaN stays NaN."""
-        return _standardized(values, self.low, self.high, self.center, self.scale)
-
-
-def _standardized(values: Array, low: Any, high: Any, center: Any, scale: Any) -> Array:
-    return np.asarray((np.clip(values, low, high) - center) / scale)
+        return np.asarray((np.clip(values, self.low, self.high) - self.center) / self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,11 +165,6 @@ class Regression:
         """(numeric terms, 2, outputs)"""
         return self.weights[self.term_rows[len(self.category_terms)] :].reshape(-1, 2, self.outputs)
 
-    @lazy
-    def _numeric_fields(self) -> Array:
-        """(5, numeric terms). A wide model has too many terms to go through for every batch."""
-        return np.array(list(map(astuple, self.numeric_terms)), np.float64).reshape(-1, 5).T
-
     def design(self, leaves: Array, rows: Array) -> tuple[Array, Array]:
         """The sparse design matrix of extended `rows`, which reach the forest's `leaves`.
 
@@ -188,9 +178,8 @@ class Regression:
         places[:, start:] = self.term_rows[:-1]
         for at, feature in enumerate(self.category_terms, start):
             places[:, at] += feature.slots(rows[:, feature.column].astype(np.float64))
-        columns, *ranges = self._numeric_fields
-        values = _standardized(rows[:, columns.astype(np.int64)].astype(np.float64), *ranges)
-        numeric = slice(start + len(self.category_terms), None)
-        places[:, numeric] += np.isnan(values)
-        factors[:, numeric] = np.where(np.isnan(values), 1.0, values)
+        for at, term in enumerate(self.numeric_terms, start + len(self.category_terms)):
+            values = term.standardize(rows[:, term.column].astype(np.float64))
+            places[:, at] += np.isnan(values)
+            factors[:, at] = np.where(np.isnan(values), 1.0, values)
         return places, factors
