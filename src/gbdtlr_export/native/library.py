@@ -15,6 +15,7 @@ from gbdtlr_export.model.arrays import Array, offsets_of
 from gbdtlr_export.native import interface
 from gbdtlr_export.native.platforms import host_platform
 
+_CLOSE_ON_EXEC = 1
 _POINTER, _COUNT, _OUTPUTS = c_void_p, c_int64, (c_void_p, c_void_p)
 _SIGNATURES = {
     "workspace_size": (c_size_t,),
@@ -42,7 +43,8 @@ class Library:
             )
         self._outputs = description["outputs"]
         # `dlopen` gives the old library for a path that it knows, so each gets a path of its own.
-        descriptor = os.memfd_create("gbdtlr")
+        # Some builds of Python, such as conda's, have no `os.memfd_create`.
+        descriptor = ctypes.CDLL(None).memfd_create(b"gbdtlr", _CLOSE_ON_EXEC)
         with open(descriptor, "wb", closefd=False) as copy:
             copy.write(code)
         self.functions = functions = ctypes.CDLL(f"/proc/self/fd/{descriptor}")
