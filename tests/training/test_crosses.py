@@ -166,7 +166,9 @@ def test_the_regression_of_frozen_trees_finds_crosses():
 
 def test_crosses_of_ids_in_a_sparse_matrix():
     codes = X.apply(lambda column: column.str[1:].astype(int)).to_numpy()
-    matrix = sparse.hstack([sparse.random(4000, 60, 0.02, rng=0), codes[:, :2]], format="csr")
+    matrix = sparse.hstack(
+        [sparse.random(4000, 60, 0.02, random_state=0), codes[:, :2]], format="csr"
+    )
     fit = gx.GBDTLRClassifier(categorical=[60, 61], random_state=0).fit(matrix, Y)
     assert len(fit.crosses_) == 1
     assert_served_exactly(fit, matrix[:200])
