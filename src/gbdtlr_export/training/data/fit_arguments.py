@@ -67,10 +67,8 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     """A number for each row, from a value for each or a column's name. A missing one is alone."""
     if groups is None:
         return None
-    if isinstance(groups, str):
-        groups = table.cells(named_position(table, groups, "groups"))
+    cells = given_cells(groups, table, "groups")
     # As objects, or a missing value would turn 64-bit ids into floats.
-    cells = cells_of(groups) if hasattr(groups, "__len__") else groups
     values = one_per_row(
         cells.to_pylist() if hasattr(cells, "to_pylist") else cells, "groups", table.rows
     )
@@ -85,10 +83,13 @@ def group_numbers(groups: Any, table: Table) -> Array | None:
     return found
 
 
-def named_position(table: Table, name: str, argument: str) -> int:
-    if table.names is None or name not in table.names:
-        raise InputError(f"`{argument}` names {name!r}, which is not a column of the data.")
-    return table.names.index(name)
+def given_cells(given: Any, table: Table, argument: str) -> Any:
+    """The cells of an argument that is a value for each row, or the name of a column."""
+    if isinstance(given, str):
+        if table.names is None or given not in table.names:
+            raise InputError(f"`{argument}` names {given!r}, which is not a column of the data.")
+        given = table.cells(table.names.index(given))
+    return cells_of(given) if hasattr(given, "__len__") else given
 
 
 def joined_validation(validation: Any, X: Any, y: Any, sample_weight: Any) -> Any:

@@ -8,9 +8,9 @@ import pyarrow as pa
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.labels import one_per_row
-from gbdtlr_export.inputs.tables import Table, cells_of
+from gbdtlr_export.inputs.tables import Table
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.training.data.fit_arguments import named_position
+from gbdtlr_export.training.data.fit_arguments import given_cells
 from gbdtlr_export.training.data.patterns import renumbered
 
 _FORMS = "Give numbers, dates or timestamps, or ISO 8601 text such as 2024-01-31T09:30:00."
@@ -21,9 +21,7 @@ def time_ranks(time: Any, table: Table) -> Array | None:
     """Each row's place among the distinct times, from a value for each or a column's name."""
     if time is None:
         return None
-    if isinstance(time, str):
-        time = table.cells(named_position(table, time, "time"))
-    cells = cells_of(time) if hasattr(time, "__len__") else time
+    cells = given_cells(time, table, "time")
     times = _comparable(cells if arrow.is_arrow(cells) else _as_arrow(cells))
     if times.null_count:
         raise InputError(f"{times.null_count:,} of the times are missing. Leave such rows out.")
