@@ -33,6 +33,11 @@ def require_parity(report: ParityReport) -> None:
         raise ParityError(f"The parity check failed, so nothing was written.\n{report}")
 
 
+def refuse_lone_target(args: Namespace) -> None:
+    if args.target and not args.native:
+        raise InputError("--target is for a native library. Add --native FILE.")
+
+
 class Drafts(NamedTuple):
     """Where to write --out, --onnx, --native and its header; None for what was not asked for."""
 
@@ -45,11 +50,10 @@ class Drafts(NamedTuple):
 @contextmanager
 def model_drafts(args: Namespace, inputs: Iterable[str]) -> Iterator[Drafts]:
     """As `drafts`. It also refuses early a library that could not be built."""
+    refuse_lone_target(args)
     if args.native:
         platform_named(args.target)
         zig_folder()
-    elif args.target:
-        raise InputError("--target is for a native library. Add --native FILE.")
     with drafts(*_outputs(args), inputs=inputs) as paths:
         yield Drafts(*paths)
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from gbdtlr_export import artifact, onnx_export
 from gbdtlr_export.cli.model_data import read_sample
+from gbdtlr_export.cli.publishing import refuse_lone_target
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import sections
@@ -37,8 +38,7 @@ def run(args: Namespace) -> bool:
 
 
 def _check_target(args: Namespace) -> None:
+    refuse_lone_target(args)
     built_for = args.native and read_sealed(args.native)[1]["target"]
-    if args.target and not args.native:
-        raise InputError("--target is for a native library. Add --native FILE.")
     if args.target not in (None, built_for):
         raise InputError(f"{args.native} is for {built_for}, not {args.target}.")
