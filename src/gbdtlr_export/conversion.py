@@ -4,12 +4,17 @@ import sys
 from typing import Any
 
 from gbdtlr_export.importers import adopt, adopt_as_converted, refuse_missing
-from gbdtlr_export.model import Model, Schema, require_model
+from gbdtlr_export.model import Link, Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 
 
 def convert(
-    source: Any, *, example: Any = None, missing: float | None = None, check: bool = True
+    source: Any,
+    *,
+    example: Any = None,
+    link: Link | None = None,
+    missing: float | None = None,
+    check: bool = True,
 ) -> Model:
     """Make an immutable model that predicts what `source` does, and no longer needs its library.
 
@@ -21,6 +26,8 @@ def convert(
     example
         Rows in the form used in training, for what an ensemble or a file does not record: column
         names, which columns hold categories, or that it was trained sparse or on integers.
+    link
+        For a custom objective, what follows the sum of the leaves. The default is nothing.
     missing
         The number that XGBoost was told means missing, which a booster or a file does not record.
     check
@@ -38,7 +45,7 @@ def convert(
         model = source.to_model()
         oracle = _estimator_oracle(source, model, missing)
     else:
-        adopted = adopt(source, example=example, missing=missing)
+        adopted = adopt(source, example=example, link=link, missing=missing)
         model, oracle = adopted.to_model(), LibraryOracle(adopted, source)
         check = check and adopted.is_live
     if check:

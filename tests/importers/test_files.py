@@ -231,13 +231,6 @@ def test_paths_that_hold_no_file(tmp_path):
         gx.convert(saved("lightgbm"))
 
 
-def test_catboost_is_refused_by_name(read):
-    estimator = type("CatBoostClassifier", (), {"__module__": "catboost.core"})()
-    for attempt in (lambda: gx.convert(estimator), lambda: read(b"CBM1\0\0")):
-        with pytest.raises(UnsupportedError, match="CatBoost model"):
-            attempt()
-
-
 @pytest.mark.parametrize(
     ("source", "cause"),
     [

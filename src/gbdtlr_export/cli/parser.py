@@ -111,7 +111,9 @@ def _score(command: _Parser) -> None:
 
 
 def _convert(command: _Parser) -> None:
-    command.add_argument("source", metavar="SOURCE", help="a LightGBM or XGBoost model file")
+    command.add_argument(
+        "source", metavar="SOURCE", help="a LightGBM, XGBoost or CatBoost model file"
+    )
     _saving(command)
     command.add_argument(
         "--example",
@@ -122,6 +124,11 @@ def _convert(command: _Parser) -> None:
     )
     command.add_argument(
         "--missing", type=float, metavar="X", help="the number that XGBoost was told means missing"
+    )
+    command.add_argument(
+        "--link",
+        choices=("identity", "sigmoid", "softmax", "exp"),
+        help="for a custom objective, what follows the sum of the leaves (default: identity)",
     )
     command.columns("--categorical", "the example's integer columns that were categories")
     command.columns("--drop", "the example's columns that were not features, such as the label")
@@ -290,7 +297,7 @@ def _reading(command: _Parser) -> Any:
 _COMMANDS = {
     "train": (_train, "Train a model on a table, check it, and save it."),
     "score": (_score, "Score every row of a table."),
-    "convert": (_convert, "Turn a LightGBM or XGBoost model file into a model."),
+    "convert": (_convert, "Turn a LightGBM, XGBoost or CatBoost file into a model."),
     "export": (_export, "Write a model as ONNX or as a native library, and check that."),
     "verify": (_verify, "Run a model's self-test, and check that every back end agrees on it."),
     "evaluate": (_evaluate, "Measure a model on labelled rows."),

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import BoostedLeaves, Forest, Link, Model, Regression, Schema
+from gbdtlr_export.model import BoostedLeaves, Forest, KeyedTable, Link, Model, Regression, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require_within_limit
 
@@ -25,8 +26,8 @@ class Source(ABC):
 
     Attributes
     ----------
-    schema, forest
-        The columns and the trees, which are known even where `to_model` refuses.
+    schema, tables, forest
+        The columns, the keyed tables and the trees, which are known even where `to_model` refuses.
     is_live
         False for a model file, whose library need not be installed.
     sums_in_float32
@@ -38,6 +39,7 @@ class Source(ABC):
     """
 
     schema: Schema
+    tables: tuple[KeyedTable, ...] = ()
     forest: Forest
     is_live = True
     sums_in_float32 = False
@@ -53,6 +55,10 @@ class Source(ABC):
     @abstractmethod
     def to_model(self) -> Model:
         """The model that predicts what the library does, or an UnsupportedError."""
+
+    def use_link(self, link: Link) -> None:
+        """Follow the sum of the leaves by this link, where the source records none."""
+        raise InputError("`link` is only for a custom objective. This source records its own.")
 
     def misreading(self) -> str | None:
         """Why the installed library would not score this file as the release that wrote it did."""
@@ -107,7 +113,16 @@ class Source(ABC):
             else:  # Only what was asked of the library, from which `refit` still takes them.
                 asked = [signs.get(at, 0) for at in range(len(self.schema.columns))]
                 metadata["parameters"]["monotone_constraints"] = ",".join(map(str, asked))
-        return Model(self.schema, self.forest, regression, link, scale, classes, metadata=metadata)
+        return Model(
+            self.schema,
+            self.forest,
+            regression,
+            link,
+            scale,
+            classes,
+            metadata=metadata,
+            tables=self.tables,
+        )
 
     @lazy
     def _encoder(self) -> Encoder:

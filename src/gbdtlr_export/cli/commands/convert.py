@@ -10,7 +10,7 @@ from gbdtlr_export.importers import Example
 def run(args: Namespace) -> bool:
     with model_drafts(args, inputs=[args.source, *(args.data or ())]) as paths:
         example = _example(args) if args.data else None
-        model = convert(args.source, example=example, missing=args.missing)
+        model = convert(args.source, example=example, link=args.link, missing=args.missing)
         write_model(model, args, paths)
     announce(model, args)
     return True
