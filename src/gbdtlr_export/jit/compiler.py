@@ -5,7 +5,7 @@ fast-math, so it gives the same bits on every processor.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numba
 import numpy as np
@@ -38,9 +38,12 @@ def writes(dtype: DTypeLike, dimensions: int = 1) -> Any:
 class Kernel:
     """A function with one signature, compiled or read from the disk cache when first needed."""
 
+    defined: ClassVar[list["Kernel"]] = []
+
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], nogil: bool):
         self.function, self.arguments, self._nogil = function, arguments, nogil
         sources_digest(function)
+        self.defined.append(self)
 
     @lazy
     def _dispatcher(self) -> Any:

@@ -1,5 +1,9 @@
 """A forest's program and loaded kernels, and running them on encoded rows."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Generic, TypeVar
+
 import numpy as np
 
 from gbdtlr_export.jit import kernel, reads
@@ -12,6 +16,8 @@ from gbdtlr_export.scoring.program_builder import ProgramBuilder
 
 NO_SCORES, NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 NO_LEAF_IDS = np.empty(0, np.int32)
+
+AnyJob = TypeVar("AnyJob")
 
 
 def _score(
@@ -26,23 +32,23 @@ _SCORE = {
 }
 
 
-class Jobs:
+class Jobs(Generic[AnyJob]):
     """Idle jobs. A call takes one to itself and gives it back, so threads need no lock."""
 
-    def __init__(self, program: Program, target: Target) -> None:
-        self._program, self._kernels = program, kernels_for(target)
-        self._idle = [self._new_job()]
+    def __init__(self, new_job: Callable[[], AnyJob]) -> None:
+        self._new_job, self._idle = new_job, [new_job()]
         self.give_back = self._idle.append
 
-    def take(self) -> Job:
+    def take(self) -> AnyJob:
         try:
             return self._idle.pop()
         except IndexError:
             return self._new_job()
 
-    def _new_job(self) -> Job:
-        for_rows, for_blocks = (compiled.address for compiled in self._kernels)
-        return Job(new_row_job(self._program), for_rows, new_block_job(self._program), for_blocks)
+
+def _new_job(program: Program, target: Target) -> Job:
+    for_rows, for_blocks = (compiled.address for compiled in kernels_for(target))
+    return Job(new_row_job(program), for_rows, new_block_job(program), for_blocks)
 
 
 class Engine:
@@ -58,7 +64,7 @@ class Engine:
 
     def __init__(self, builder: ProgramBuilder, target: Target) -> None:
         self.program, self.rows_for_a_thread = builder.program_for(target)
-        self.jobs = Jobs(self.program, target)
+        self.jobs = Jobs(partial(_new_job, self.program, target))
         self._score = {dtype: entry.load() for dtype, entry in _SCORE.items()}
 
     def fill(self, rows: Array, wanted: int, out: Array, leaf_ids: Array = NO_LEAF_IDS) -> None:

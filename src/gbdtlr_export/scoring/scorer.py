@@ -1,6 +1,6 @@
 """The in-process scorer."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal
@@ -19,6 +19,8 @@ from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.pruning import noticed_categories, pruned
+from gbdtlr_export.scoring.contributions.engine import ContributionEngine, zeros_for
+from gbdtlr_export.scoring.contributions.program import ROWS
 from gbdtlr_export.scoring.engine import NO_LEAVES, NO_SCORES, Engine
 from gbdtlr_export.scoring.kernels.requests import score_record, score_request
 from gbdtlr_export.scoring.program.circuit import BLOCK
@@ -27,7 +29,7 @@ from gbdtlr_export.scoring.program.masks import rule_out_leaves
 from gbdtlr_export.scoring.program.perfect_hashing import find_pilots
 from gbdtlr_export.scoring.threads import run_on_threads, usable_cores
 
-Output = Literal["prediction", "raw", "leaves"]
+Output = Literal["prediction", "raw", "leaves", "contributions"]
 
 _FLOATS = frozenset(FLOAT_TYPES)
 
@@ -76,6 +78,14 @@ class Scorer:
         """The training library's own id of each leaf reached: int32, (n, trees)."""
         return self._leaves(self._encoder.bind(X))
 
+    def predict_contributions(self, X: Any) -> Array:
+        """Each column's SHAP value, and last the expected raw score; they add up to `predict_raw`.
+
+        float64, (n, columns + 1) or (n, classes, columns + 1). The first call loads a kernel.
+        """
+        found = self._contributions(self._encoder.bind(X))
+        return found[:, 0] if self._outputs == 1 else found
+
     def predict_one(self, row: Any) -> Any:
         """The prediction for a mapping, a sequence or a flat array: a float, or one per class."""
         jobs = self._engine.jobs
@@ -87,11 +97,13 @@ class Scorer:
             jobs.give_back(job)
 
     def predict_encoded(self, rows: Array, output: Output = "prediction") -> Array:
-        """For the package's own use: a matrix of results for encoded rows."""
+        """For the package's own use: results for encoded rows, with an axis for even one output."""
         check_width(self.model.schema, rows.shape[1])
         rows = np.asarray(rows, None if rows.dtype in _FLOATS else np.float64)
         if output == "leaves":
             return self._leaves(rows)
+        if output == "contributions":
+            return self._contributions(rows)
         scores = np.empty((len(rows), self._outputs))
         self._fill(self._engine, rows, RAW if output == "raw" else PREDICTION, scores)
         return scores
@@ -103,6 +115,10 @@ class Scorer:
     @lazy
     def _leaf_engine(self) -> Engine:
         return self._engine if self._pruned is self.model else Engine.of_model(self.model)
+
+    @lazy
+    def _contribution_engine(self) -> ContributionEngine:
+        return ContributionEngine(self.model)  # not the pruned one, which has lost its leaf counts
 
     def _scores(self, X: Any, wanted: int) -> Array:
         engine = self._engine
@@ -124,26 +140,46 @@ class Scorer:
         self._fill(self._leaf_engine, data, LEAVES, leaves)
         return leaves
 
+    def _contributions(self, data: BoundTable | Array) -> Array:
+        out = zeros_for(self.model, len(data))
+        engine = self._contribution_engine
+
+        def fill_run(start: int, run: Array) -> None:
+            stop = start + len(run)
+            engine.fill(
+                data[start:stop] if isinstance(data, ndarray) else data.encode(start, stop), run
+            )
+
+        self._in_runs(fill_run, data, out, engine.rows_for_a_thread, ROWS)
+        return out
+
     def _fill(self, engine: Engine, data: BoundTable | Array, wanted: int, out: Array) -> None:
+        fill_run = partial(self._fill_run, engine, data, wanted)
+        self._in_runs(fill_run, data, out, engine.rows_for_a_thread, BLOCK)
+
+    def _in_runs(
+        self,
+        fill_run: Callable[[int, Array], None],
+        data: BoundTable | Array,
+        out: Array,
+        rows_for_a_thread: int,
+        block: int,
+    ) -> None:
         """Fill `out` with the results for a table or for encoded rows, a run of rows at a time."""
-        rows, threads = len(out), len(out) // engine.rows_for_a_thread
+        rows, threads = len(out), len(out) // rows_for_a_thread
         run_rows = rows if isinstance(data, ndarray) else data.run_rows
         threads = min(threads, self._threads or usable_cores()) if threads > 1 else 1
         if threads == 1 and 0 < rows <= run_rows:
-            self._fill_run(engine, data, 0, wanted, out)
+            fill_run(0, out)
             return
         # Several runs for each thread, so that one that starts late or runs slowly delays little.
-        balanced = max(rows // (16 * threads), engine.rows_for_a_thread // 2)
+        balanced = max(rows // (16 * threads), rows_for_a_thread // 2)
         step = min(run_rows, balanced if threads > 1 else rows) + 1
-        step += -step % BLOCK if step > BLOCK // 4 else 0
-
-        def fill_run(start: int) -> None:
-            self._fill_run(engine, data, start, wanted, out[start : start + step])
-
-        run_on_threads(fill_run, range(0, rows, step), threads)
+        step += -step % block if step > block // 4 else 0
+        run_on_threads(lambda at: fill_run(at, out[at : at + step]), range(0, rows, step), threads)
 
     def _fill_run(
-        self, engine: Engine, data: BoundTable | Array, start: int, wanted: int, out: Array
+        self, engine: Engine, data: BoundTable | Array, wanted: int, start: int, out: Array
     ) -> None:
         stop, leaf_ids = start + len(out), self._leaf_ids
         if isinstance(data, ndarray):

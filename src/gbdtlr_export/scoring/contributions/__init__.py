@@ -1,0 +1,1 @@
+"""Path-dependent SHAP values by input column. `walking.py` explains the method."""
