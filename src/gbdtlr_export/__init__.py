@@ -13,7 +13,7 @@ if TYPE_CHECKING:
         ParityError,
         UnsupportedError,
     )
-    from gbdtlr_export.insight import diff, evaluate, explain, summarize
+    from gbdtlr_export.insight import diff, drift, evaluate, explain, summarize
     from gbdtlr_export.model import Model
     from gbdtlr_export.native.exporter import to_native
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
@@ -34,6 +34,7 @@ __all__ = [
     "UnsupportedError",
     "convert",
     "diff",
+    "drift",
     "evaluate",
     "explain",
     "load",
@@ -59,6 +60,7 @@ _HOMES = {
     "UnsupportedError": "errors",
     "convert": "conversion",
     "diff": "insight",
+    "drift": "insight",
     "evaluate": "insight",
     "explain": "insight",
     "load": "artifact",

@@ -120,7 +120,7 @@ def _convert(command: _Parser) -> None:
         dest="data",
         nargs=1,
         metavar="DATA",
-        help="training rows, for column names and types that SOURCE does not record",
+        help="training rows: for names and types that SOURCE does not record, and for drift",
     )
     command.add_argument(
         "--missing", type=float, metavar="X", help="the number that XGBoost was told means missing"
@@ -199,6 +199,20 @@ def _diff(command: _Parser) -> None:
     ):
         add(flag, type=float, metavar="LIMIT", help=f"a limit on {limited}")
     _upstream_rate(command)
+    _reading_for_a_model(command)
+
+
+def _drift(command: _Parser) -> None:
+    _model(command)
+    _data(command)
+    command.add_argument(
+        "--max-psi",
+        type=float,
+        default=0.2,
+        metavar="LIMIT",
+        help="a limit on each column's and the score's population stability index (default 0.2)",
+    )
+    command.columns("--ignore", "columns that are expected to move, and never fail")
     _reading_for_a_model(command)
 
 
@@ -304,5 +318,6 @@ _COMMANDS = {
     "refit": (_refit, "Keep a model's trees, and update its regression from new rows."),
     "inspect": (_inspect, "Describe a model, an ONNX file or a native library."),
     "diff": (_diff, "Compare a live model with a candidate, and fail past the limits given."),
+    "drift": (_drift, "Compare unlabelled rows with the training rows, and fail past a limit."),
     "explain": (_explain, "Write rows' scores as the terms that add up to them."),
 }
