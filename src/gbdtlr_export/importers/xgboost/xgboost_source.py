@@ -59,6 +59,7 @@ class XGBoostSource(Source):
         # A bare booster uses every tree.
         if wrapper is not None or (not self.is_live and document.wrapper_settings is not None):
             document = document.up_to_best_iteration()
+        self.best_tree_count = document.best_trees
         releases.refuse_old_routing(document)
         self._document, self._missing = document, missing
         example = aligned(example, document.names, document.width)
