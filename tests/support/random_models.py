@@ -1,12 +1,16 @@
 """Seeded models that use everything a `Model` can hold, for testing what reads one."""
 
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
 from gbdtlr_export.model import (
     BoostedLeaves,
+    Calibration,
+    Calibrator,
     Column,
+    Curve,
     Feature,
     ForestBuilder,
     KeyedTable,
@@ -16,6 +20,7 @@ from gbdtlr_export.model import (
     Regression,
     Schema,
     Tree,
+    reference,
     table_columns,
 )
 from gbdtlr_export.model.landmarks import landmarks, plant_keys
@@ -84,6 +89,41 @@ def random_booster(seed, *, outputs=3, trees=10, **options):
     served = rng.integers(outputs, size=trees).repeat(np.diff(model.forest.leaf_offsets))
     boosted = BoostedLeaves(weights[1:, 0], served)
     return replace(model, regression=Regression(weights[:1], boosted=boosted))
+
+
+def calibrated(model, method="isotonic", link="identity", count=1, in_float32=False):
+    """The model with `count` calibrators. Isotonic curves have knots where `edge_rows` land."""
+    rng, regression, outputs = np.random.default_rng(count), model.regression, model.outputs
+    dtype = np.float32 if in_float32 else np.float64
+    biases = rng.normal(size=(count, outputs)).astype(dtype).astype(float)
+    weights = np.vstack((np.cumsum(biases, axis=0)[-1], regression.weights[1:].astype(dtype)))
+    if boosted := regression.boosted:
+        boosted = replace(boosted, values=boosted.values.astype(dtype))
+    trees = rng.multinomial(model.forest.tree_count, np.ones(count) / count).tolist()
+    divisors = np.ones(count) if in_float32 else rng.uniform(0.5, 3, count)
+
+    def with_curves(method, points):
+        curves = (tuple(map(Curve, own)) for own in points)
+        calibrators = tuple(map(Calibrator, trees, biases, divisors, curves))
+        return replace(
+            model,
+            regression=replace(regression, weights=weights, boosted=boosted),
+            link="calibrated",
+            classes=tuple(range(max(outputs, 2))),
+            calibration=Calibration(method, link, calibrators, in_float32),
+        )
+
+    sizes = cycle([16, 9, 2, 1])
+
+    def knots(responses):
+        x = np.unique(rng.choice(responses, next(sizes)))
+        return np.column_stack((x, np.sort(rng.uniform(-0.5, 1.2, len(x))).clip(0, 1)))
+
+    smooth = with_curves("sigmoid", rng.normal(size=(count, outputs, 1, 2)) * 3)
+    if method == "sigmoid":
+        return smooth
+    responses = reference.responses(smooth, smooth.calibration, edge_rows(model))
+    return with_curves("isotonic", [list(map(knots, own.T)) for own in responses])
 
 
 def random_tables(rng, features):

@@ -8,7 +8,10 @@ import numpy as np
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.model import (
     BoostedLeaves,
+    Calibration,
+    Calibrator,
     Column,
+    Curve,
     Feature,
     Forest,
     KeyedTable,
@@ -37,7 +40,7 @@ _DESCRIPTION = {
     "classes": list | None,
     "extra_trees": int,
 }
-_OPTIONAL = {"tables": [([bool], int, [str])]}
+_OPTIONAL = {"tables": [([bool], int, [str])], "calibration": (str, str, bool, [(int, [int])])}
 _TRY_UPGRADING = ", which a later release of gbdtlr-export may read"
 _SECTION = "section."
 _FOREST_ARRAYS = ROUTING_ARRAYS | STATISTIC_ARRAYS
@@ -95,6 +98,9 @@ def from_contents(header: dict[str, Any], arrays: dict[str, Array]) -> Model:
         parent_id=header["parent_id"],
         tables=tables,
         sections=sections,
+        calibration=_calibration(description["calibration"], arrays)
+        if "calibration" in used
+        else None,
     )
     # This is `model.id`, without encoding every category again.
     hashed = {name: given[name] for name in given.keys() - arrays.keys() - _OUTSIDE_THE_ID}
@@ -193,6 +199,18 @@ def _regression(
         values = take(arrays, "leaf_values", "<f8", None)
         boosted = BoostedLeaves(values, take(arrays, "leaf_outputs", "<i4", len(values)))
     return Regression(weights, category_terms, terms, squares, boosted)
+
+
+def _calibration(entry: list[Any], arrays: dict[str, Array]) -> Calibration:
+    method, link, in_float32, entries = entry
+    sizes = [size for _, own in entries for size in own]
+    require_within_limit("outputs", len(sizes))
+    points = _runs(take(arrays, "curve_points", "<f8", sum(sizes), 2), sizes)
+    curves = _runs(tuple(map(Curve, points)), [len(own) for _, own in entries])
+    biases = take(arrays, "calibrator_biases", "<f8", len(entries), None)
+    divisors = take(arrays, "calibrator_divisors", "<f8", len(entries)).tolist()
+    calibrators = map(Calibrator, (trees for trees, _ in entries), biases, divisors, curves)
+    return Calibration(method, link, tuple(calibrators), in_float32)
 
 
 def _runs(items: Any, counts: list[int]) -> list[Any]:

@@ -52,7 +52,7 @@ def _scores(model: Model, rows: Array) -> tuple[Array, Array]:
     raw = reference.predict_raw(model, rows)
     # The last bits of `exp` depend on the processor, and the bytes of a file should not.
     with np.errstate(over="ignore"):
-        return raw, reference.apply_link(model, raw).astype("<f4")
+        return raw, reference.predict(model, rows, raw).astype("<f4")
 
 
 def _close(actual: Array, expected: Array, tolerance: float) -> bool:

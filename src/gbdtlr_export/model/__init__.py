@@ -1,6 +1,7 @@
 """The one representation that importers write and back ends read. NumPy only."""
 
 from gbdtlr_export.model.builder import ForestBuilder, Tree
+from gbdtlr_export.model.calibration import Calibration, Calibrator, Curve
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.keyed_tables import KeyedTable, Part, extend, table_columns
@@ -13,7 +14,10 @@ __all__ = [
     "MISSING",
     "UNSEEN",
     "BoostedLeaves",
+    "Calibration",
+    "Calibrator",
     "Column",
+    "Curve",
     "Feature",
     "Forest",
     "ForestBuilder",

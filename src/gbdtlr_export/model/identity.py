@@ -66,6 +66,13 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
         arrays["part_groups"] = np.concatenate([np.empty(0, "<i4"), *groups])
         arrays["keys"] = np.concatenate([table.keys.ravel() for table in tables])
         arrays["key_numbers"] = np.concatenate([table.numbers.ravel() for table in tables])
+    if calibration := model.calibration:
+        sizes = [[int(c.trees), [len(v.points) for v in c.curves]] for c in calibration.calibrators]
+        in_float32 = bool(calibration.in_float32)
+        header["calibration"] = [calibration.method, calibration.link, in_float32, sizes]
+        arrays["calibrator_biases"] = calibration.biases
+        arrays["calibrator_divisors"] = calibration.divisors
+        arrays["curve_points"] = np.vstack([curve.points for curve in calibration.curves])
     return header, arrays
 
 

@@ -1,4 +1,4 @@
-"""The model: a schema, keyed tables, a forest, a regression and a link."""
+"""The model: a schema, keyed tables, a forest, a regression and a link or a calibration."""
 
 import json
 import re
@@ -13,6 +13,7 @@ import numpy as np
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.calibration import Calibration
 from gbdtlr_export.model.checks import (
     LARGEST_FACTOR,
     require,
@@ -37,7 +38,7 @@ class Model:
     """An immutable, validated model that no longer depends on the library that trained it.
 
     It predicts `link(link_scale * raw)`, where `raw` is the sum of the regression's weights that
-    apply to a row.
+    apply to a row. If `link` is "calibrated", it predicts what its `calibration` says.
 
     Attributes
     ----------
@@ -61,7 +62,7 @@ class Model:
     schema: Schema
     forest: Forest
     regression: Regression
-    link: Link
+    link: Link | Literal["calibrated"]
     link_scale: float = 1.0
     classes: tuple[Label, ...] | None = None
     extra_trees: int = 0
@@ -69,6 +70,7 @@ class Model:
     parent_id: str | None = None
     tables: tuple[KeyedTable, ...] = ()
     sections: Mapping[str, Array] = field(default_factory=dict)
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metadata", _plain_metadata(self.metadata))
@@ -78,7 +80,12 @@ class Model:
         require_within_limit("derived columns", self.extended_width - len(self.schema.columns))
         is_id = isinstance(self.parent_id, str) and re.fullmatch("[0-9a-f]{64}", self.parent_id)
         require(self.parent_id is None or is_id, "its parent is not a model id")
-        require(self.link in get_args(Link), f"{self.link!r} is not a link")
+        if self.calibration:
+            fits = self.link == "calibrated" and self.link_scale == 1 and self.classes is not None
+            require(fits, "its calibration does not take the place of a classifier's link")
+            self.calibration.check_against(self.forest, self.regression)
+        else:
+            require(self.link in get_args(Link), f"{self.link!r} is not a link")
         require(0 < self.link_scale <= LARGEST_FACTOR, "the link's scale is out of range")
         require(self.link != "softmax" or self.outputs > 1, "softmax has only one output")
         require(0 <= self.extra_trees < self.forest.tree_count, "it has none of its source's trees")

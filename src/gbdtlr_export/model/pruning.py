@@ -40,7 +40,11 @@ def pruned(model: Model) -> Model:
             tuple(regression.category_terms[at] for at in np.flatnonzero(terms[:categories])),
             tuple(regression.numeric_terms[at] for at in np.flatnonzero(terms[categories:])),
         )
-    return replace(model, forest=smaller, regression=kept, extra_trees=0)
+    if calibration := model.calibration:
+        counts = np.diff(offsets_of(trees)[calibration.tree_offsets]).tolist()
+        pairs = zip(calibration.calibrators, counts, strict=True)
+        calibration = replace(calibration, calibrators=tuple(replace(c, trees=n) for c, n in pairs))
+    return replace(model, forest=smaller, regression=kept, extra_trees=0, calibration=calibration)
 
 
 def noticed_categories(model: Model) -> list[Array]:

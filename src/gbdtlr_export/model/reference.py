@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.errors import UnsupportedError
+from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.calibration import Calibration, Curve, Method
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.model import Model
 
@@ -41,19 +43,65 @@ def predict_raw(model: Model, rows: Array) -> Array:
 
 
 def apply_link(model: Model, raw: Array) -> Array:
-    """(rows, outputs): predictions from raw scores."""
-    scores = model.link_scale * raw
+    """(rows, outputs): predictions from raw scores, which a calibration needs more than."""
+    if model.calibration:
+        raise UnsupportedError("A calibrated model's predictions do not follow from raw scores.")
+    return _linked(model.link, model.link_scale * raw)
+
+
+def predict(model: Model, rows: Array, raw: Array | None = None) -> Array:
+    """(rows, outputs): the predictions. Pass the rows' `raw` scores if they are at hand."""
+    if model.calibration:
+        return calibrated(model.calibration, responses(model, model.calibration, rows))
+    return apply_link(model, predict_raw(model, rows) if raw is None else raw)
+
+
+def responses(model: Model, calibration: Calibration, rows: Array) -> Array:
+    """(calibrators, rows, outputs): what the curves read."""
+    if calibration.reads_raw:
+        sums = predict_raw(model, rows)[None]
+    else:
+        dtype = np.float32 if calibration.in_float32 else np.float64
+        sums = calibration.biases[:, None].repeat(len(rows), axis=1).astype(dtype)
+        leaves = reached_leaves(model.forest, model.extend(rows))
+        for calibrator, own in zip(owners_of(calibration.tree_offsets), leaves.T, strict=True):
+            sums[calibrator] += model.regression.rows_at(1 + own).astype(dtype)
+    scores = sums / calibration.divisors[:, None, None].astype(sums.dtype)
+    return _linked(calibration.link, scores).astype(np.float64)
+
+
+def calibrated(calibration: Calibration, responses: Array) -> Array:
+    """(rows, outputs): predictions from responses."""
+    total = np.zeros(responses.shape[1:])
+    for calibrator, own in zip(calibration.calibrators, responses, strict=True):
+        pairs = zip(calibrator.curves, own.T, strict=True)
+        values = np.column_stack([_on_curve(calibration.method, *pair) for pair in pairs])
+        if (outputs := values.shape[1]) > 1:
+            whole = values.sum(axis=1, keepdims=True)
+            values = np.divide(values, whole, np.full_like(values, 1 / outputs), where=whole > 0)
+        total += values
+    return np.asarray(total / len(responses))
+
+
+def _on_curve(method: Method, curve: Curve, response: Array) -> Array:
+    if method == "isotonic":
+        return np.asarray(np.minimum(np.interp(response, *curve.points.T), 1))
+    a, b = curve.points[0]
     with np.errstate(over="ignore"):
-        if model.link == "sigmoid":
-            scores = 1 / (1 + np.exp(-scores))
-        elif model.link == "exp":
-            scores = np.exp(scores)
-        elif model.link == "softmax":
-            scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-            scores /= scores.sum(axis=1, keepdims=True)
-    return scores
+        return _linked("sigmoid", -(a * response + b))
 
 
-def predict(model: Model, rows: Array) -> Array:
-    """(rows, outputs): the predictions."""
-    return apply_link(model, predict_raw(model, rows))
+def _linked(link: str, scores: Array) -> Array:
+    """Scores in float32 stay so, but `exp` and the sum of softmax are rounded from float64."""
+
+    def exp(values: Array) -> Array:
+        return np.asarray(np.exp(values, dtype=np.float64), scores.dtype)
+
+    with np.errstate(over="ignore"):
+        if link == "sigmoid":
+            return np.asarray(1 / (1 + exp(-scores)))
+        if link == "softmax":
+            powers = exp(scores - scores.max(axis=-1, keepdims=True))
+            total = powers.sum(axis=-1, dtype=np.float64, keepdims=True)
+            return np.asarray(powers / total.astype(scores.dtype))
+        return exp(scores) if link == "exp" else scores

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.inputs.compiled.hash_maps import KINDS, build_vocabularies
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.jit.ahead_of_time import object_code
+from gbdtlr_export.measures.tolerances import SCORER_TOLERANCE
 from gbdtlr_export.model import Model, reference
+from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.description import description_of
 from gbdtlr_export.model.landmarks import self_test_rows
 from gbdtlr_export.model.pruning import noticed_categories, pruned
@@ -26,6 +29,8 @@ from gbdtlr_export.scoring.program_builder import ProgramBuilder
 
 # Code reaches data within 2 GB of itself, and Java reads no larger file into an array.
 _MOST_DATA_BYTES = 2**31 - 2**26
+
+_LINK_ROUNDING = 1e-15
 
 
 def build_library(model: Model, platform: Platform, name: str) -> bytes:
@@ -81,13 +86,27 @@ def _model_words(image: Image, model: Model) -> list[Word]:
 
 def _self_test_words(image: Image, model: Model) -> list[Word]:
     """The expected scores are the reference evaluator's, so the test does not rest on a kernel."""
-    rows = self_test_rows(model) + 0.0
+    rows = _steady(model, self_test_rows(model) + 0.0)
     columns = [values.tolist() for values in Encoder(model.schema).decode(rows).values()]
     values = (value for record in zip(*columns, strict=True) for value in record)
     records = [word for value in values for word in _value_words(image, value)]
     raw = reference.predict_raw(model, rows)
-    prediction = reference.apply_link(model, raw)
+    prediction = reference.predict(model, rows, raw)
     return [len(rows), image.words(records), image.array(prediction), image.array(raw)]
+
+
+def _steady(model: Model, rows: Array) -> Array:
+    """Leave out rows where a curve is so steep that the last bit of NumPy's `exp` would show."""
+    calibration = model.calibration
+    if not calibration or calibration.link == "identity" or calibration.in_float32:
+        return rows
+    responses = reference.responses(model, calibration, rows)
+    expected, sway = reference.calibrated(calibration, responses), np.zeros(len(rows))
+    for output, nudge in product(range(model.outputs), (-_LINK_ROUNDING, _LINK_ROUNDING)):
+        nudged = responses.copy()
+        nudged[..., output] *= 1 + nudge
+        sway += np.abs(reference.calibrated(calibration, nudged) - expected).max(axis=1)
+    return rows[sway <= max(SCORER_TOLERANCE / 2, sway.min())]
 
 
 def _value_words(image: Image, value: Any) -> Iterator[Word]:

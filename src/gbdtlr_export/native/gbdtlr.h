@@ -61,7 +61,7 @@ typedef struct {
 
 typedef struct {
     const char *id;   /* 64 hex digits: Model.id in Python */
-    const char *link; /* "sigmoid", "softmax", "exp" or "identity" */
+    const char *link; /* "sigmoid", "softmax", "exp", "identity" or "calibrated" */
     int64_t outputs;  /* scores for each row: 1, or one for each class of a multiclass model */
     int64_t field_count;
     const gbdtlr_field *fields;

@@ -88,7 +88,7 @@ def _self_test(model: Model, dtype: str) -> dict[str, Any]:
     largest = np.finfo(dtype).max
     rows = rows.clip(-largest, largest).astype(dtype).astype(np.float64)
     raw = reference.predict_raw(model, rows)
-    expected = {"prediction": reference.apply_link(model, raw), "raw": raw}
+    expected = {"prediction": reference.predict(model, rows, raw), "raw": raw}
     fits_json = np.isfinite(np.hstack(list(expected.values()))).all(axis=1)
     values = Encoder(model.schema).decode(rows[fits_json])
     columns = []

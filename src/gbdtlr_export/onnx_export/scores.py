@@ -7,6 +7,7 @@ from gbdtlr_export.model import BoostedLeaves, Model
 from gbdtlr_export.model.arrays import Array, owners_of
 from gbdtlr_export.model.pruning import pruned
 from gbdtlr_export.onnx_export.bin_lookup import Bins
+from gbdtlr_export.onnx_export.calibration import calibrated, sums_in_order
 from gbdtlr_export.onnx_export.graph import Graph
 from gbdtlr_export.onnx_export.interface import Inputs
 from gbdtlr_export.onnx_export.stage import Stage
@@ -30,7 +31,9 @@ def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
         terms.append(graph.constant(model.regression.weights))
 
     is_whole_score = len(stages) == 1 and not terms
-    parts = _float32_parts(model, weights, is_whole_score) if kind == "folded" else None
+    # A curve can be steep enough to show any rounding of the sums.
+    folds = kind == "folded" and not model.calibration
+    parts = _float32_parts(model, weights, is_whole_score) if folds else None
     if parts is not None:
         sums = [_sum_folded(graph, model, stages, parts)]
     else:
@@ -45,7 +48,14 @@ def add_scores(graph: Graph, model: Model, inputs: Inputs, kind: str) -> None:
 
     sums += terms
     raw = sums[0] if len(sums) == 1 else graph.apply("Sum", *sums)
-    prediction = graph.add_output("prediction", _link(graph, model, raw), np.float64, model.outputs)
+    if calibration := model.calibration:
+        is_smooth = calibration.reads_raw and calibration.method == "sigmoid"
+        takes_raw = is_smooth or model.regression.term_columns
+        own_sums = raw if takes_raw else sums_in_order(graph, model, calibration, reached)
+        prediction = calibrated(graph, calibration, own_sums)
+    else:
+        prediction = _link(graph, model, raw)
+    prediction = graph.add_output("prediction", prediction, np.float64, model.outputs)
     is_raw = model.link == "identity" and model.link_scale == 1
     graph.add_output("raw", prediction if is_raw else raw, np.float64, model.outputs)
     if kind != "folded":
