@@ -27,7 +27,7 @@ from gbdtlr_export.native.records import (
 )
 from gbdtlr_export.native.workspace import SPARE_PITCH, Workspace
 from gbdtlr_export.scoring.kernels.dispatch import score
-from gbdtlr_export.scoring.kernels.formulas import apply_link
+from gbdtlr_export.scoring.kernels.predictions import put_predictions
 from gbdtlr_export.scoring.program.circuit import BLOCK
 from gbdtlr_export.scoring.program.jobs import LINK_LANES, PREDICTION, RAW, Job
 
@@ -105,11 +105,13 @@ def _outputs(job: Job) -> int:
 @helper
 def _score_encoded(job: Job, encoded: Array, prediction: int, raw: int) -> None:
     rows, outputs = len(encoded), _outputs(job)
-    if raw or prediction:
-        scores = rows_at(raw or prediction, rows, outputs)
-        no_leaves = no_items(np.int32, 1), no_items(np.int32, 2)
-        score(job, encoded, int64(RAW if raw else PREDICTION), scores, *no_leaves)
-    if not (raw and prediction):
+    follows_from_raw = raw != 0 and len(job.rows.apart) == 0
+    no_leaves = no_items(np.int32, 1), no_items(np.int32, 2)
+    if raw:
+        score(job, encoded, int64(RAW), rows_at(raw, rows, outputs), *no_leaves)
+    if prediction and not follows_from_raw:
+        score(job, encoded, int64(PREDICTION), rows_at(prediction, rows, outputs), *no_leaves)
+    if not (prediction and follows_from_raw):
         return
     given, linked = rows_at(raw, rows, outputs), rows_at(prediction, rows, outputs)
     lanes = job.rows.raw
@@ -118,7 +120,7 @@ def _score_encoded(job: Job, encoded: Array, prediction: int, raw: int) -> None:
         for output in range(outputs):
             for lane in range(count):
                 put(lanes, output * LINK_LANES + lane, given[np.uint64(first + lane), output])
-        apply_link(job.rows.program.weights, lanes, int(LINK_LANES), count)
+        put_predictions(job.rows.program.weights, lanes, job.rows.apart, int64(LINK_LANES), count)
         for output in range(outputs):
             for lane in range(count):
                 linked[np.uint64(first + lane), output] = item(lanes, output * LINK_LANES + lane)

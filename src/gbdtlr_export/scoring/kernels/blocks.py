@@ -16,8 +16,8 @@ from gbdtlr_export.scoring.kernels.bit_slicing import (
     start_block,
 )
 from gbdtlr_export.scoring.kernels.deriving import derive_block
-from gbdtlr_export.scoring.kernels.formulas import apply_link
-from gbdtlr_export.scoring.kernels.sums import add_weights
+from gbdtlr_export.scoring.kernels.predictions import put_predictions
+from gbdtlr_export.scoring.kernels.sums import add_apart, add_weights
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.circuit import BLOCK, NARROW, WIDE
 from gbdtlr_export.scoring.program.jobs import (
@@ -178,10 +178,12 @@ def score_blocks(
             )
         elif wanted == LEAVES:
             _write_leaf_ids(job, job.leaves, int64(BLOCK), leaf_ids, leaves[first : first + count])
+        elif wanted == PREDICTION and len(job.apart):
+            add_apart(job, count, byte_pitch)
         else:
             add_weights(job, count, byte_pitch)
         if wanted == PREDICTION:
-            apply_link(job.program.weights, job.raw, int(PITCH), count)
+            put_predictions(job.program.weights, job.raw, job.apart, int64(PITCH), count)
         for output in range(scores.shape[1]):
             for row in range(count):
                 scores[np.uint64(first + row), output] = item(job.raw, output * PITCH + row)

@@ -10,7 +10,7 @@ from gbdtlr_export.jit.vectors import Lanes, choose, load, reinterpret, splat, s
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import clip
 from gbdtlr_export.scoring.program.jobs import LINK_LANES
-from gbdtlr_export.scoring.program.weights import IDENTITY, SIGMOID, SOFTMAX, NumericTerms, Weights
+from gbdtlr_export.scoring.program.weights import IDENTITY, SIGMOID, SOFTMAX, NumericTerms
 
 _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the low bits
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact
@@ -27,7 +27,14 @@ def numeric_term(terms: NumericTerms, output: int, term: int, value: Lanes) -> L
 
 
 @inlined
-def _exp(value: Lanes) -> Lanes:
+def as_float32(value: Lanes) -> Lanes:
+    """Round to float32's 24 bits, ties to even, but keep float64's type and range."""
+    bits = reinterpret(value, np.int64)
+    return reinterpret((bits + (2**28 - 1) + ((bits >> 29) & 1)) & -(2**29), np.float64)
+
+
+@inlined
+def exp(value: Lanes) -> Lanes:
     """`2**k * exp(r)`, with `r` small enough for a series. Library routines vary by processor."""
     clipped = choose(value == value, clip(value, -750.0, 710.0), value)
     rounded = clipped * (1 / _LN2_HIGH) + _ROUNDER
@@ -44,21 +51,21 @@ def _exp(value: Lanes) -> Lanes:
 
 
 @helper
-def apply_link(weights: Weights, raw: Array, pitch: int, rows: int) -> None:
+def apply_link(link: int, scale: float, raw: Array, outputs: int, pitch: int, rows: int) -> None:
     """Turn raw scores, a run of rows for each output, into predictions."""
-    link, end = weights.link, len(weights.bias) * pitch
+    end = outputs * pitch
     for row in range(0, rows, LINK_LANES):
         largest = total = splat(0.0, LINK_LANES)
         if link == SOFTMAX:
             largest = splat(-np.inf, LINK_LANES)
             for at in range(row, end, pitch):
-                score = load(raw, at, LINK_LANES) * weights.link_scale
+                score = load(raw, at, LINK_LANES) * scale
                 largest = choose(score > largest, score, largest)
         at = row
         while at < end:
-            score = load(raw, at, LINK_LANES) * weights.link_scale
+            score = load(raw, at, LINK_LANES) * scale
             if link != IDENTITY:
-                score = _exp(largest - score if link == SIGMOID else score - largest)
+                score = exp(largest - score if link == SIGMOID else score - largest)
                 total += score
             store(raw, at, 1.0 / (1.0 + score) if link == SIGMOID else score)
             at += pitch

@@ -8,7 +8,8 @@ from gbdtlr_export.jit.vectors import load, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, pick_of_term
 from gbdtlr_export.scoring.kernels.deriving import derive_row
-from gbdtlr_export.scoring.kernels.formulas import apply_link, numeric_term
+from gbdtlr_export.scoring.kernels.formulas import as_float32, numeric_term
+from gbdtlr_export.scoring.kernels.predictions import put_predictions
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.jobs import LEAVES, LINK_LANES, MOST_WALKERS, PREDICTION, RowJob
 from gbdtlr_export.scoring.program.masks import MASK_CHUNK
@@ -76,10 +77,14 @@ def _route_by_walking(job: RowJob) -> None:
 
 
 @inlined
-def _with_picks(total: float, addends: Addends, output: int, picks: Array) -> float:
+def _with_picks(
+    total: float, addends: Addends, output: int, picks: Array, in_float32: int
+) -> float:
     for addend in range(item(addends.starts, output), item(addends.starts, output + 1)):
         pick = int64(item(picks, item(addends.groups, addend)))
         total += item(addends.weights, item(addends.weight_starts, addend) + pick)
+        if in_float32:
+            total = as_float32(total)
     return total
 
 
@@ -89,12 +94,21 @@ def _add_weights(job: RowJob, lane: int) -> None:
     for term in range(len(job.picks)):
         put(job.picks, term, pick_of_term(weights.term_picks, term, job.values))
     for output in range(len(weights.bias)):
-        total = _with_picks(item(weights.bias, output), weights.leaves, output, job.leaves)
-        total = _with_picks(total, weights.categories, output, job.picks)
+        total = _with_picks(item(weights.bias, output), weights.leaves, output, job.leaves, 0)
+        total = _with_picks(total, weights.categories, output, job.picks, 0)
         for term in range(len(weights.numbers.places)):
             value = item(job.values, item(weights.numbers.places, term))
             total += numeric_term(weights.numbers, output, term, value)
         put(job.raw, output * LINK_LANES + lane, total)
+
+
+@inlined
+def _add_apart(job: RowJob, lane: int) -> None:
+    weights = job.program.weights
+    for output in range(len(weights.apart_bias)):
+        bias, in_float32 = item(weights.apart_bias, output), weights.curves.in_float32
+        total = _with_picks(bias, weights.apart, output, job.leaves, in_float32)
+        put(job.apart, output * LINK_LANES + lane, total)
 
 
 def score_rows(
@@ -115,13 +129,15 @@ def score_rows(
                 _route_by_masks(job)
             else:
                 _route_by_walking(job)
-            if wanted != LEAVES:
+            if wanted == PREDICTION and len(job.apart):
+                _add_apart(job, row - first)
+            elif wanted != LEAVES:
                 _add_weights(job, row - first)
             for tree in range(leaves.shape[1]):
                 leaf = item(program.leaf_starts, tree) + item(job.leaves, tree)
                 leaves[row, tree] = item(leaf_ids, leaf)
         if wanted == PREDICTION:
-            apply_link(program.weights, job.raw, int(LINK_LANES), count)
+            put_predictions(program.weights, job.raw, job.apart, int64(LINK_LANES), count)
         for lane in range(count):
             for output in range(scores.shape[1]):
                 scores[np.uint64(first + lane), output] = item(job.raw, output * LINK_LANES + lane)

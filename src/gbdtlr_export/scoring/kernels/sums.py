@@ -6,7 +6,7 @@ from gbdtlr_export.jit.registers import LOOK_UP_LANES, look_up
 from gbdtlr_export.jit.vectors import load, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import LANES, find_picks
-from gbdtlr_export.scoring.kernels.formulas import numeric_term
+from gbdtlr_export.scoring.kernels.formulas import as_float32, numeric_term
 from gbdtlr_export.scoring.program.circuit import BLOCK
 from gbdtlr_export.scoring.program.jobs import PITCH, BlockJob
 from gbdtlr_export.scoring.program.weights import Addends
@@ -39,9 +39,9 @@ def _add_by_loads(
 
 @inlined
 def _add_in_registers(
-    job: BlockJob, first: int, end: int, pitch: int, sums: Array, row: int
+    job: BlockJob, addends: Addends, first: int, end: int, pitch: int, sums: Array, row: int
 ) -> None:
-    addends, totals = job.program.weights.leaves, load(sums, row, LOOK_UP_LANES)
+    totals = load(sums, row, LOOK_UP_LANES)
     for addend in range(first, end):
         at = int64(item(addends.groups, addend)) * pitch + row
         leaves = load(job.leaf_bytes, at, LOOK_UP_LANES)
@@ -52,35 +52,67 @@ def _add_in_registers(
 
 
 @helper
-def _add_picks(job: BlockJob, addends: Addends, picks: Array, pitch: int, count: int) -> None:
+def _add_picks(
+    job: BlockJob, addends: Addends, picks: Array, pitch: int, totals: Array, count: int
+) -> None:
     in_registers = picks.itemsize == 1 and 0 < addends.largest_group <= job.target.most_in_registers
     for output in range(len(addends.starts) - 1):
-        sums, last = job.raw[output * PITCH :], addends.starts[output + 1]
+        sums, last = totals[output * PITCH :], addends.starts[output + 1]
         for first in range(addends.starts[output], last, _ADDENDS_AT_A_TIME):
             end = min(first + _ADDENDS_AT_A_TIME, last)
             if in_registers:
                 for row in range(0, count, LOOK_UP_LANES):
-                    _add_in_registers(job, first, end, pitch, sums, row)
+                    _add_in_registers(job, addends, first, end, pitch, sums, row)
             else:
                 for row in range(0, count, LANES):
                     _add_by_loads(addends, first, end, picks, pitch, sums, row)
+
+
+@inlined
+def _start_sums(bias: Array, sums: Array, count: int) -> None:
+    for output in range(len(bias)):
+        for row in range(0, count, LANES):
+            store(sums, output * PITCH + row, splat(bias[output], LANES))
+
+
+@helper
+def _add_leaves_apart(job: BlockJob, picks: Array, pitch: int, count: int) -> None:
+    addends = job.program.weights.apart
+    if not job.program.weights.curves.in_float32:
+        _add_picks(job, addends, picks, pitch, job.apart, count)
+        return
+    for output in range(len(addends.starts) - 1):
+        sums = tail(job.apart, output * PITCH)
+        for addend in range(item(addends.starts, output), item(addends.starts, output + 1)):
+            weights = tail(addends.weights, item(addends.weight_starts, addend))
+            own = tail(picks, int64(item(addends.groups, addend)) * pitch)
+            for row in range(count):
+                put(sums, row, as_float32(item(sums, row) + item(weights, item(own, row))))
+
+
+@inlined
+def add_apart(job: BlockJob, count: int, byte_pitch: int) -> None:
+    """As `add_weights`, for the calibrators' own sums in `job.apart`."""
+    _start_sums(job.program.weights.apart_bias, job.apart, count)
+    if byte_pitch:
+        _add_leaves_apart(job, job.leaf_bytes, byte_pitch, count)
+    else:
+        _add_leaves_apart(job, job.leaves, int64(BLOCK), count)
 
 
 @helper
 def add_weights(job: BlockJob, count: int, byte_pitch: int) -> None:
     """Set `job.raw` from the rows' leaves and values. Without a `byte_pitch`, from `job.leaves`."""
     weights, raw = job.program.weights, job.raw
-    for output in range(len(weights.bias)):
-        for row in range(0, count, LANES):
-            store(raw, output * PITCH + row, splat(weights.bias[output], LANES))
+    _start_sums(weights.bias, raw, count)
     if byte_pitch:
-        _add_picks(job, weights.leaves, job.leaf_bytes, byte_pitch, count)
+        _add_picks(job, weights.leaves, job.leaf_bytes, byte_pitch, raw, count)
     else:
-        _add_picks(job, weights.leaves, job.leaves, int64(BLOCK), count)
+        _add_picks(job, weights.leaves, job.leaves, int64(BLOCK), raw, count)
 
     for term in range(len(weights.term_picks.places)):
         find_picks(job, term, count)
-    _add_picks(job, weights.categories, job.picks, int64(BLOCK), count)
+    _add_picks(job, weights.categories, job.picks, int64(BLOCK), raw, count)
 
     for output in range(len(weights.bias)):
         for row in range(0, count, LANES):

@@ -58,7 +58,7 @@ class Program(Packed):
 
 @dataclass(eq=False)
 class RowJob(Packed):
-    """For one row at a time. `raw` has a run of `LINK_LANES` rows for each output."""
+    """For one row at a time. `raw` and `apart` have a run of `LINK_LANES` rows for each sum."""
 
     program: Program
     values: F64
@@ -72,15 +72,16 @@ class RowJob(Packed):
     leaves: U32
     picks: U32
     raw: F64
+    apart: F64
 
 
 @dataclass(eq=False)
 class BlockJob(Packed):
     """For a block of rows at a time.
 
-    `values` and `raw` have a run of rows every `PITCH`. `integers`, `picks` and `leaves` have one
-    every `BLOCK`. A circuit over trees of up to 256 leaves fills `leaf_bytes` instead, in runs of
-    as many rows as its wires hold.
+    `values`, `raw` and `apart` have a run of rows every `PITCH`. `integers`, `picks` and `leaves`
+    have one every `BLOCK`. A circuit over trees of up to 256 leaves fills `leaf_bytes` instead, in
+    runs of as many rows as its wires hold.
     """
 
     program: Program
@@ -100,6 +101,7 @@ class BlockJob(Packed):
     leaves: U32
     picks: U32
     raw: F64
+    apart: F64
 
 
 @dataclass(eq=False)
@@ -132,6 +134,7 @@ def new_row_job(program: Program) -> RowJob:
         leaves=np.zeros(len(program.leaf_starts) + ABREAST, np.uint32),
         picks=np.zeros(len(program.weights.term_picks.places), np.uint32),
         raw=np.zeros(len(program.weights.bias) * LINK_LANES),
+        apart=np.zeros(len(program.weights.apart_bias) * LINK_LANES),
     )
 
 
@@ -160,4 +163,5 @@ def new_block_job(program: Program) -> BlockJob:
         leaves=runs(trees * (walks or not takes_bytes), np.uint32),
         picks=runs(len(program.weights.term_picks.places), np.uint32),
         raw=runs(len(program.weights.bias), np.float64, PITCH),
+        apart=runs(len(program.weights.apart_bias), np.float64, PITCH),
     )

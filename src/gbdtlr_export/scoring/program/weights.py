@@ -11,9 +11,10 @@ from gbdtlr_export.jit.targets import AVX2, AVX512
 from gbdtlr_export.model import Link, Model
 from gbdtlr_export.model.arrays import Array, offsets_of, owners_of
 from gbdtlr_export.scoring.program.columns import Places
+from gbdtlr_export.scoring.program.curves import Curves, build_curves
 from gbdtlr_export.scoring.program.lookups import ZERO_ENTRY, Lookups, build_lookups
 
-IDENTITY, SIGMOID, SOFTMAX, EXP = range(len(get_args(Link)))
+IDENTITY, SIGMOID, SOFTMAX, EXP, CALIBRATED = range(len(_LINKS := (*get_args(Link), "calibrated")))
 
 
 @dataclass(eq=False)
@@ -48,7 +49,10 @@ class NumericTerms(Packed):
 
 @dataclass(eq=False)
 class Weights(Packed):
-    """What each output adds up, in order. `term_picks` gives a row's pick among `categories`."""
+    """What each output adds up, in order. `term_picks` gives a row's pick among `categories`.
+
+    If calibrators do not read the raw scores, `apart` has the leaves of each one's outputs.
+    """
 
     bias: F64
     leaves: Addends
@@ -57,6 +61,9 @@ class Weights(Packed):
     numbers: NumericTerms
     link: int
     link_scale: float
+    curves: Curves
+    apart_bias: F64
+    apart: Addends
 
 
 def build_weights(model: Model, places: Places) -> Weights:
@@ -68,9 +75,10 @@ def build_weights(model: Model, places: Places) -> Weights:
     by_entry = [
         weights[order] for weights, order in zip(regression.category_weights, slots, strict=True)
     ]
+    apart_bias, apart = _sums_apart(model)
     return Weights(
         bias=regression.bias,
-        leaves=_leaf_addends(model),
+        leaves=_leaf_addends(model, model.outputs),
         term_picks=build_lookups(terms, picks, places),
         categories=_addends(
             np.vstack([np.empty((0, regression.outputs)), *by_entry]),
@@ -82,36 +90,51 @@ def build_weights(model: Model, places: Places) -> Weights:
             *np.reshape([(t.low, t.high, t.center, t.scale) for t in numbers], (-1, 4)).T,
             *regression.numeric_weights.transpose(1, 2, 0),
         ),
-        link=get_args(Link).index(model.link),
+        link=_LINKS.index(model.link),
         link_scale=model.link_scale,
+        curves=build_curves(model.calibration),
+        apart_bias=apart_bias,
+        apart=apart,
     )
 
 
 def no_weights(places: Places) -> Weights:
     """For a forest that only routes rows: no outputs."""
-    nothing = _addends(np.empty((0, 0)), np.zeros(1, int), 0)
-    numbers = NumericTerms(*np.empty((7, 0)))
-    return Weights(
-        np.empty(0), nothing, build_lookups([], [], places), nothing, numbers, IDENTITY, 1.0
-    )
+    bias, nothing = _no_sums()
+    picks, numbers = build_lookups([], [], places), NumericTerms(*np.empty((7, 0)))
+    curves = build_curves(None)
+    return Weights(bias, nothing, picks, nothing, numbers, IDENTITY, 1.0, curves, bias, nothing)
 
 
-def _leaf_addends(model: Model) -> Addends:
+def _no_sums() -> tuple[Array, Addends]:
+    return np.empty(0), _addends(np.empty((0, 0)), np.zeros(1, int), 0)
+
+
+def _sums_apart(model: Model) -> tuple[Array, Addends]:
+    calibration = model.calibration
+    if calibration is None or calibration.reads_raw:
+        return _no_sums()
+    firsts = owners_of(calibration.tree_offsets) * model.outputs
+    return calibration.biases, _leaf_addends(model, len(calibration.curves), firsts)
+
+
+def _leaf_addends(model: Model, count: int, firsts: Array | int = 0) -> Addends:
+    """Of `count` sums, each tree serves those from its entry in `firsts` on."""
     regression, offsets = model.regression, model.forest.leaf_offsets
-    served = regression.boosted.outputs[offsets[:-1]] if regression.boosted else None
-    return _addends(regression.stored_leaves, offsets, model.outputs, served)
+    served = regression.boosted.outputs[offsets[:-1]] if regression.boosted else 0
+    return _addends(regression.stored_leaves, offsets, count, firsts + served)
 
 
-def _addends(weights: Array, offsets: Array, count: int, served: Array | None = None) -> Addends:
+def _addends(weights: Array, offsets: Array, count: int, firsts: Array | int = 0) -> Addends:
     """`offsets` divides the rows of `weights` into groups.
 
-    It has a column for each of `count` outputs, or just one if each group `served` one.
+    A group's columns serve as many of the `count` outputs, from its entry in `firsts` on.
     """
     sizes = np.diff(offsets)
     columns, groups = np.nonzero(np.logical_or.reduceat(weights != 0, offsets[:-1]).T)
-    if served is not None:
-        groups = groups[served[groups].argsort(kind="stable")]
-    outputs = columns if served is None else served[groups]
+    outputs = columns + np.broadcast_to(firsts, sizes.shape)[groups]
+    order = outputs.argsort(kind="stable")
+    columns, groups = columns[order], groups[order]
     starts = offsets_of(sizes[groups] + -sizes[groups] % ENTRY_RUN)
     filled = offsets_of(sizes[groups])
     addend = owners_of(filled)
