@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from gbdtlr_export.importers import adopt, adopt_as_converted, refuse_missing
+from gbdtlr_export.importers import adopt, adopt_as_converted, refuse_missing, unwrapped
 from gbdtlr_export.model import Link, Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 
@@ -41,9 +41,9 @@ def convert(
         If the check finds a difference.
     """
     model: Model
-    if _is_estimator(source):
-        model = source.to_model()
-        oracle = _estimator_oracle(source, model, missing)
+    if _is_estimator(estimator := unwrapped(source)) and link is None:
+        model = estimator.to_model()
+        oracle = _estimator_oracle(estimator, model, missing)
     else:
         adopted = adopt(source, example=example, link=link, missing=missing)
         model, oracle = adopted.to_model(), LibraryOracle(adopted, source)
@@ -72,8 +72,8 @@ def verify(
         As for `convert`. For a booster or a file, the default is what the model was converted with.
     """
     require_model(model)
-    if _is_estimator(source):
-        oracle = _estimator_oracle(source, source.to_model(), missing)
+    if _is_estimator(estimator := unwrapped(source)):
+        oracle = _estimator_oracle(estimator, estimator.to_model(), missing)
     else:
         adopted = adopt_as_converted(source, model, missing)
         oracle = LibraryOracle(adopted, source)

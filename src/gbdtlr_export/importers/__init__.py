@@ -6,5 +6,14 @@
 from gbdtlr_export.importers.detection import adopt, adopt_as_converted, refuse_missing
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.source import Source, provenance
+from gbdtlr_export.importers.wrappers import unwrapped
 
-__all__ = ["Example", "Source", "adopt", "adopt_as_converted", "provenance", "refuse_missing"]
+__all__ = [
+    "Example",
+    "Source",
+    "adopt",
+    "adopt_as_converted",
+    "provenance",
+    "refuse_missing",
+    "unwrapped",
+]

@@ -8,16 +8,16 @@ from typing import Any
 from gbdtlr_export.errors import InputError, UnsupportedError, quoted
 from gbdtlr_export.importers.calibrated import adopt_calibrated
 from gbdtlr_export.importers.catboost.catboost_source import CatBoostSource
+from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm.lightgbm_source import LightGBMSource
 from gbdtlr_export.importers.model_files import adopt_file
 from gbdtlr_export.importers.source import Source
+from gbdtlr_export.importers.wrappers import ancestry_of, require_fitted, unwrapped
 from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.model import Link, Model
 
 _ADVICE = {
-    "Pipeline": "Convert its last step, or export it whole through skl2onnx.",
-    "BaseSearchCV": "Pass its `best_estimator_`.",
     "CVBooster": "Pass one of its `boosters`.",
 }
 
@@ -64,39 +64,28 @@ def refuse_missing(missing: float | None) -> None:
 def _adopt_object(source: Any, example: Example | None, missing: float | None) -> Source:
     if isinstance(source, type):
         raise InputError(f"{source.__name__} is a class. Pass a fitted instance of it.")
-    ancestry = {kind.__name__: kind.__module__.partition(".")[0] for kind in type(source).__mro__}
-    if "FrozenEstimator" in ancestry:
-        return _adopt_object(source.estimator, example, missing)
+    source = unwrapped(source)
+    ancestry = ancestry_of(source)
+    if ancestry.get("GBDTLRClassifier") == "gbdtlr_export":
+        return EstimatorSource(require_fitted(source))
     if "catboost" in ancestry.values():
         return CatBoostSource.of_fitted(source, example)
     if "CalibratedClassifierCV" in ancestry:
         return adopt_calibrated(
-            _fitted(source), lambda inner: _adopt_object(inner, example, missing)
+            require_fitted(source), lambda inner: _adopt_object(inner, example, missing)
         )
     if "LGBMModel" in ancestry or ancestry.get("Booster") == "lightgbm":
-        return LightGBMSource.of_fitted(_fitted(source), example)
+        return LightGBMSource.of_fitted(require_fitted(source), example)
     if "XGBModel" in ancestry or ancestry.get("Booster") == "xgboost":
-        return XGBoostSource.of_fitted(_fitted(source), example, missing)
+        return XGBoostSource.of_fitted(require_fitted(source), example, missing)
     if "sklearn" in ancestry.values():
         from gbdtlr_export.importers.sklearn import reader_for
 
         if reader := reader_for(source):
-            return reader(_fitted(source), example)
+            return reader(require_fitted(source), example)
     advice = next(
         (_ADVICE[name] for name in ancestry if name in _ADVICE),
         "Pass a GBDTLRClassifier, a tree ensemble from LightGBM, XGBoost or scikit-learn, or "
         "the path of a LightGBM or XGBoost model file.",
     )
     raise UnsupportedError(f"Cannot convert a {type(source).__name__}. {advice}")
-
-
-def _fitted(source: Any) -> Any:
-    if hasattr(source, "fit"):  # A bare booster is always fitted.
-        from sklearn.exceptions import NotFittedError
-        from sklearn.utils.validation import check_is_fitted
-
-        try:
-            check_is_fitted(source)
-        except NotFittedError:
-            raise InputError(f"This {type(source).__name__} is not fitted. Call `fit`.") from None
-    return source

@@ -28,6 +28,8 @@ class Source(ABC):
     ----------
     schema, tables, forest
         The columns, the keyed tables and the trees, which are known even where `to_model` refuses.
+    extra_trees
+        As in `Model`. `leaves` has none of those trees.
     is_live
         False for a model file, whose library need not be installed.
     sums_in_float32
@@ -41,6 +43,7 @@ class Source(ABC):
     schema: Schema
     tables: tuple[KeyedTable, ...] = ()
     forest: Forest
+    extra_trees = 0
     is_live = True
     sums_in_float32 = False
     scores_missing = True
@@ -68,7 +71,8 @@ class Source(ABC):
         """(rows, trees): the library's leaf ids."""
         rows = np.asarray(self._encoder.encode(X), np.float64)
         found = self._ask(self.library_leaves, rows) if len(rows) else np.empty(0)
-        return np.asarray(found, np.int32).reshape(len(rows), self.forest.tree_count)
+        trees = self.forest.tree_count - self.extra_trees
+        return np.asarray(found, np.int32).reshape(len(rows), trees)
 
     def predict(self, X: Any) -> Array:
         """(rows,) or (rows, outputs). Of two classes, the second one's probability."""

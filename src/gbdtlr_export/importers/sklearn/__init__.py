@@ -1,8 +1,8 @@
-"""scikit-learn: gradient boosting of both kinds, and forests."""
+"""scikit-learn: gradient boosting of both kinds, forests, and single trees."""
 
 from typing import Any
 
-from sklearn import ensemble
+from sklearn import ensemble, tree
 
 from gbdtlr_export.importers.sklearn.decision_trees import (
     ForestSource,
@@ -28,4 +28,5 @@ def reader_for(estimator: Any) -> type[SklearnSource] | None:
         kinds = tuple(getattr(ensemble, family + task) for task in ("Classifier", "Regressor"))
         if isinstance(estimator, kinds):
             return reader
-    return ForestSource if isinstance(estimator, ensemble.RandomTreesEmbedding) else None
+    others = ensemble.RandomTreesEmbedding, tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
+    return ForestSource if isinstance(estimator, others) else None

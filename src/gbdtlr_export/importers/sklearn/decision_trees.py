@@ -28,7 +28,8 @@ class _DecisionTrees(SklearnSource):
 
     def __init__(self, estimator: Any, example: Example | None) -> None:
         super().__init__(estimator, example)
-        self._trees = np.array(estimator.estimators_, dtype=object).ravel().tolist()
+        trees = getattr(estimator, "estimators_", estimator)  # One tree is a forest of one.
+        self._trees = np.array(trees, dtype=object).ravel().tolist()
         self.scores_missing = takes_missing(estimator)
 
         builder = ForestBuilder()
@@ -105,8 +106,8 @@ class ForestSource(_DecisionTrees):
         if hasattr(estimator, "classes_"):
             if estimator.n_outputs_ > 1 or len(estimator.classes_) < 2:
                 raise refusal(
-                    "a forest with several targets, or with only one class,",
-                    "Train one forest for each target, on two classes or more.",
+                    f"a {type(estimator).__name__} with several targets, or with only one class,",
+                    "Train one for each target, on two classes or more.",
                 )
             values = values[:, 1:] if len(estimator.classes_) == 2 else values
         return self._own_model(Regression.of_leaves(values), "identity", 1 / len(self._trees))
