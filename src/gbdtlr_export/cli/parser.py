@@ -236,7 +236,7 @@ def _model(command: _Parser) -> None:
 
 
 def _data(command: _Parser, name: str = "data") -> None:
-    help = "CSV, TSV, Parquet or JSON Lines files, gzipped or not; - is standard input"
+    help = "CSV, TSV, Parquet, JSON Lines or libsvm files, compressed or not; - is standard input"
     command.add_argument(name, nargs="+", action="extend", metavar="DATA", help=help)
 
 
@@ -298,12 +298,18 @@ def _reading(command: _Parser) -> Any:
     group = command.add_argument_group("reading tables")
     add = group.add_argument
     add("--format", choices=get_args(Format), help="default: by the file's name, or else csv")
-    add("--sep", type=types.separator, metavar="CHAR", help="a character, tab or space")
+    add("--sep", type=types.separator, metavar="TEXT", help="what separates cells; or tab or space")
     add("--skip", type=types.whole(0), metavar="N", help="lines above the table")
     add("--header", action=BooleanOptionalAction, help="whether the first line holds names")
     add("--encoding", type=types.encoding, metavar="NAME", help="default utf-8")
     add("--decimal", choices=(".", ","), metavar="MARK", help=". (default) or ,")
     add("--null", type=types.words, metavar="A,B", help="the words for a missing value")
+    add(
+        "--first-index",
+        type=int,
+        choices=(0, 1),
+        help="in libsvm text, the index of the first column (default: 0, as in LightGBM)",
+    )
     return group
 
 
