@@ -35,6 +35,16 @@ class Version(NamedTuple):
     scorer: gx.Scorer
 
 
+def check_compatible(first, new):
+    """Requests name their columns, so a version may drop some or reorder them, but add none."""
+    sent = {column.name: column.kind for column in first.schema.columns}
+    for column in new.schema.columns:
+        if sent.get(column.name) != column.kind:
+            raise ValueError(f"It would break callers, who send no {column.kind} {column.name!r}.")
+    if (new.outputs, new.classes, new.link) != (first.outputs, first.classes, first.link):
+        raise ValueError("It would break callers, since its scores are of another kind.")
+
+
 class Follower:
     """Holds the last good version of a model file."""
 
@@ -52,8 +62,7 @@ class Follower:
                 return
             self._seen = stamp
             model = gx.load(self._path)
-            if not (change := gx.diff(self._first, model)).ok:
-                raise ValueError(f"The new one would break callers:\n{change}")
+            check_compatible(self._first, model)
             # One assignment, after all the slow work: a request sees the old or the new, whole.
             self.current = Version(model.id, gx.Scorer(model))
         except Exception as error:

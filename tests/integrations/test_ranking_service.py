@@ -117,6 +117,17 @@ def test_a_bad_version_is_passed_over_for_the_next_good_one(path, caplog, spoil,
         wait_until(lambda: client.get("/model").json()["model_id"] == good.id)
 
 
+def test_a_version_may_drop_a_column_and_be_rolled_back(path):
+    lean = random_model(1, tables=False)
+    gx.save(first := needing_another_column(lean), path)
+    request = REQUEST | {"visitor": REQUEST["visitor"] | {"new": 1}}
+    with serving(path) as client:
+        for model in (lean, first):
+            gx.save(model, path)
+            wait_until(lambda: client.get("/model").json()["model_id"] == model.id)  # noqa: B023
+            assert client.post("/rank", json=request).json()["model_id"] == model.id
+
+
 def test_a_bad_request_is_told_why(path):
     with serving(path) as client:
         for change, cause in [
