@@ -1,6 +1,6 @@
 """The scikit-learn estimator."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
@@ -30,6 +30,7 @@ from gbdtlr_export.training.adoption.from_fitted import (
     design_by_scores,
     design_without_scores,
 )
+from gbdtlr_export.training.adoption.heads import parted, reads_originals
 from gbdtlr_export.training.data.column_arguments import ColumnArguments
 from gbdtlr_export.training.data.fit_arguments import (
     check_table,
@@ -49,6 +50,12 @@ from gbdtlr_export.training.data.sparse_values import (
     stored_per_row,
 )
 from gbdtlr_export.training.data.times import time_ranks, without_column
+from gbdtlr_export.training.data.uninformative import (
+    may_name_columns,
+    row_ids,
+    unvarying,
+    without_columns,
+)
 from gbdtlr_export.training.fit import Fitted, Plan
 from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.linear.leaf_order import Signs
@@ -106,6 +113,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         The fitted parts. The trees see a number in place of each category: use `apply`.
     schema_
         The columns, with the categories that have weights of their own.
+    left_out_
+        The columns that could tell nothing, such as a row id. The model does not have them.
     crosses_
         The crosses that the model has, as tuples of column names.
     metrics_
@@ -186,6 +195,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         forms = [rows] if rows is given else [given, rows]
         is_seen = validation is None and self._trees_have_seen(frozen, *forms)
         del given, forms
+        can_leave_out = schema.named and not frozen and not may_name_columns(self.trees)
+        useless = row_ids(schema, rows) if can_leave_out else {}
         rows, kept = thin_negatives(rows, self.negative_sample_rate, random)
         if not frozen:
             schema = pool_rare_categories(schema, rows, is_tuned=self.linear is None)
@@ -196,6 +207,15 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             is_seen = self._trees_have_seen(frozen, validation)
             validation = validation.before_sampling(1 / kept)  # as if thinned like the rest
         asked = {} if self.monotone is None else arguments.monotone(self.monotone, schema)
+        given_names = schema.names
+        if can_leave_out:
+            wanted = self._columns_asked_for(arguments, asked, schema, rows)
+            useless = {
+                at: why
+                for at, why in (useless | unvarying(schema, rows)).items()
+                if at not in wanted
+            }
+            schema, rows, validation = without_columns(useless, schema, rows, validation)
         trees, signs = self._trees(frozen, schema, rows, parse_signs(asked, schema), seed, X)
         coded = _coded_columns(frozen, X, categorical) if frozen else set()
         check_signs(signs, schema, coded, len(rows.classes), self.linear)
@@ -215,7 +235,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             random=random,
         )
         fitted = plan.fit(rows)
-        return self._keep(replace(fitted, metrics={}) if is_seen else fitted)
+        return self._keep(replace(fitted, metrics={}) if is_seen else fitted, given_names)
 
     @classmethod
     def from_fitted(
@@ -226,6 +246,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         *,
         numeric: Literal["before", "after"] | None = None,
         numeric_columns: Sequence[str | int] | None = None,
+        feature_names: Iterable[str] | None = None,
         num_leaves: int | None = None,
         example: Any = None,
         scores: Any = None,
@@ -240,11 +261,16 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         ----------
         trees
             A fitted ensemble, or the path of a LightGBM or XGBoost model file.
+        linear
+            The fitted regression, or a `Pipeline` of the encoder and that.
         encoder
             The fitted `OneHotEncoder`, or each tree's leaf ids in column order.
         numeric, numeric_columns
             Where the regression has original numeric columns beside the leaves, and which (by
             default all). Not needed if it has feature names.
+        feature_names
+            The names of the regression's columns, if it was fitted without any. One such as
+            `site_news` is a one-hot column of the row's own.
         num_leaves, shift
             Either one declares that leaves lie at `tree * num_leaves + leaf + shift`. A place
             before the first column wraps around to the last.
@@ -257,7 +283,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
             example = example.read_all()
         adopted = frozen_trees(trees, example)
-        parts = Parts(adopted, linear)
+        linear, encoder = parted(linear, encoder)
+        if feature_names is None and reads_originals(encoder, adopted.source.schema):
+            feature_names, encoder = encoder.get_feature_names_out(), None
+        parts = Parts(adopted, linear, feature_names)
         declared = declared_layout(parts, encoder, num_leaves, shift)
         if scores is None:
             design = design_without_scores(parts, declared, parts.numbers(numeric, numeric_columns))
@@ -338,6 +367,12 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         is_undone = abs(shift - asked) < min(_SAME_SHIFT, -asked / 4)
         return rows, float(np.exp(asked - shift)) if is_undone else rate
 
+    def _columns_asked_for(
+        self, arguments: ColumnArguments, monotone: Any, schema: Schema, rows: Rows
+    ) -> set[int]:
+        crosses = arguments.crosses(self.crosses, schema, category_features(schema, rows, ()))
+        return {*parse_signs(monotone, schema), *(at for c in crosses or () for at in c.columns)}
+
     def _trees_have_seen(self, frozen: Trees | None, *forms: Rows) -> bool:
         """Ask before thinning the rows, which changes how they fill the leaves."""
         if frozen is None or self.linear is not None:
@@ -358,16 +393,17 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         library = library.with_monotone(signs, len(schema.columns))
         return Recipe(library, schema, seed, is_default=self.trees is None), signs
 
-    def _keep(self, fitted: Fitted) -> Self:
+    def _keep(self, fitted: Fitted, given_names: Sequence[str] = ()) -> Self:
         self._fitted, self._encoder = fitted, Encoder(fitted.design.schema)
         self.trees_, self.linear_ = fitted.trees.estimator, fitted.linear
         self.schema_, self.metrics_ = fitted.design.schema, fitted.metrics
         self.classes_, names = fitted.linear.classes_, self.schema_.names
         crossed = (table.columns for table in fitted.design.tables if len(table.columns) > 1)
         self.crosses_ = list(dict.fromkeys(tuple(names[at] for at in each) for each in crossed))
-        self.n_features_in_ = len(self.schema_.columns)
+        self.n_features_in_, kept = len(given_names or names), set(names)
+        self.left_out_ = [name for name in given_names if name not in kept]
         if self.schema_.named:
-            self.feature_names_in_ = np.array(self.schema_.names, dtype=object)
+            self.feature_names_in_ = np.array(given_names or names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         return self
@@ -381,10 +417,15 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def _routed(self, X: Any) -> Iterator[tuple[Values, Array]]:
         """Batches of encoded rows, each with the library's leaf ids."""
         trees, design, offered = self._parts.trees, self._parts.design, open_table(X)
-        if offered.names is None and offered.width != self.n_features_in_:
+        is_unnamed = offered.names is None and offered.width != len(self.schema_.columns)
+        if is_unnamed and offered.width != self.n_features_in_:
             raise InputError(
                 f"X has {offered.width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Pass the columns used in training."
+            )
+        if is_unnamed:  # It has the columns that were left out.
+            offered = Table(
+                offered.rows, offered.width, list(self.feature_names_in_), offered.cells
             )
         if stays_sparse(self.schema_, offered):
             values = sparse_values(self._encoder, offered)
@@ -418,6 +459,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             metadata["monotone"] = {self.schema_.names[at]: sign for at, sign in signs.items()}
         if unit := parts.trees.source.leaf_counts:
             metadata["leaf_counts"] = unit if parts.design.forest is parts.trees.forest else "rows"
+        if self.left_out_:
+            metadata["left_out"] = self.left_out_
         return metadata | {"metrics": self.metrics_}
 
 

@@ -1,4 +1,4 @@
-"""Fitting a layout of leaves, and original numeric columns, to a regression's columns."""
+"""Fitting a layout of leaves, and original columns, to a regression's columns."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -8,7 +8,9 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.model import NumericTerm
+from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.adoption import layouts
+from gbdtlr_export.training.adoption.indicators import category_terms, indicators_in
 from gbdtlr_export.training.adoption.layouts import GIVE_ENCODER, Layout
 from gbdtlr_export.training.linear.design import NO_COLUMN, Design, check_logistic, coefficients_of
 from gbdtlr_export.training.linear.terms import Terms
@@ -19,7 +21,7 @@ Numbers = dict[int, int]
 
 PLACE_NUMBERS = (
     "If original columns stand beside the leaves, say where with numeric='before' or 'after', and "
-    "which with `numeric_columns`."
+    "which with `numeric_columns`, or give the regression's `feature_names`."
 )
 # The training range is not known, so values are clipped only where sums might overflow.
 _FURTHEST = float(np.finfo(np.float32).max)
@@ -36,12 +38,20 @@ class Candidate(NamedTuple):
 class Parts:
     """Fitted trees and a fitted regression, not yet knowing which column is which."""
 
-    def __init__(self, trees: Trees, linear: Any) -> None:
+    def __init__(self, trees: Trees, linear: Any, names: Iterable[str] | None = None) -> None:
         check_logistic(linear)
         self._trees, self._schema = trees, trees.source.schema
         self.leaves, self._coefficients = trees.index.pairs(), coefficients_of(linear)
-        self._names = list(getattr(linear, "feature_names_in_", ()))
         self._width = self._coefficients.shape[1]
+        own_names = getattr(linear, "feature_names_in_", ())
+        self._names = list(map(str, own_names if names is None else names))
+        if names is not None and len(self._names) != self._width:
+            raise InputError(
+                f"There are {len(self._names):,} feature names, but the regression has "
+                f"{self._width:,} columns. Give a name for each, in order."
+            )
+        self._indicators = indicators_in(self._names, self._schema)
+        self.best_tree_count = trees.source.best_tree_count
         # What a RandomTreesEmbedding's own `transform` uses.
         self.own_encoder = getattr(trees.estimator, "one_hot_encoder_", None)
 
@@ -74,11 +84,15 @@ class Parts:
         return placed
 
     def numbers_in_names(self, numbers: Numbers) -> list[tuple[int, int]]:
-        return layouts.numbers_in([n for at, n in enumerate(self._names) if at not in numbers])
+        places = self._leaf_columns(numbers) if self._names else ()
+        return layouts.numbers_in([self._names[at] for at in places])
+
+    def _leaf_columns(self, numbers: Numbers) -> Array:
+        return np.setdiff1d(np.arange(self._width), [*numbers, *self._indicators])
 
     def stride(self, numbers: Numbers) -> int:
         """The columns of each tree, if all have as many."""
-        return max(self._width - len(numbers), 0) // self._trees.forest.tree_count
+        return len(self._leaf_columns(numbers)) // self._trees.forest.tree_count
 
     def common_layouts(self, numbers: Numbers) -> list[Layout]:
         """Every layout worth trying when none is declared."""
@@ -100,11 +114,12 @@ class Parts:
 
     def fit(self, layout: Layout, numbers: Numbers) -> Candidate:
         """The candidate, or an error that says why this layout cannot be the regression's."""
-        slots, places = np.setdiff1d(np.arange(self._width), list(numbers)), layout.places
-        if layout.width + len(numbers) != self._width:
+        slots, places = self._leaf_columns(numbers), layout.places
+        originals = len(numbers) + len(self._indicators)
+        if not layout.width == len(slots) == self._width - originals:
             raise InputError(
                 f"The regression has {self._width:,} columns, but the leaves take {layout.width:,} "
-                f"and numeric columns {len(numbers):,}. {PLACE_NUMBERS} {GIVE_ENCODER}"
+                f"and original columns {originals:,}. {PLACE_NUMBERS} {GIVE_ENCODER}"
             )
         if strays := places.keys() - set(self.leaves):
             tree, leaf = min(strays)
@@ -117,11 +132,15 @@ class Parts:
                 f"The regression weighs columns at which these trees have no leaf. {GIVE_ENCODER}"
             )
         columns = [slots[places[leaf]] if leaf in places else NO_COLUMN for leaf in self.leaves]
+        categories, their_columns = category_terms(self._indicators, self._schema)
+        columns += their_columns
         for column in numbers:
             columns += [column, NO_COLUMN]
-        terms = tuple(NumericTerm(at, -_FURTHEST, _FURTHEST) for at in numbers.values())
+        slopes = tuple(NumericTerm(at, -_FURTHEST, _FURTHEST) for at in numbers.values())
+        terms = Terms(categories=categories, numbers=slopes)
         forest, with_bias = self._trees.forest, np.array([NO_COLUMN, *columns])
-        design = Design(self._schema, forest, Terms(numbers=terms), with_bias, self._width)
+        tables = self._trees.source.tables
+        design = Design(self._schema, forest, terms, with_bias, self._width, tables)
         where = f", and numeric columns from column {min(numbers)}" if numbers else ""
         return Candidate(layout.description + where, design)
 

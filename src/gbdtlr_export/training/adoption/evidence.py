@@ -8,6 +8,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import reference
+from gbdtlr_export.model.keyed_tables import extend
 from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.trees.fitted_trees import Trees
 
@@ -20,7 +21,9 @@ class Evidence:
             raise InputError("`scores` need their rows. Pass those as `example`.")
         self._linear, classes = without_names(linear), len(linear.classes_)
         self._rows = np.asarray(Encoder(trees.source.schema).encode(example), np.float64)
-        self._leaves = reference.reached_leaves(trees.forest, self._rows)
+        self._leaves = reference.reached_leaves(
+            trees.forest, extend(self._rows, trees.source.tables)
+        )
         advice = "Give the regression's `predict_proba` for each row of `example`."
         try:
             self._scores = np.column_stack([np.asarray(scores, np.float64)])

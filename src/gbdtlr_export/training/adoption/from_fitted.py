@@ -27,7 +27,7 @@ def declared_layout(parts: Parts, encoder: Any, stride: int | None, shift: int) 
     if encoder is not None:
         if shift:
             raise InputError("`encoder` and `shift` declare different layouts. Pass only one.")
-        return lambda _: layouts.of_encoder(encoder, parts.leaves)
+        return lambda _: layouts.of_encoder(encoder, parts.leaves, parts.best_tree_count)
     if stride or shift:
         return lambda numbers: layouts.strided(parts.leaves, stride or parts.stride(numbers), shift)
     return None

@@ -40,13 +40,18 @@ def strided(leaves: list[Leaf], stride: int, shift: int) -> Layout:
     return Layout(f"num_leaves={stride} with shift={shift}", places, width)
 
 
-def of_encoder(encoder: Any, leaves: list[Leaf]) -> Layout:
-    """The columns of a `OneHotEncoder`, or of a list of each tree's leaf ids."""
+def of_encoder(encoder: Any, leaves: list[Leaf], best_tree_count: int | None = None) -> Layout:
+    """The columns of a `OneHotEncoder`, or of a list of each tree's leaf ids.
+
+    It covers every tree, or those up to the best iteration.
+    """
     is_listed = isinstance(encoder, Sequence | np.ndarray)
     if not (is_listed or (hasattr(encoder, "categories_") and hasattr(encoder, "drop_idx_"))):
         raise InputError(f"Cannot read leaves from this {type(encoder).__name__}. {GIVE_ENCODER}")
     ids, trees = encoder if is_listed else encoder.categories_, leaves[-1][0] + 1
-    if len(ids) != trees:
+    if len(ids) == best_tree_count:
+        leaves = [leaf for leaf in leaves if leaf[0] < len(ids)]
+    elif len(ids) != trees:
         raise InputError(
             f"The encoder covers {len(ids):,} trees, but there are {trees:,}. Give each tree's "
             "leaf ids in column order, with an empty list for a tree that the regression ignores."
@@ -72,7 +77,8 @@ def numbers_in(names: list[str]) -> list[tuple[int, int]]:
         if not match or match[1] != prefix:
             raise InputError(
                 f"The regression's column {name!r} is neither a leaf, like {prefix}3_17, nor a "
-                "numeric column of the trees. If they were trained without names, pass `example`."
+                "numeric column of the trees, nor a value that they know, like site_news. If they "
+                "were trained without names, pass `example`."
             )
     return [(int(match[2]), int(match[3])) for match in found]
 
