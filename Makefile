@@ -38,11 +38,12 @@ bench: .venv-bench/ready .venv-lleaves/ready
 	$(BENCH) benchmarks.speed
 	NUMBA_CPU_NAME=generic $(BENCH) benchmarks.arm
 	$(BENCH) benchmarks.containers
-	$(AVX2) POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces dicts
-	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces frames requests feeds threads
+	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces
 	$(BENCH) benchmarks.native
 	$(BENCH) benchmarks.clients
+	$(BENCH) benchmarks.onnx_graphs
 	$(BENCH) benchmarks.lifecycle
+	$(BENCH) benchmarks.conversion_time
 	$(BENCH) benchmarks.command_line
 
 .venv-demo/ready: INSTALL = -e .

@@ -1,95 +1,71 @@
-"""`Scorer` on each container, against an earlier commit that takes turns with it.
-
-    python -m benchmarks.containers [COMMIT or the path of a checkout]
-
-Times are medians of CPU time, on one thread.
-"""
+"""`Scorer` on each container that users hold, from raw values, with the two default models."""
 
 import json
-import os
-import pickle
-import subprocess
-import sys
-import tempfile
-from contextlib import ExitStack
-from pathlib import Path
 
-import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 
-from benchmarks.models import CACHE, default_tasks
-from benchmarks.timing import figure, machine, print_table
+import gbdtlr_export as gx
+from benchmarks.models import ROWS, benchmark_model
+from benchmarks.timing import batches, figure, machine, medians, print_table
 
-ROOT = Path(__file__).parents[1]
-EARLIER, TURNS = "e3ff350", 15
-TABLES = ("criteo", "kuairand")
-REQUESTS = ("One dict", "List of dicts", "Visitor and lists", "Arrow", "polars", "pandas")
-OTHERS = (
-    *("Large Arrow", "Large Arrow, in chunks", "Large polars", "Large pandas"),
-    *("Large pandas, objects", "Large pandas, categories"),
-    *("One array of ids", "Array of ids", "Large array of ids", "Large sparse, ids"),
-)
-START_UP = ("Load and `Scorer()`", "The same, and a first request")
+MODELS = ("criteo_default", "kuairand_default")
+REQUEST_ROWS, REQUESTS = 100, 40
+CANDIDATE_COLUMNS = {"video_id", "author_id", "tag", "duration_ms", "video_type", "upload_type"}
 
 
-def checkout(commit, folder):
-    if Path(commit).is_dir():
-        return Path(commit)
-    archive = subprocess.check_output(["git", "archive", commit, "src"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return folder
+def from_json(value):
+    """Fresh objects, as a service has after it parses a request."""
+    return json.loads(json.dumps(value))
 
 
-def start_worker(root, cache):
-    settings = {"PYTHONPATH": str(root / "src"), "NUMBA_CACHE_DIR": str(cache)}
-    return subprocess.Popen(
-        [sys.executable, "-B", ROOT / "benchmarks/containers_worker.py"],
-        env=os.environ | settings | {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1"},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
+def dicts(frame):
+    return [from_json(row) for row in pa.table(frame).to_pylist()]
 
 
-def ask(worker, folder, case):
-    print(json.dumps([str(folder), case]), file=worker.stdin, flush=True)
-    return json.loads(worker.stdout.readline())
+def visitor_and_lists(frame):
+    """KuaiRand's columns about videos vary. Criteo's are anonymous, so every fifth one does."""
+    table = pa.table(frame)
+    varying = [name for name in frame if name in CANDIDATE_COLUMNS] or list(frame)[::5]
+    return from_json(table[:1].to_pylist()[0] | table.select(varying).to_pydict())
 
 
-def write_case(table, commit, earlier):
-    """The earlier commit trains the models, since it may not read the files of a later one."""
-    folder = CACHE / f"{table}_by_{Path(commit).name}"
-    if not (folder / "named.gbdtlr").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        tasks = default_tasks(table)
-        (folder / "tasks.pickle").write_bytes(pickle.dumps(tasks))
-        tasks["named"][-1].to_parquet(folder / "frame.parquet")
-        np.save(folder / "ids.npy", tasks["ids"][-1])
-        ask(earlier, folder, "Train")
-    return folder
+def with_texts_as(dtype):
+    return lambda frame: frame.astype(dict.fromkeys(frame.select_dtypes(exclude="number"), dtype))
 
 
-def compare(workers, folder, case):
-    """A row of the table, in microseconds."""
-    turns = [[ask(worker, folder, case) for worker in workers] for _ in range(TURNS)]
-    before, now = np.median(turns, axis=0) * 1e6
-    return [case, figure(before), figure(now), f"**{before / now:.1f}x**"]
+CONTAINERS = {
+    "A visitor and lists": visitor_and_lists,
+    "List of dicts": dicts,
+    "Arrow": pa.table,
+    "polars": pl.DataFrame,
+    "pandas": pd.DataFrame,
+    "pandas, objects": with_texts_as(object),
+    "pandas, categories": with_texts_as("category"),
+}
 
 
-def main(commit=EARLIER):
-    print(machine("numba", "pandas", "polars", "pyarrow"))
-    header = ["µs", "Before", "Now", ""]
-    with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        roots = {"before": checkout(commit, scratch), "now": ROOT}
-        workers = [stack.enter_context(start_worker(r, scratch / n)) for n, r in roots.items()]
-        with start_worker(roots["before"], scratch / "training") as trainer:
-            folders = [write_case(table, commit, trainer) for table in TABLES]
-        cold = [figure(ask(worker, folders[0], START_UP[0])) for worker in workers]
-        print_table("The first `Scorer`, with no cache, seconds", ["Before", "Now"], [cold])
-        for name, folder in zip(TABLES, folders, strict=True):
-            table = [compare(workers, folder, case) for case in (*REQUESTS, *OTHERS, *START_UP)]
-            print_table(f"{name}: 100 rows, or 50,000 if large; against {commit}", header, table)
+def measure(name):
+    """By container: the microseconds for a request, and the nanoseconds a row in a large batch."""
+    case = benchmark_model(name)
+    scorer, frame = gx.Scorer(case.frame_model, threads=1), case.frame
+    few = frame[: REQUEST_ROWS * REQUESTS]
+    parts = [part.reset_index(drop=True) for part in batches(few, REQUEST_ROWS)]
+    contenders = {"one": (scorer.predict_one, dicts(few))}
+    for container, convert in CONTAINERS.items():
+        contenders[container, "request"] = scorer.predict, list(map(convert, parts))
+        contenders[container, "batch"] = scorer.predict, [convert(frame)]
+    times = medians(contenders)
+    return {"One dict": [figure(times["one"] * 1e6), ""]} | {
+        each: [figure(times[each, "request"] * 1e6), figure(times[each, "batch"] * 1e9 / ROWS)]
+        for each in CONTAINERS
+    }
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    print(machine("numba", "pandas", "polars", "pyarrow"))
+    found = list(map(measure, MODELS))
+    header = [cell for name in MODELS for cell in (f"{name}: request, µs", "Batch, ns a row")]
+    rows = [[each, *(cell for model in found for cell in model[each])] for each in found[0]]
+    print_table(f"Requests of {REQUEST_ROWS} rows, batches of {ROWS:,}", ["Input", *header], rows)

@@ -1,4 +1,4 @@
-"""How `convert` and `verify` grow with the model. Prints the table in docs/parity.md."""
+"""How `convert` and `verify` grow with the model."""
 
 import resource
 import sys

@@ -1,4 +1,4 @@
-"""`Scorer` on what users really hold (dicts, frames, requests), and on two threads."""
+"""`Scorer` on frames of strings beside a peer, and on two threads; `onnx_feed` on wide rows."""
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -19,21 +19,6 @@ from benchmarks.timing import batches, figure, machine, medians, print_table
 from gbdtlr_export.onnx_export import open_session
 
 CRITEO = ("criteo_32x64", "criteo_500x12")
-
-
-def dicts():
-    table = []
-    for name in (*CRITEO, "criteo_default"):
-        case = benchmark_model(name)
-        scorer, array_scorer = gx.Scorer(case.frame_model), gx.Scorer(case.model)
-        found = medians(
-            {
-                "dict": (scorer.predict_one, pa.table(case.frame[:5000]).to_pylist()),
-                "array": (array_scorer.predict_one, list(case.rows[:5000])),
-            }
-        )
-        table.append([name, *(figure(time * 1e6) for time in found.values())])
-    print_table("`predict_one` on 39 raw values, µs", ["Model", "Dict", "Array"], table)
 
 
 def _peer_encoders(known):
@@ -94,24 +79,6 @@ def frames():
     print_table("Frames with 26 string columns, encoding included", header, table)
 
 
-def requests():
-    table = []
-    for name in CRITEO:
-        case = benchmark_model(name)
-        scorer, per_ad = gx.Scorer(case.frame_model), list(case.frame)[::5]
-        mappings = [
-            part[:1].to_pylist()[0] | part.select(per_ad).to_pydict()
-            for part in batches(pa.table(case.frame), 100)[:50]
-        ]
-        forms = {"mapping": mappings} | {
-            kind: [kind(mapping) for mapping in mappings] for kind in (pd.DataFrame, pl.DataFrame)
-        }
-        found = medians({form: (scorer.predict, inputs) for form, inputs in forms.items()})
-        table.append([name, *(figure(time * 1e6) for time in found.values())])
-    header = ["Model", "Mapping with scalars", "pandas", "polars"]
-    print_table("One visitor (31 columns) and 100 candidates (8 columns), µs", header, table)
-
-
 def feeds(width=10_000):
     rows = sparse.random_array((2000, width), density=0.005, format="csr", rng=0)
     trees = lightgbm.LGBMClassifier(n_estimators=5, min_child_samples=2, verbose=-1, n_jobs=1)
@@ -154,6 +121,6 @@ if __name__ == "__main__":
     pa.set_cpu_count(1)
     assert pl.thread_pool_size() == 1, "Set POLARS_MAX_THREADS=1: every route gets one thread."
     print(machine("numba", "pandas", "polars", "pyarrow", "pylignum"))
-    for part in (dicts, frames, requests, feeds, threads):
+    for part in (frames, feeds, threads):
         if part.__name__ in sys.argv[1:] or len(sys.argv) == 1:
             part()

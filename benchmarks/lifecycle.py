@@ -1,4 +1,4 @@
-"""Everything around scoring: starting up, growing tenfold, and the steps from fit to file."""
+"""Everything around scoring: starting up, and growing tenfold."""
 
 import json
 import os
@@ -15,7 +15,6 @@ import numpy as np
 import gbdtlr_export as gx
 from benchmarks.models import benchmark_model
 from benchmarks.timing import figure, machine, medians, print_table
-from gbdtlr_export.synthetic import ID_COLUMNS, click_log
 
 BASELINE = """
 import numba, numpy
@@ -104,36 +103,8 @@ def growth():
     )
 
 
-def steps(folder):
-    table = []
-    for count in (2_000, 2_000, 500_000):  # the first round only loads the libraries
-        rows, labels = click_log(count)
-        fitted, seconds = timed(gx.GBDTLRClassifier(categorical=ID_COLUMNS).fit, rows, labels)
-        table.append(
-            [f"Click log, {count:,} rows", figure(seconds), *_after_fit(fitted, rows, folder)]
-        )
-    for name in ("criteo_500x12", "dense_300x255"):
-        case = benchmark_model(name)
-        table.append([f"{name}, 50,000 rows", "", *_after_fit(case.booster, case.rows, folder)])
-    header = ["Source", "`fit`", "`convert`", "`verify`", "`to_onnx`", "`save`", "`predict_leaves`"]
-    print_table("From fit to file, seconds", header, table[1:])
-
-
-def _after_fit(source, rows, folder):
-    model, converting = timed(gx.convert, source)
-    report, verifying = timed(gx.verify, model, source)
-    assert report.ok
-    others = [
-        timed(gx.to_onnx, model, folder / "model.onnx"),
-        timed(gx.save, model, folder / "model.gbdtlr"),
-        timed(gx.Scorer(model, threads=1).predict_leaves, rows),
-    ]
-    return [f"{seconds:.3f}" for seconds in (converting, verifying, *(s for _, s in others))]
-
-
 if __name__ == "__main__":
     print(machine("numba", "lightgbm"))
     with tempfile.TemporaryDirectory() as scratch:
         start_up(Path(scratch))
         growth()
-        steps(Path(scratch))

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from functools import partial
+from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,13 @@ from benchmarks.timing import batches, figure, machine, print_table, race
 from gbdtlr_export.jit.targets import host_target
 from tests.support.exactness import assert_exact
 
-SIZES = (ROWS, 500, 100, 1)
+UNITS = {
+    ROWS: (1e9 / ROWS, "Batch, ns a row"),
+    500: (1e6, "500 rows, µs"),
+    100: (1e6, "100 rows, µs"),
+    1: (1e6, "One row, µs"),
+}
+SIZES = tuple(UNITS)
 OURS = ("float32", "float64")
 ENGINES = (*PEERS, "lleaves")
 VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
@@ -77,18 +84,18 @@ def fastest_peer(cell):
     return min(cell[peer].median for peer in ENGINES if peer in cell and cell[peer].is_right)
 
 
+def our_time(cell):
+    """That of the slower of our two float types."""
+    return max(cell[dtype].median for dtype in OURS)
+
+
 def speedup(cell):
-    """Of the slower of our two float types."""
-    return fastest_peer(cell) / max(cell[dtype].median for dtype in OURS)
+    return fastest_peer(cell) / our_time(cell)
 
 
 def report(results, size):
-    unit, title = {
-        ROWS: (1e9 / ROWS, f"Batches of {ROWS:,} rows, ns a row"),
-        500: (1e6, "500 rows, µs"),
-        100: (1e6, "100 rows, µs"),
-        1: (1e6, "One row, µs (ours with the 99th percentile)"),
-    }[size]
+    """Every engine's time. For one row, ours is followed by the 99th percentile."""
+    unit, title = UNITS[size]
 
     def shown(cell, engine):
         if engine not in cell:
@@ -102,9 +109,18 @@ def report(results, size):
         [name, *map(partial(shown, cell), OURS + ENGINES), f"**{speedup(cell):.1f}x**"]
         for name, cell in cells.items()
     ]
-    mean = np.exp(np.mean(np.log(list(map(speedup, cells.values())))))
-    rows.append(["geometric mean", *[""] * len(OURS + ENGINES), f"**{mean:.1f}x**"])
     print_table(title, ["Model", *(f"Ours, {d}" for d in OURS), *ENGINES, "Speed-up"], rows)
+
+
+def summary(results):
+    rows = [[name] for name in (*results, "Geometric mean")]
+    for size, (unit, _) in UNITS.items():
+        cells = [by_size[size] for by_size in results.values()]
+        for row, cell in zip(rows, cells, strict=False):
+            row += [figure(our_time(cell) * unit), f"**{speedup(cell):.1f}x**"]
+        rows[-1] += ["", f"**{geometric_mean(map(speedup, cells)):.1f}x**"]
+    header = [cell for _, title in UNITS.values() for cell in (title, "")]
+    print_table("Our time, and the speed-up over the fastest peer", ["Model", *header], rows)
 
 
 def plot(results, path):
@@ -134,5 +150,6 @@ if __name__ == "__main__":
     measured = {name: measure(name, SIZES) for name in arguments.models}
     for size in SIZES:
         report(measured, size)
+    summary(measured)
     if arguments.plot:
         plot(measured, arguments.plot)
