@@ -23,6 +23,7 @@ from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
 from gbdtlr_export.measures.sampling import check_rate
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.profiles.examples import example_profile
 from gbdtlr_export.training.adoption.candidates import Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
 from gbdtlr_export.training.adoption.from_fitted import (
@@ -61,6 +62,7 @@ from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.linear.leaf_order import Signs
 from gbdtlr_export.training.linear.monotone import check_kept, check_signs, parse_signs
 from gbdtlr_export.training.linear.terms import Terms, category_features, choose_terms
+from gbdtlr_export.training.profiling import training_profile
 from gbdtlr_export.training.trees.defaults import default_trees
 from gbdtlr_export.training.trees.fitted_trees import Trees, frozen_trees
 from gbdtlr_export.training.trees.growth import Recipe
@@ -235,7 +237,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             random=random,
         )
         fitted = plan.fit(rows)
-        return self._keep(replace(fitted, metrics={}) if is_seen else fitted, given_names)
+        model = fitted.design.model(fitted.linear, None, {})
+        profile = training_profile(model, rows, validation, plan.negative_rate)
+        metrics = {} if is_seen else fitted.metrics
+        return self._keep(replace(fitted, metrics=metrics, profile=profile), given_names)
 
     @classmethod
     def from_fitted(
@@ -294,7 +299,11 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             evidence = Evidence(adopted, linear, example, scores)
             design = design_by_scores(parts, declared, numeric, numeric_columns, evidence)
         frozen, has_terms = FrozenEstimator(adopted.estimator), design.terms.size > 0
-        return cls(frozen, linear, passthrough=has_terms)._keep(Fitted(adopted, design, linear, {}))
+        profile = (
+            None if example is None else example_profile(design.model(linear, None, {}), example)
+        )
+        fitted = Fitted(adopted, design, linear, {}, profile=profile)
+        return cls(frozen, linear, passthrough=has_terms)._keep(fitted)
 
     def predict_proba(self, X: Any) -> Array:
         """(rows, classes): the library's own leaves, one-hot encoded, through `linear_`."""
@@ -327,7 +336,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     def to_model(self) -> Model:
         """The fitted model as plain arrays. `convert` gives the same, after checking it."""
         parts = self._parts
-        return parts.design.model(parts.linear, parts.gradient_squares, self._metadata())
+        model = parts.design.model(parts.linear, parts.gradient_squares, self._metadata())
+        return parts.profile.added_to(model) if parts.profile else model
 
     def set_params(self, **params: Any) -> Self:
         """As usual, except that `trees__*` and `linear__*` also work on the defaults."""

@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.profiles.profile import Profile
 from gbdtlr_export.training.cross_search import CrossSearch
 from gbdtlr_export.training.data.crosses import Cross, KeyBudget
 from gbdtlr_export.training.data.folds import Fold, make_folds, set_aside
@@ -38,6 +39,7 @@ class Fitted:
     linear: Any
     metrics: dict[str, Any]
     gradient_squares: Array | None = None
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True)
