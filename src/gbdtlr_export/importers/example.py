@@ -12,7 +12,7 @@ from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.arrow import pieces
 from gbdtlr_export.inputs.cells import as_list, machine_numbers
 from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.tables import is_sparse, open_table
+from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
 from gbdtlr_export.model import Column, Model, Schema
 from gbdtlr_export.model.checks import require_within_limit
 from gbdtlr_export.model.schema import made_up_names
@@ -46,6 +46,8 @@ class Example:
         The number that an earlier conversion was told means missing.
     is_given
         False if there were no rows, so that this holds only what the source records.
+    rows, model
+        The table itself, or the converted model, from which these facts were taken.
     """
 
     width: int
@@ -55,6 +57,8 @@ class Example:
     dtype: np.dtype[Any] | None = None
     missing: float = np.nan
     is_given: bool = True
+    rows: Table | None = None
+    model: Model | None = None
 
     @property
     def column_names(self) -> Sequence[str]:
@@ -81,7 +85,7 @@ class Example:
         dtype = None
         if table.matrix is not None and not categories:
             dtype = (np.asarray(rows) if isinstance(rows, list | tuple) else table.matrix).dtype
-        return cls(table.width, table.names, categories, dtype=dtype)
+        return cls(table.width, table.names, categories, dtype=dtype, rows=table)
 
     @classmethod
     def of_file(cls, table: Any, categorical: Collection[str]) -> "Example":
@@ -116,6 +120,7 @@ class Example:
             frozenset(zeros),
             dtype=np.dtype(np.int64) if parameters.get("rounds_to_float32") else None,
             missing=float(parameters.get("missing", "nan")),
+            model=model,
         )
 
 

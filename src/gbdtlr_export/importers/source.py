@@ -36,6 +36,8 @@ class Source(ABC):
         Whether the library's own scores have only float32's precision.
     scores_missing
         False if the library routes missing values but refuses to score them.
+    best_tree_count
+        How many trees the best iteration has, where `forest` may go on past that.
     leaf_counts
         What `forest.leaf_counts` hold, if not counts of rows.
     """
@@ -47,6 +49,7 @@ class Source(ABC):
     is_live = True
     sums_in_float32 = False
     scores_missing = True
+    best_tree_count: int | None = None
     leaf_counts: str | None = None
     _monotone_signs: Sequence[Any] = ()
 
