@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,12 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.insight import explain, explain_rows
 from gbdtlr_export.model import Column, reference
+from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.training import GBDTLRClassifier
 from tests.insight.condition_reader import holds, known_categories, shown_columns
 from tests.insight.small_models import click_frame, click_model, converted, ladder
 from tests.support.exactness import FLOAT32, assert_exact
-from tests.support.random_models import edge_rows, random_model
+from tests.support.random_models import calibrated, edge_rows, random_model
 
 MODEL = ladder(
     (Column("hour"), Column("site", "string", tuple("abcdef"))),
@@ -86,35 +88,55 @@ def test_every_kind_of_term_is_true_of_the_row_and_counted(outputs, link):
 def test_a_row_may_come_in_any_form(row):
     assert str(explain(MODEL, row)).splitlines() == [
         "Prediction 0.5 for class 'yes'",
+        "By column:",
+        "+0.4167  site = a",
+        "-0.4167  hour = 20",
+        "+0.0000  expected score",
+        "+0.0000  raw score",
+        "By term:",
         "+0.0000  tree 0  site in {a, b} and hour > 18",
         "+0.0000          bias",
-        "+0.0000          raw score",
-        "By column: hour -0.500, site +0.500",
     ]
 
 
-@pytest.mark.parametrize(("top", "lines"), [(0, 3), (3, 6), (None, 18), (99, 18)])
+@pytest.mark.parametrize(
+    ("top", "lines"), [(0, (3, 2)), (3, (6, 5)), (None, (7, 17)), (99, (7, 17))]
+)
 @pytest.mark.parametrize("label", [None, 0, 2])
-def test_the_printed_terms_add_up_too(top, lines, label):
+def test_the_printed_columns_and_terms_add_up_too(top, lines, label):
     model = random_model(1, outputs=3)
     found = explain(model, [1.5, "é", 2, 3, 7, 0], top=top, label=label)
-    title, *printed, _ = str(found).splitlines()
-    *terms, total = (float(line.split()[0]) for line in printed)
+    title, *parts = re.split(r"\nBy \w+:\n", str(found))
+    columns, terms = ([float(line.split()[0]) for line in part.splitlines()] for part in parts)
     shown = np.argmax(found.prediction) if label is None else label
     assert title.endswith(f"for class {shown}")
-    assert len(printed) == lines
-    assert (sum(terms), total) == pytest.approx([found.raw[shown]] * 2, abs=1e-3)
+    assert (len(columns), len(terms)) == lines
+    totals = sum(columns[:-1]), columns[-1], sum(terms)
+    assert totals == pytest.approx([found.raw[shown]] * 3, abs=1e-3)
+    assert np.all(np.diff(np.abs(columns[:-3])) <= 0)
     assert np.all(np.diff(np.abs(terms[:-2])) <= 0)
 
 
-def test_columns_get_the_credit_that_xgboost_gives_them_along_the_path():
+def test_columns_get_the_credit_that_xgboost_gives_them():
     frame, y = click_frame(2000)
     X = frame.select_dtypes("number")
     source = xgboost.XGBRegressor(n_estimators=5, max_depth=4, n_jobs=1).fit(X, y)
     rows = xgboost.DMatrix(X[:20])
-    expected = source.get_booster().predict(rows, pred_contribs=True, approx_contribs=True)
+    expected = source.get_booster().predict(rows, pred_contribs=True)
     found = explain_rows(converted(source, X), X[:20])
-    assert_exact([[*e.columns.values(), e.terms[0].value] for e in found], expected, FLOAT32)
+    assert_exact([[*e.columns.values(), e.expected] for e in found], expected, FLOAT32)
+
+
+def test_a_calibrated_model_has_its_own_prediction_and_the_raw_scores_columns():
+    plain = random_model(2, terms=False)
+    model, row = calibrated(plain), [1.5, "é", 2, 3, 7, 0]
+    assert_exact(explain(model, row).prediction, Scorer(model).predict_one(row))
+    assert explain(model, row).columns == explain(plain, row).columns
+
+
+@pytest.mark.parametrize(("site", "text"), [("z", "site is unseen"), (None, "site is missing")])
+def test_a_column_is_printed_with_its_value(site, text):
+    assert f"  {text}\n" in str(explain(MODEL, [3, site]))
 
 
 def test_rows_beyond_one_batch_keep_their_order():

@@ -229,6 +229,8 @@ def test_bad_caps_and_sightings_are_refused(model):
             gx.refit(model, X, y, max_ids=cap)
     updated = gx.refit(model, X, y)
     for name, values in updated.sections.items():
+        if not name.startswith("refit."):
+            continue
         for spoiled in (values[1:], np.full_like(values, -1) if name == "refit.entries" else None):
             sections = {**updated.sections, name: spoiled}
             sections = {key: each for key, each in sections.items() if each is not None}

@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.baseline import leaf_covers, tree_means
 
 
 class TreeEffects:
@@ -18,8 +19,6 @@ class TreeEffects:
         Equal in a tree whose source kept no counts.
     counts_rows : (trees,)
         Whether a tree's `cover` is a share of rows.
-    mean : (outputs,)
-        The sum of the trees' means.
     of_leaves
         The regression's `stored_leaves`, less their tree's mean.
     split_columns : (splits,)
@@ -27,15 +26,11 @@ class TreeEffects:
 
     def __init__(self, model: Model) -> None:
         self._forest = forest = model.forest
-        self._regression = regression = model.regression
-        starts, trees = forest.leaf_offsets[:-1], owners_of(forest.leaf_offsets)
-        has_counts = np.add.reduceat(forest.leaf_counts, starts) > 0
+        has_counts = np.add.reduceat(forest.leaf_counts, forest.leaf_offsets[:-1]) > 0
         self.counts_rows = has_counts & _counts_are_rows(model)
-        counts = np.where(has_counts[trees], forest.leaf_counts, 1)
-        self.cover = counts / np.add.reduceat(counts, starts)[trees]
-        means = np.add.reduceat(self.cover[:, None] * regression.stored_leaves, starts)
-        self.mean = regression.widened(means, starts).sum(axis=0)
-        self.of_leaves = regression.stored_leaves - means[trees]
+        self.cover = leaf_covers(forest)
+        means = tree_means(model)[owners_of(forest.leaf_offsets)]
+        self.of_leaves = model.regression.stored_leaves - means
         self.split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
         totals = np.column_stack((self.cover, self.cover[:, None] * self.of_leaves))
         self._running = np.cumsum(np.vstack((0 * totals[0], totals)), axis=0)
@@ -48,26 +43,6 @@ class TreeEffects:
         variances = gaps * _divide(left * right, left + right)
         trees = owners_of(self._forest.split_offsets)
         return _divide(variances, np.sqrt(np.bincount(trees, variances))[trees])
-
-    def by_column(self, leaves: Array, width: int) -> Array:
-        """(width, outputs): Saabas's path attribution of one leaf per tree to the columns.
-
-        A split's column gets the change from the mean of the leaves below it to that of the side
-        taken, so that the changes along a path add up to the leaf's effect.
-        """
-        forest, (first, middle, end) = self._forest, self._forest.spans
-        credits = np.zeros((width, self._regression.outputs))
-        nodes, before = forest.roots, np.zeros((forest.tree_count, self.of_leaves.shape[1]))
-        while (going := nodes >= 0).any():
-            splits, leaves, before = nodes[going], leaves[going], before[going]
-            left = leaves < middle[splits]
-            nodes = np.where(left, forest.left[splits], forest.right[splits])
-            side = np.where(left, (first[splits], middle[splits]), (middle[splits], end[splits]))
-            after = np.where(nodes[:, None] < 0, self.of_leaves[leaves], self._over(*side)[1])
-            changes = self._regression.widened(after - before, leaves)
-            np.add.at(credits, self.split_columns[splits], changes)
-            before = after
-        return credits
 
     def _over(self, starts: Array, stops: Array) -> tuple[Array, Array]:
         """The cover of each run of leaves, and their mean effect."""

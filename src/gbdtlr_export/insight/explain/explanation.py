@@ -1,6 +1,6 @@
-"""A row's score, as terms that add up to it."""
+"""A row's score, as contributions of its columns and as terms, each of which add up to it."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -16,11 +16,14 @@ from gbdtlr_export.insight.explain.conjunctions import (
     leaf_conjunction,
     slot_conjunction,
 )
-from gbdtlr_export.insight.explain.effects import TreeEffects, shared_out
+from gbdtlr_export.insight.explain.effects import TreeEffects
 from gbdtlr_export.insight.text import Report, aligned, check_top, counted
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.measures.json_data import json_ready
-from gbdtlr_export.model import Model, reference, require_model
+from gbdtlr_export.model import Feature, Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.model.baseline import expected_raw, term_means
+from gbdtlr_export.scoring.contributions.engine import ContributionEngine, zeros_for
 
 _BATCH = 1024
 _CACHED_CONJUNCTIONS = 1 << 14
@@ -38,8 +41,8 @@ class Term:
     text
         The condition that the row meets, exactly and in full.
     value
-        What it adds: a float, or one per output. A leaf or bin adds its weight less its
-        tree's mean weight; those means are part of the bias.
+        What it adds: a float, or one per output. That is measured from the mean of its tree or
+        term over the training rows; those means are part of the bias.
     tree, leaf
         For a "leaf", the tree's position and the source library's leaf id.
     """
@@ -52,8 +55,9 @@ class Term:
 
 
 class Explanation(Report):
-    """The `terms` of one row, whose values add up to `raw`, which the link makes `prediction`.
+    """One row's `raw` score, and the `prediction` that follows.
 
+    `expected` and the `columns` add up to `raw`, and so do the `terms`.
     Scores are floats, or lists with one per output.
     """
 
@@ -63,10 +67,13 @@ class Explanation(Report):
         self._values = factors[:, None] * model.regression.rows_at(places)
         self._raw = np.cumsum(self._values, axis=0)[-1]  # in order, as the scorers add
         self._leaves = places[1 : 1 + model.forest.tree_count] - 1
-        self._values[0] += explainer.trees.mean
+        self._values[0] = explainer.expected
         effects = explainer.trees.of_leaves[self._leaves]
         self._values[1 : 1 + len(effects)] = model.regression.widened(effects, self._leaves)
-        self._prediction = reference.apply_link(model, self._raw[None])[0]
+        self._values[1 + len(effects) :] -= explainer.term_means
+        self._encoded = row[None, : len(model.schema.columns)]
+        self._prediction = reference.predict(model, self._encoded, self._raw[None])[0]
+        self.expected = _scores(explainer.expected)
         self.raw, self.prediction = _scores(self._raw), _scores(self._prediction)
 
     @property
@@ -76,8 +83,8 @@ class Explanation(Report):
 
     @property
     def columns(self) -> dict[str, float | list[float]]:
-        """Every term but the bias, divided among the columns that it reads."""
-        return dict(zip(self._model.feature_names, map(_scores, self._by_column()), strict=True))
+        """Each column's SHAP value, as `Scorer.predict_contributions` gives it."""
+        return dict(zip(self._model.feature_names, map(_scores, self._by_column), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
         found = {
@@ -86,8 +93,9 @@ class Explanation(Report):
             "link": self._model.link,
             "link_scale": self._model.link_scale,
             "classes": self._model.classes,
-            "terms": self.terms,
+            "expected": self.expected,
             "columns": self.columns,
+            "terms": self.terms,
         }
         return dict(json_ready(found))
 
@@ -98,7 +106,17 @@ class Explanation(Report):
         title = f"Prediction {self._prediction[output]:.6g}"
         if model.classes or model.outputs > 1:
             title += f" for {output_name(model, output)}"
-        return "\n".join(filter(None, (title, self._term_lines(output), self._column_line(output))))
+        columns, terms = self._column_lines(output), self._term_lines(output)
+        return f"{title}\nBy column:\n{columns}\nBy term:\n{terms}"
+
+    def _column_lines(self, output: int) -> str:
+        values, top = self._by_column[:, output], self._explainer.top
+        order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
+        rows = [(values[at], self._value_text(at)) for at in order[:top].tolist()]
+        if len(rest := order[len(rows) :]):
+            rows.append((values[rest].sum(), counted(len(rest), "other column")))
+        rows += [(self._values[0, output], "expected score"), (self._raw[output], "raw score")]
+        return _added_up(rows)
 
     def _term_lines(self, output: int) -> str:
         values, top = self._values[:, output], self._explainer.top
@@ -115,23 +133,14 @@ class Explanation(Report):
         ]
         if len(rest := order[~is_shown]):
             rows.append((values[rest].sum(), "", counted(len(rest), "other term")))
-        rows += [(values[0], "", "bias"), (self._raw[output], "", "raw score")]
-        return aligned((), [(f"{value:+.4f}", *texts) for value, *texts in rows], "><<")
+        return _added_up([*rows, (values[0], "", "bias")])
 
-    def _column_line(self, output: int) -> str:
-        values, columns = self._by_column()[:, output], self._model.schema.columns
-        order = np.argsort(-np.abs(values), kind="stable")[: np.count_nonzero(values)]
-        top = self._explainer.top
-        items = [f"{written_name(columns[at])} {values[at]:+.3f}" for at in order[:top]]
-        if len(rest := order[len(items) :]):
-            items.append(f"{counted(len(rest), 'other')} {values[rest].sum():+.3f}")
-        return f"By column: {', '.join(items)}" if items else ""
-
+    @lazy
     def _by_column(self) -> Array:
-        credits = self._explainer.trees.by_column(self._leaves, len(self._row))
-        own = self._model.regression.term_columns
-        np.add.at(credits, own, self._values[1 + len(self._leaves) :])
-        return shared_out(self._model, credits)
+        """(columns, outputs)"""
+        found = zeros_for(self._model, 1)
+        self._explainer.engine.fill(self._encoded, found)
+        return found[0, :, :-1].T
 
     def _term(self, at: int) -> Term:
         kind, text, value = self._kind(at), self._text(at), _scores(self._values[at])
@@ -155,8 +164,14 @@ class Explanation(Report):
         if self._kind(at) != "number":
             conjunction = self._explainer.conjunction(int(self._places[at]))
             return conjunction.brief(self._row) if brief else conjunction.exact
-        column = self._model.regression.numeric_terms[at - len(self._places)].column
-        name, value = written_name(extended_column(self._model, column)), self._row[column]
+        return self._value_text(self._model.regression.numeric_terms[at - len(self._places)].column)
+
+    def _value_text(self, position: int) -> str:
+        column, value = extended_column(self._model, position), self._row[position]
+        if column.kind != "numeric":
+            feature = Feature.of_vocabulary(position, len(column.vocabulary))
+            return slot_conjunction(self._model, feature, int(feature.slots(value))).exact
+        name = written_name(column)
         return f"{name} is missing" if np.isnan(value) else f"{name} = {written_number(value)}"
 
 
@@ -168,14 +183,14 @@ def explain(
     label: Any = None,
     optional: Collection[str] = (),
 ) -> Explanation:
-    """Write one row's score as terms that add up to it, each leaf as the tests on its path.
+    """Divide one row's score among its columns, and among its leaves and the regression's terms.
 
     Parameters
     ----------
     row
         A mapping, a sequence, a 1-D array, a pandas Series or a table of one row.
     top
-        How many of the largest terms to print, in brief. None prints all, exactly.
+        How many of the largest columns and terms to print, in brief. None prints all, exactly.
     label
         The class whose terms to print, if the model has an output for each. By default, the
         likeliest.
@@ -214,15 +229,20 @@ class _Explainer:
         self.model, self.top = model, top
         self.table = Encoder(model.schema, optional).bind(X)
         self.trees = TreeEffects(model)
+        self.expected, self.term_means = expected_raw(model), term_means(model)
         self.output = None if label is None else _output_of(model, label)
         self.conjunction: Callable[[int], Conjunction] = lru_cache(_CACHED_CONJUNCTIONS)(
             partial(_conjunction_at, model)
         )
 
+    @lazy
+    def engine(self) -> ContributionEngine:
+        return ContributionEngine(self.model)
+
     def __iter__(self) -> Iterator[Explanation]:
         for start, stop in batch_bounds(self.table.rows, _BATCH):
             rows = self.model.extend(self.table.encode(start, stop).astype(np.float64))
-            # The reference evaluator answers at once, where a kernel might first have to compile.
+            # The reference evaluator spares a compile of the scoring kernels.
             leaves = reference.reached_leaves(self.model.forest, rows)
             places, factors = self.model.regression.design(leaves, rows)
             yield from map(partial(Explanation, self), rows, places, factors)
@@ -253,6 +273,10 @@ def _as_table(row: Any) -> Any:
     if type(row) in (list, tuple) and len(row) == 1 and isinstance(row[0], Mapping | list):
         return row
     return row[None] if isinstance(row, np.ndarray) else [row]
+
+
+def _added_up(rows: Sequence[tuple[Any, ...]]) -> str:
+    return aligned((), [(f"{value:+.4f}", *texts) for value, *texts in rows], "><<")
 
 
 def _scores(values: Array) -> Any:

@@ -8,6 +8,7 @@ from gbdtlr_export.insight.explain.effects import TreeEffects, shared_out
 from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.baseline import mean_factors
 
 
 @dataclass(frozen=True)
@@ -50,20 +51,21 @@ def feature_importance(model: Model) -> list[Importance]:
 def _term_spreads(model: Model) -> Array:
     """For each column of the extended rows, the standard deviation of its terms in the regression.
 
-    A model keeps no counts of categories, but AdaGrad's sums of squared gradients grow with them.
-    Without those, categories are taken as equally common and numbers as standardized.
+    AdaGrad's sums of squared gradients grow with a number's mean square. Where a model has kept
+    nothing, categories are taken as equally common and numbers as standardized.
     """
     regression = model.regression
     squares = regression.gradient_squares
     known = np.zeros(len(regression.weights)) if squares is None else squares.sum(axis=1)
     spreads = np.zeros(model.extended_width)
     rows = regression.term_rows
+    factors = np.append(np.zeros(rows[0]), mean_factors(model))
     terms = regression.category_terms + regression.numeric_terms
     for at, term in enumerate(terms):
         own = slice(rows[at], rows[at + 1])
         weights, uses = regression.weights[own], known[own]
         if at < len(regression.category_terms):
-            shares = uses / uses.sum() if uses.any() else np.full(len(uses), 1 / len(uses))
+            shares = factors[own] if factors[own].any() else np.full(len(uses), 1 / len(uses))
             weights = weights - shares @ weights
         else:
             shares = uses / known[0] if known[0] else np.array([1.0, 0.0])

@@ -1,7 +1,7 @@
 """The design matrix of a scikit-learn regression, and its coefficients as a model's weights."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Forest, KeyedTable, Model, Regression, Schema, table_columns
 from gbdtlr_export.model.arrays import Array, offsets_of
+from gbdtlr_export.model.baseline import TERM_SUMS
 from gbdtlr_export.training.data.sparse_values import Values, with_columns
 from gbdtlr_export.training.linear.terms import Terms
 
@@ -32,6 +33,8 @@ class Design:
         How many columns the regression has.
     tables
         The keyed tables that the trees and the terms read. Those of the terms' crosses come last.
+    term_sums
+        What `counted` found.
     """
 
     schema: Schema
@@ -40,6 +43,7 @@ class Design:
     columns: Array
     width: int
     tables: tuple[KeyedTable, ...] = ()
+    term_sums: Array | None = None
 
     @classmethod
     def standard(
@@ -50,6 +54,13 @@ class Design:
         leaves = np.argsort(forest.one_hot_order)
         columns = np.concatenate(([NO_COLUMN], leaves, np.arange(forest.leaf_count, width)))
         return cls(schema, forest, terms, columns, width, tables)
+
+    def counted(self, values: Values, sizes: Array) -> "Design":
+        """With these rows added to those on which its model's terms are centred."""
+        if not self.terms.size:
+            return self
+        known = 0 if self.term_sums is None else self.term_sums
+        return replace(self, term_sums=known + self.terms.sums(values, sizes))
 
     @property
     def cells_per_row(self) -> int:
@@ -96,6 +107,7 @@ class Design:
             extra_trees=len(self.terms.edges),
             metadata=metadata,
             tables=self.tables,
+            sections={} if self.term_sums is None else {TERM_SUMS: self.term_sums},
         )
 
     @lazy

@@ -1,7 +1,8 @@
 """The row's own features, as the regression sees them beside the leaves."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -76,15 +77,7 @@ class Terms:
 
     def blocks(self, values: Values) -> list[Block]:
         """The terms of these encoded rows, in the order of a model's weights."""
-        blocks: list[Block] = [*self.bins(values)]
-        for term in self.categories:
-            blocks.append(
-                Levels.of("categories", term.slots(values[:, term.column]), term.size + 2)
-            )
-        for table in self.crosses:
-            found = table.positions(values)
-            slots = np.where(found < 0, table.size, found)
-            blocks.append(Levels.of("categories", slots, table.size + 2))
+        blocks: list[Block] = [*self.bins(values), *self._category_levels(values)]
         free = [term for term in self.numbers if term.column not in self.signs]
         runs = [
             free[at : at + _NUMBERS_IN_A_BLOCK] for at in range(0, len(free), _NUMBERS_IN_A_BLOCK)
@@ -94,6 +87,24 @@ class Terms:
             matrix[np.isnan(matrix)] = 0
             blocks.append(Numbers(matrix, sign=self.signs.get(terms[0].column, 0)))
         return [*blocks, *(self.sparse.column_blocks(values) if self.sparse else ())]
+
+    def sums(self, values: Values, sizes: Array) -> Array:
+        """A model's `TERM_SUMS`, for encoded rows that each stand for so many."""
+        parts: list[Any] = [[sizes.sum()]]
+        parts += [np.bincount(c.codes, sizes, c.size) for c in self._category_levels(values)]
+        for term in self.numbers:
+            standard = term.standardize(values[:, term.column])
+            parts.append([np.nansum(sizes * standard), sizes[np.isnan(standard)].sum()])
+        if self.sparse:
+            parts.append(sizes @ self.sparse.matrix(values))
+        return np.concatenate(parts, dtype=np.float64)
+
+    def _category_levels(self, values: Values) -> Iterator[Levels]:
+        for term in self.categories:
+            yield Levels.of("categories", term.slots(values[:, term.column]), term.size + 2)
+        for table in self.crosses:
+            found = table.positions(values)
+            yield Levels.of("categories", np.where(found < 0, table.size, found), table.size + 2)
 
     def bins(self, values: Values) -> list[Levels]:
         found = []

@@ -16,6 +16,7 @@ from gbdtlr_export.training.online.id_terms import pinned_ids
 from gbdtlr_export.training.online.memory import Memory
 from gbdtlr_export.training.online.renumbering import renumbered_forest, renumbered_table, resized
 from gbdtlr_export.training.online.roster import NO_ID, WAITING_ROOM, Roster
+from gbdtlr_export.training.online.term_sums import TermSums
 
 DEFAULT_MAX_IDS = 100_000
 _MOST_WEIGHTS_A_TERM = 2_000_000
@@ -102,7 +103,7 @@ class LearnedIds:
             entries[:, number] = np.where(entry < 0, -1, number * WAITING_ROOM + entry)
         return entries
 
-    def final_model(self, weights: Array, squares: Array, memory: Memory) -> Model:
+    def final_model(self, weights: Array, squares: Array, memory: Memory, sums: TermSums) -> Model:
         """The model with today's ids, from what was learned at each place."""
         model, final = self._model, _Final(list(self._model.schema.columns))
         terms, rows = list(model.regression.category_terms), model.regression.term_rows
@@ -119,13 +120,15 @@ class LearnedIds:
         forest, leaves = renumbered_forest(model.forest, final.sources)
         order = joined([[0], 1 + leaves, *taken, np.arange(rows[len(terms)], rows[-1])])
         numbers = model.regression.numeric_terms
+        regression = Regression(weights[order], tuple(terms), numbers, squares[order])
+        learned = memory.sections(order, uses) | sums.sections(order, regression)
         return replace(
             model,
             schema=replace(model.schema, columns=tuple(final.columns)),
             tables=tuple(map(final.table, model.tables, model.table_columns.tolist())),
             forest=forest,
-            regression=Regression(weights[order], tuple(terms), numbers, squares[order]),
-            sections={**model.sections, **memory.sections(order, uses)},
+            regression=regression,
+            sections={**model.sections, **learned},
         )
 
     def _settle(self, term: Feature, roster: Roster, final: _Final) -> tuple[Feature, Array]:

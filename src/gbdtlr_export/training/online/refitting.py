@@ -30,11 +30,13 @@ from gbdtlr_export.measures.sampling import (
 from gbdtlr_export.model import Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.checks import LIMITS
+from gbdtlr_export.profiles.refits import RefitSample
 from gbdtlr_export.scoring import Router
 from gbdtlr_export.training.online.adagrad import DEFAULT_STEP, AdaGrad
 from gbdtlr_export.training.online.id_terms import with_id_terms
 from gbdtlr_export.training.online.learned_ids import LearnedIds
 from gbdtlr_export.training.online.memory import Memory
+from gbdtlr_export.training.online.term_sums import TermSums
 from gbdtlr_export.training.online.weight_order import WeightOrder, directions
 
 _TERMS_IN_A_RUN = 2_000_000
@@ -91,19 +93,22 @@ def refit(
     parent, model = model, replace(model, regression=model.regression.dense())
     model, learning = (model, []) if max_ids == 0 else with_id_terms(model, signs)
     order, memory = WeightOrder(model), Memory.of(model, learning)
-    ids = LearnedIds(model, learning, memory, max_ids)
+    ids, sums = LearnedIds(model, learning, memory, max_ids), TermSums(parent, model, learning)
     shifts = _bias_shifts(model, rate)
     learners = [AdaGrad(model, order, learning, memory, step, rate, shift) for shift in shifts]
     totals, best = [_Tally(model) for _ in learners], 0
     encoder, router = Encoder(model.schema), Router(model.forest, model.extended_width)
+    sample = RefitSample(parent)
     for batch in _stream(X, sample_weight) if y is None else [(X, y, sample_weight)]:
         tallies = [_Tally(model) for _ in learners]
         for rows, values, labels, weights in _runs(model, encoder, *batch):
             if on_encoded is not None:
                 on_encoded(rows)
+            sample.add(rows, values, full_log_weights(labels, rate), weights)
             extended = model.extend(np.asarray(rows, np.float64))
             places, factors = model.regression.design(router.positions(extended), extended)
             entries = ids.place(extended, values, weights > 0, places)
+            sums.add(places, factors, entries, weights > 0)
             unsampled = full_log_weights(labels, rate, weights)
             for learner, tally, total in zip(learners, tallies, totals, strict=True):
                 learner.make_room(ids.weight_count)
@@ -125,8 +130,9 @@ def refit(
     }
     if signs:
         metadata["monotone"] = signs
-    model = ids.final_model(learners[best].weights, learners[best].squares, learners[best].memory)
-    return replace(model, metadata=metadata, parent_id=parent.id)
+    kept = learners[best]
+    model = ids.final_model(kept.weights, kept.squares, kept.memory, sums)
+    return sample.renewed(replace(model, metadata=metadata, parent_id=parent.id))
 
 
 def _check(model: Model, step: Any, max_ids: Any) -> None:
