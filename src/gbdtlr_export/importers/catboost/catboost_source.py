@@ -1,19 +1,129 @@
-"""CatBoost's fitted models and files."""
+"""The `Source` for CatBoost, and how to ask the library."""
 
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
 
-from gbdtlr_export.importers.example import Example
-from gbdtlr_export.importers.refusals import refusal
-from gbdtlr_export.importers.source import Source
+import numpy as np
 
-_ADVICE = "Train the trees with LightGBM, XGBoost or scikit-learn."
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers.catboost.binary_format import MAGIC, read_binary
+from gbdtlr_export.importers.catboost.catboost_forest import read_forest
+from gbdtlr_export.importers.catboost.counter_tables import CounterTables
+from gbdtlr_export.importers.catboost.document import Document
+from gbdtlr_export.importers.catboost.hashed_columns import UNSIGNED, HashedColumns
+from gbdtlr_export.importers.catboost.json_format import read_json
+from gbdtlr_export.importers.catboost.settings import Settings
+from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.source import Source, provenance, summed_leaves
+from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model import Model, Schema
+from gbdtlr_export.model.arrays import Array
+
+_PREDICTIONS = {"sigmoid": "Probability", "softmax": "Probability", "exp": "Exponent"}
 
 
-class CatBoostSource:
+class CatBoostSource(Source):
+    """`origin` is the fitted model that `document` describes, or a file's bytes.
+
+    The tables hold the keys that the encoded `rows` explain.
+    """
+
+    def __init__(
+        self, document: Document, columns: HashedColumns, rows: Array, origin: Any
+    ) -> None:
+        self.document, self._columns, self._origin = document, columns, origin
+        self._settings, self.is_live = Settings.of(document.info), not isinstance(origin, bytes)
+        self.counter_tables = counted = CounterTables(document, columns, rows)
+        self.schema, self.tables = columns.schema, counted.tables
+        self.forest, self._values = read_forest(document, columns, counted.counter_columns)
+        # A number that is part of a key moves the counters in no one direction.
+        keyed = {column for table in self.tables for column in table.columns}
+        signs = self._settings.monotone
+        self._monotone_signs = [
+            signs.get(at, 0) * (at not in keyed) for at in range(document.width)
+        ]
+
     @classmethod
-    def of_fitted(cls, fitted: Any, example: Example | None) -> Source:
-        raise refusal("a CatBoost model", _ADVICE)
+    def of_fitted(cls, fitted: Any, example: Example | None) -> Self:
+        return cls._of_example(_document_of(fitted), example, fitted)
 
     @classmethod
-    def of_file(cls, data: bytes, example: Example | None) -> Source:
-        raise refusal("a CatBoost model", _ADVICE)
+    def of_file(cls, data: bytes, example: Example | None) -> Self:
+        read = read_binary if data.startswith(MAGIC) else read_json
+        return cls._of_example(read(data), example, data)
+
+    @classmethod
+    def of_trained(cls, fitted: Any, schema: Schema, rows: Array) -> Self:
+        """For a model that was fitted on the `library_input` of these encoded rows."""
+        source = cls(_document_of(fitted), HashedColumns(schema), rows, fitted)
+        source.counter_tables.require_all_explained()
+        return source
+
+    @classmethod
+    def _of_example(cls, document: Document, example: Example | None, origin: Any) -> Self:
+        example = aligned(example, document.names, document.width)
+        columns = HashedColumns.of_example(document, example)
+        source = cls(document, columns, columns.encode(example), origin)
+        if example.model is None:  # Otherwise it is only to be asked, as that model's oracle.
+            source.counter_tables.require_all_explained()
+        return source
+
+    def to_model(self) -> Model:
+        self.counter_tables.require_all_explained()
+        document, settings, outputs = self.document, self._settings, self.document.outputs
+        link, classes = settings.link(outputs), settings.classes(outputs)
+        values = [document.scale * tree for tree in self._values]
+        regression = summed_leaves(values, [0] * len(values), outputs, document.bias)
+        metadata = provenance("catboost", settings.release, settings.parameters)
+        if self._columns.unsigned:
+            metadata[UNSIGNED] = [self.schema.names[at] for at in self._columns.unsigned]
+        return replace(self._model(regression, link, 1.0, None, metadata), classes=classes)
+
+    def misreading(self) -> str | None:
+        is_json = not (self.is_live or self._origin.startswith(MAGIC))
+        sums = (c.tally.counts for c in self.document.counters if c.kind.endswith("MeanValue"))
+        if is_json and any((counts % 1).any() for counts in sums):
+            return (
+                "CatBoost loses the fractions in the sums of mean-value counters when it loads "
+                "JSON. Verify against the fitted model or its .cbm file."
+            )
+        return None
+
+    def library_leaves(self, X: Any) -> Array:
+        return np.asarray(self._library.calc_leaf_indexes(X))
+
+    def library_predict(self, X: Any) -> Array:
+        outputs = self.document.outputs
+        kind = _PREDICTIONS.get(self._settings.link(outputs), "RawFormulaVal")
+        found = _import_catboost().CatBoost.predict(self._library, X, kind, verbose=False)
+        return np.asarray(found[:, 1] if kind == "Probability" and outputs == 1 else found)
+
+    def _library_input(self, rows: Array) -> Any:
+        return self._columns.library_input(rows, self.document.names)
+
+    @lazy
+    def _library(self) -> Any:
+        if self.is_live:
+            return self._origin
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "model")).write_bytes(self._origin)
+            kind = "cbm" if self._origin.startswith(MAGIC) else "json"
+            return _import_catboost().CatBoost().load_model(str(path), kind)
+
+
+def _document_of(fitted: Any) -> Document:
+    if not (hasattr(fitted, "is_fitted") and fitted.is_fitted()):
+        raise InputError(f"This {type(fitted).__name__} is not a fitted model. Call `fit`.")
+    with TemporaryDirectory() as folder:
+        fitted.save_model(str(path := Path(folder, "model.cbm")))
+        return read_binary(path.read_bytes())
+
+
+def _import_catboost() -> Any:
+    try:
+        import catboost
+    except ImportError:
+        raise InputError("This needs CatBoost: pip install 'gbdtlr-export[catboost]'.") from None
+    return catboost
