@@ -27,6 +27,7 @@ from gbdtlr_export.profiles.examples import example_profile
 from gbdtlr_export.training.adoption.candidates import Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
 from gbdtlr_export.training.adoption.from_fitted import (
+    centred_on,
     declared_layout,
     design_by_scores,
     design_without_scores,
@@ -298,6 +299,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         else:
             evidence = Evidence(adopted, linear, example, scores)
             design = design_by_scores(parts, declared, numeric, numeric_columns, evidence)
+        design = centred_on(design, example)
         frozen, has_terms = FrozenEstimator(adopted.estimator), design.terms.size > 0
         profile = (
             None if example is None else example_profile(design.model(linear, None, {}), example)

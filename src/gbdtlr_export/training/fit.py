@@ -135,7 +135,7 @@ class Plan:
         if not (final.recipe and final.recipe.crosses):  # whose tables have the same keys
             tables += terms.crosses
         forest = replace(trees.forest, leaf_counts=counts)
-        return Design.standard(self.schema, forest, terms, tables)
+        return Design.standard(self.schema, forest, terms, tables).counted(rows.values, rows.sizes)
 
     def _named(self, rows: Rows) -> tuple[Cross, ...]:
         """The named crosses, where no held-out rows say how far to pool them."""

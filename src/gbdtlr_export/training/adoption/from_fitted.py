@@ -5,7 +5,11 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from gbdtlr_export.errors import InputError, listed
+from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.model.arrays import batch_bounds
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
@@ -99,6 +103,17 @@ def _declared_candidates(
         with suppress(InputError):
             found.append(parts.fit(declared(numbers), numbers))
     return found or [parts.fit(declared(placings[0]), placings[0])]
+
+
+def centred_on(design: Design, example: Any) -> Design:
+    """The example's rows stand in for the training rows, as what the terms are centred on."""
+    if example is None or not design.terms.size:
+        return design
+    table = Encoder(design.schema).bind(example)
+    for start, stop in batch_bounds(table.rows, table.run_rows):
+        rows = np.asarray(table.encode(start, stop), np.float64)
+        design = design.counted(rows, np.ones(len(rows)))
+    return design
 
 
 def _only(candidates: list[Candidate], advice: str) -> Design:
