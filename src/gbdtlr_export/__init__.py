@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gbdtlr_export.native.exporter import to_native
     from gbdtlr_export.onnx_export import onnx_feed, to_onnx
     from gbdtlr_export.parity import ParityReport
+    from gbdtlr_export.precompiling import compile_kernels
     from gbdtlr_export.scoring import Scorer
     from gbdtlr_export.training import GBDTLRClassifier, refit
 
@@ -32,6 +33,7 @@ __all__ = [
     "ParityReport",
     "Scorer",
     "UnsupportedError",
+    "compile_kernels",
     "convert",
     "diff",
     "drift",
@@ -58,6 +60,7 @@ _HOMES = {
     "ParityReport": "parity",
     "Scorer": "scoring",
     "UnsupportedError": "errors",
+    "compile_kernels": "precompiling",
     "convert": "conversion",
     "diff": "insight",
     "drift": "insight",
