@@ -115,4 +115,5 @@ def test_only_counts_of_rows_are_reported_as_shares_of_rows():
     ):
         summary = summarize(model, top=3)
         assert [each["share"] for each in summary.to_dict()["crosses"]] == [None] * 3
-        assert [line.split()[1] for line in str(summary).splitlines()[-3:]] == ["-"] * 3
+        leaves = str(summary).partition("Strongest leaves\n")[2].splitlines()[:3]
+        assert [line.split()[1] for line in leaves] == ["-"] * 3

@@ -4,7 +4,8 @@
 """
 
 from gbdtlr_export.insight.column_shares import ColumnShares
-from gbdtlr_export.insight.diff.gate import Diff, diff
+from gbdtlr_export.insight.diff.gate import diff
+from gbdtlr_export.insight.diff.report import Diff
 from gbdtlr_export.insight.drift.report import Drift, drift
 from gbdtlr_export.insight.evaluate.evaluation import Evaluation, evaluate
 from gbdtlr_export.insight.explain.explanation import Explanation, explain, explain_rows

@@ -1,7 +1,7 @@
 """What a model is, and what it has learned."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from gbdtlr_export.insight.explain.importance import Importance, feature_importa
 from gbdtlr_export.insight.text import (
     Report,
     aligned,
+    calibration_text,
     check_top,
     counted,
     percent,
@@ -22,6 +23,7 @@ from gbdtlr_export.insight.text import (
 )
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.profiles.profile import has_profile
 
 _PROVENANCE_WIDTH = 160
 _LEAVES_TRIED_PER_PLACE = 100
@@ -61,6 +63,12 @@ class Summary(Report):
             "id": model.id,
             "parent_id": model.parent_id,
             "link": model.link,
+            "calibration": model.calibration
+            and {
+                "method": model.calibration.method,
+                "calibrators": len(model.calibration.calibrators),
+            },
+            "has_profile": has_profile(model),
             "classes": model.classes,
             "outputs": model.outputs,
             **_sizes(model),
@@ -80,7 +88,12 @@ class Summary(Report):
 
     def __str__(self) -> str:
         return sections(
-            self._facts(), self._columns(), self._tables(), self._importance(), self._leaves()
+            self._facts(),
+            self._columns(),
+            self._tables(),
+            self._importance(),
+            self._leaves(),
+            _pairs(_flattened(self.model.metadata)),
         )
 
     def _facts(self) -> str:
@@ -89,13 +102,12 @@ class Summary(Report):
             ("id", model.id),
             ("parent", model.parent_id or "none"),
             ("link", model.link),
+            *([("calibration", calibration_text(model))] if model.calibration else []),
             ("classes", ", ".join(map(repr, model.classes or ())) or "none"),
             *((name.replace("_", " "), f"{size:,}") for name, size in sizes.items()),
-            *_flattened(model.metadata),
+            ("profile for drift", "yes" if has_profile(model) else "none"),
         ]
-        return aligned(
-            (), [(name, shortened(text, _PROVENANCE_WIDTH)) for name, text in facts], "<<"
-        )
+        return _pairs(facts)
 
     def _columns(self) -> str:
         rows = [
@@ -175,6 +187,10 @@ def _sizes(model: Model) -> dict[str, int]:
         "weights": sum(each.size for each in weights),
         "nonzero_weights": sum(int(np.count_nonzero(each)) for each in weights),
     }
+
+
+def _pairs(facts: Iterable[tuple[str, str]]) -> str:
+    return aligned((), [(name, shortened(text, _PROVENANCE_WIDTH)) for name, text in facts], "<<")
 
 
 def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

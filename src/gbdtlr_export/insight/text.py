@@ -6,6 +6,7 @@ from math import isnan
 from rich.cells import cell_len, set_cell_size
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.model import Model
 
 
 def printable(value: object) -> str:
@@ -49,6 +50,13 @@ def percent(share: float) -> str:
 def counted(count: int, noun: str) -> str:
     """Such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def calibration_text(model: Model) -> str:
+    if (found := model.calibration) is None:
+        return "none"
+    count = len(found.calibrators)
+    return found.method + (f" (the mean of {count:,} calibrators)" if count > 1 else "")
 
 
 def check_top(top: int | None) -> None:

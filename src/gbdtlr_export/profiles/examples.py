@@ -11,13 +11,13 @@ from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.profiles.binnings import category_features
 from gbdtlr_export.profiles.making import make_profile
-from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile
+from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile, has_profile
 from gbdtlr_export.profiles.samples import Sample, chosen_rows, new_if_held_out
 
 
 def with_example_profile(model: Model, example: Any) -> Model:
     """The model with a profile of these rows, unless it has one or they give none."""
-    profile = None if example is None or Profile.of(model) else example_profile(model, example)
+    profile = None if example is None or has_profile(model) else example_profile(model, example)
     return profile.added_to(model) if profile else model
 
 

@@ -59,7 +59,7 @@ class Profile:
     @classmethod
     def of(cls, model: Model) -> Self | None:
         """The profile that the model holds, if any."""
-        if not any(name.startswith(_PREFIX) for name in model.sections):
+        if not has_profile(model):
             return None
         fault, saved = "its profile does not fit it", {}
         for name, dtype in _TYPES.items():
@@ -102,3 +102,7 @@ class Profile:
             "shares": np.hstack([each.shares for each in spreads]),
         }
         return {_PREFIX + name: np.asarray(found[name], dtype) for name, dtype in _TYPES.items()}
+
+
+def has_profile(model: Model) -> bool:
+    return any(name.startswith(_PREFIX) for name in model.sections)

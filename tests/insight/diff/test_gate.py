@@ -42,7 +42,7 @@ def test_a_change_that_breaks_callers_fails_with_or_without_rows(candidate, text
     for found in (diff(LIVE, candidate), diff(LIVE, candidate, ROWS, [0, 1, 0, 1])):
         assert not found.ok
         assert any(text in change.text and change.breaking for change in found.changes)
-        assert str(found).endswith("FAILED: B would break callers of A.")
+        assert str(found).startswith("FAILED: B would break callers of A.")
 
 
 def test_new_categories_break_nothing():
@@ -115,7 +115,7 @@ def test_the_gate_stops_a_model_trained_on_a_log_that_lost_a_day_s_clicks():
     limits = {"max_entropy_increase": 0.01, "max_calibration_error": 0.1}
     healthy = diff(live, trained(), frame, y, **limits)
     assert healthy.ok
-    assert str(healthy).endswith("is within the limits.")
+    assert str(healthy).splitlines()[0].endswith("is within the limits.")
 
     damaged = diff(live, trained(lost_day=4), frame, y, **limits)
     assert not damaged.ok
@@ -123,7 +123,7 @@ def test_the_gate_stops_a_model_trained_on_a_log_that_lost_a_day_s_clicks():
     assert damaged.quality.b.calibration == pytest.approx(0.8, abs=0.04)
     assert damaged.quality.interval[0] > 0
     assert "B is worse" in str(damaged)
-    assert "calibration error" in str(damaged).splitlines()[-1]
+    assert "calibration error" in str(damaged).splitlines()[0]
     assert json.loads(json.dumps(damaged.to_dict(), allow_nan=False))["ok"] is False
 
 
@@ -132,7 +132,7 @@ def test_each_limit_stops_a_worse_model_and_lets_a_better_one_through():
     for limit in ({"max_entropy_increase": 0}, {"max_calibration_error": 0.3}):
         assert not diff(LIVE, worse, ROWS, y, **limit).ok
         assert diff(worse, LIVE, ROWS, y, **limit).ok
-    assert str(diff(LIVE, worse, ROWS, y)).endswith("no limits were set.")
+    assert str(diff(LIVE, worse, ROWS, y)).splitlines()[0].endswith("no limits were set.")
 
 
 def test_a_limit_that_the_rows_cannot_test_fails():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.insight.text import counted
+from gbdtlr_export.insight.text import calibration_text, counted
 from gbdtlr_export.model import Column, Model, Regression, Schema
 from gbdtlr_export.model.arrays import batch_bounds
 
@@ -35,7 +35,15 @@ def weights_differ(a: Model, b: Model) -> bool:
         or a.regression.numeric_terms != b.regression.numeric_terms
         or _derived_terms(a) != _derived_terms(b)
         or a.link_scale != b.link_scale
+        or _calibration_contents(a) != _calibration_contents(b)
     )
+
+
+def _calibration_contents(model: Model) -> Any:
+    if (found := model.calibration) is None:
+        return None
+    arrays = found.tree_offsets, found.biases, found.divisors, *found.knots
+    return found.method, found.link, found.in_float32, [each.tobytes() for each in arrays]
 
 
 def _have_equal_weights(a: Regression, b: Regression) -> bool:
@@ -85,10 +93,16 @@ def _output_changes(a: Model, b: Model) -> Iterator[Change]:
     for what, old, new in (
         ("the classes", a.classes, b.classes),
         ("the number of outputs", a.outputs, b.outputs),
-        ("the link", a.link, b.link),
     ):
         if old != new:
             yield Change(f"{what} changed from {reprlib.repr(old)} to {reprlib.repr(new)}")
+    before, after = calibration_text(a), calibration_text(b)
+    if before != after:  # Callers get probabilities either way.
+        yield Change(f"the calibration changed from {before} to {after}", breaking=False)
+    elif _calibration_contents(a) != _calibration_contents(b):
+        yield Change("the calibration's curves changed", breaking=False)
+    elif a.link != b.link:
+        yield Change(f"the link changed from {a.link!r} to {b.link!r}")
 
 
 def _schema_changes(a: Schema, b: Schema) -> Iterator[Change]:

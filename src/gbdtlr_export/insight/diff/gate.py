@@ -1,155 +1,47 @@
 """Comparing a live model with a candidate, and deciding whether to promote it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
-from math import nan
-from statistics import NormalDist
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.insight.diff.changes import (
-    Change,
-    interface_changes,
-    weights_differ,
-)
+from gbdtlr_export.insight.diff.changes import interface_changes, weights_differ
+from gbdtlr_export.insight.diff.comparison import Comparison
+from gbdtlr_export.insight.diff.limits import MEASURES, overall_checks, slice_checks
+from gbdtlr_export.insight.diff.report import Diff, Slice
 from gbdtlr_export.insight.diff.routes import trees_differ
 from gbdtlr_export.insight.evaluate.quality import (
-    Outcomes,
-    Quality,
-    quality_text,
+    are_probabilities,
     read_rows,
-    sampling_note,
+    require_probabilities,
+    taken,
 )
-from gbdtlr_export.insight.text import Report, aligned, counted, number, sections
-from gbdtlr_export.measures import metrics
-from gbdtlr_export.measures.json_data import json_ready
+from gbdtlr_export.insight.evaluate.slices import by_name, group_numbers, named_cells, slice_rows
+from gbdtlr_export.insight.text import counted
 from gbdtlr_export.measures.sampling import negative_rate
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
 
-_CONFIDENCE = 0.95
-
-
-@dataclass(frozen=True)
-class ScoreShift:
-    """How far predictions move. With several outputs, a row's largest move counts."""
-
-    rows: int
-    mean: float
-    median: float
-    p99: float
-    max: float
-
-
-@dataclass(frozen=True)
-class QualityChange:
-    """Both models on the same labelled rows.
-
-    `entropy_change` is the normalized entropy of `b` less that of `a`, so negative is better.
-    `interval` is its 95% confidence interval.
-    """
-
-    a: Quality
-    b: Quality
-    entropy_change: float
-    interval: tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Check:
-    """One of the caller's limits. A value that could not be measured is NaN, and fails."""
-
-    name: str
-    value: float
-    limit: float
-    ok: bool
-
-
-@dataclass(frozen=True, repr=False)
-class Diff(Report):
-    """What `diff` found.
-
-    Attributes
-    ----------
-    is_child
-        Whether `b` was refitted from `a`.
-    shift, quality
-        None without rows or labels, or if a breaking change keeps one model from scoring them.
-    """
-
-    a_id: str
-    b_id: str
-    is_child: bool
-    trees_changed: bool
-    weights_changed: bool
-    changes: list[Change]
-    shift: ScoreShift | None = None
-    quality: QualityChange | None = None
-    checks: tuple[Check, ...] = ()
-    upstream_negative_rate: float = 1.0
-
-    @property
-    def ok(self) -> bool:
-        """Whether `b` can replace `a`: it breaks no caller, and is within every limit."""
-        return not self.is_breaking and all(check.ok for check in self.checks)
-
-    @property
-    def is_breaking(self) -> bool:
-        return any(change.breaking for change in self.changes)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"ok": self.ok, **json_ready(self)}
-
-    def __str__(self) -> str:
-        changes = [("BREAKING" if c.breaking else "harmless", c.text) for c in self.changes]
-        checks = [
-            (check.name, number(check.value), f"{check.limit:g}", "ok" if check.ok else "FAILED")
-            for check in self.checks
-        ]
-        return sections(
-            self._identity(),
-            aligned((), changes, "<<"),
-            sampling_note(self.upstream_negative_rate),
-            _shift_text(self.shift) if self.shift else "",
-            _change_text(self.quality) if self.quality else "",
-            aligned(("Check", "value", "limit", ""), checks, "<>><") if checks else "",
-            self._verdict(),
-        )
-
-    def _identity(self) -> str:
-        if self.a_id == self.b_id:
-            changed = "They are the same model."
-        elif self.trees_changed:
-            changed = "The trees changed."
-        elif self.weights_changed:
-            changed = "The trees are the same; the weights changed."
-        else:
-            changed = "The trees and the weights are the same."
-        origin = ", refitted from A" if self.is_child else ""
-        return f"A  {self.a_id[:12]}\nB  {self.b_id[:12]}{origin}\n{changed}"
-
-    def _verdict(self) -> str:
-        faults = ["would break callers of A"] * self.is_breaking
-        faults += [f"fails the limit on {check.name}" for check in self.checks if not check.ok]
-        if faults:
-            return f"FAILED: B {' and '.join(faults)}."
-        limits = " and is within the limits" if self.checks else "; no limits were set"
-        return f"OK: B breaks no caller of A{limits}."
+if TYPE_CHECKING:
+    from gbdtlr_export.inputs.tables import Table
 
 
 def diff(
-    a: Model,
+    a: Any,
     b: Model,
     X: Any = None,
     y: Any = None,
     *,
     sample_weight: Any = None,
     upstream_negative_rate: float | None = None,
+    by: Any = None,
+    group: Any = None,
     max_entropy_increase: float | None = None,
     max_calibration_error: float | None = None,
     max_score_shift: float | None = None,
+    max_grouped_auc_decrease: float | None = None,
     optional: Collection[str] = (),
     threads: int | None = None,
 ) -> Diff:
@@ -157,103 +49,125 @@ def diff(
 
     Parameters
     ----------
+    a
+        A `Model`, or any other model's predictions for `X`: a column's name, or one for each row.
     X, y, sample_weight
         Rows that neither model was trained on, their labels and their weights.
     upstream_negative_rate
         As in `evaluate`. With rows, it is required if either model has learned from a sampled log.
+    by, group
+        As in `evaluate`. The limits hold in each slice too, as far as its rows can tell.
     max_entropy_increase
         The most by which the normalized entropy of `b` may exceed that of `a`. Needs labels.
     max_calibration_error
         The furthest from 1 that the calibration of `b` may be. Needs labels.
     max_score_shift
         The most by which a prediction may move, on average. Needs rows.
+    max_grouped_auc_decrease
+        The most by which the grouped AUC of `b` may fall short of that of `a`. Needs `group`.
     optional, threads
         As in `Scorer`.
     """
-    require_model(a)
-    require_model(b)
-    if X is None and not (y is None and sample_weight is None and max_score_shift is None):
-        raise InputError("Labels, weights and a limit on score shift need rows. Give the data too.")
-    if y is None and not (max_entropy_increase is None and max_calibration_error is None):
-        raise InputError("A limit on entropy or calibration needs labelled rows. Give labels too.")
+    is_baseline = X is not None and hasattr(a, "__len__") and not hasattr(a, "predict")
+    models = [b] if is_baseline else [a, b]
+    for model in models:
+        require_model(model)
+    given = max_entropy_increase, max_calibration_error, max_score_shift, max_grouped_auc_decrease
+    limits = {name: float(v) for name, v in zip(MEASURES, given, strict=True) if v is not None}
+    if X is None and any(v is not None for v in (y, sample_weight, by, max_score_shift)):
+        raise InputError(
+            "Labels, weights, slices and a limit on score shift need rows. Give the data too."
+        )
+    if y is None and (limits.keys() - {"score shift"} or group is not None):
+        raise InputError(
+            "Entropy, calibration or grouped AUC needs labelled rows. Give labels too."
+        )
     if y is None and upstream_negative_rate not in (None, 1):
         raise InputError("Undoing the sampling of negatives needs labelled rows. Give labels too.")
-    changed = trees_differ(a, b), weights_differ(a, b), interface_changes(a, b)
-    found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
+    if group is None and max_grouped_auc_decrease is not None:
+        raise InputError("A limit on grouped AUC needs groups. Give `group` (--group) too.")
+    if is_baseline:
+        name = a if isinstance(a, str) else "the scores given"
+        found = Diff(None, b.id, False, None, None, [], baseline=name)
+    else:
+        changed = trees_differ(a, b), weights_differ(a, b), interface_changes(a, b)
+        found = Diff(a.id, b.id, b.parent_id == a.id, *changed)
+    if X is None:
+        return found
 
-    if X is not None:
-        from gbdtlr_export.scoring import Scorer
+    from gbdtlr_export.scoring import Scorer
 
-        rate = negative_rate(upstream_negative_rate, a, b)
-        table, labels, weights = read_rows(X, y, sample_weight, a.classes, rate)
-        found = replace(found, upstream_negative_rate=rate)
+    rate, first = negative_rate(upstream_negative_rate, *models), models[0]
+    table, labels, weights = read_rows(X, y, sample_weight, first.classes, rate)
+    slices = {} if by is None else slice_rows(first.schema, table, by)
+    groups = group_numbers(first.schema, table, group)
+    found = replace(found, upstream_negative_rate=rate, by=by_name(by))
 
-        def predict(model: Model) -> Array:
-            scorer = Scorer(model, threads=threads, optional=optional)
-            return scorer.predict(table).reshape(table.rows, -1)
+    def predict(model: Model) -> Array:
+        scorer = Scorer(model, threads=threads, optional=optional)
+        predictions = scorer.predict(table).reshape(table.rows, -1)
+        if labels is not None:
+            require_probabilities(predictions)
+        return predictions
 
-        before, after = predict(a), None
-        try:
-            after = predict(b) if (a.classes, a.outputs) == (b.classes, b.outputs) else None
-        except InputError:
-            # After a breaking change the rows may not suit `b`. The report then shows that change.
-            if not found.is_breaking:
-                raise
-        if after is not None:
-            found = replace(found, shift=_score_shift(after - before, weights))
-            if labels is not None:
-                pair = (Outcomes.checked(labels, each, weights) for each in (before, after))
-                found = replace(found, quality=_quality_change(*pair))
+    before, after = _baseline(a, b, table) if is_baseline else predict(a), None
+    is_on_one_scale = not is_baseline or b.classes is None or are_probabilities(before)
+    if not is_on_one_scale and limits.keys() & {"entropy increase", "score shift"}:
+        raise InputError(
+            "The baseline's scores are not all from 0 to 1, so they only rank. For a limit on "
+            "entropy or on score shift, give probabilities."
+        )
+    try:
+        after = predict(b) if (first.classes, first.outputs) == (b.classes, b.outputs) else None
+    except InputError:
+        # After a breaking change the rows may not suit `b`. The report then shows that change.
+        if not found.is_breaking:
+            raise
+    if after is None:
+        return replace(found, checks=tuple(overall_checks(None, limits)))
 
-    entropy_change = found.quality.entropy_change if found.quality else nan
-    calibration = found.quality.b.calibration if found.quality else nan
-    limits = (
-        ("entropy increase", entropy_change, max_entropy_increase),
-        ("calibration error", abs(calibration - 1), max_calibration_error),
-        ("score shift", found.shift.mean if found.shift else nan, max_score_shift),
-    )
-    checks = [
-        Check(name, value, float(most), bool(value <= most))
-        for name, value, most in limits
-        if most is not None
-    ]
-    return replace(found, checks=tuple(checks))
+    whole = Comparison(before, after, labels, weights, groups, is_on_one_scale)
+    checks = tuple(overall_checks(whole, limits))
 
+    def compared(value: Any, rows: Array) -> Slice:
+        part = taken(whole, rows)
+        own = tuple(slice_checks(part, checks, len(slices)))
+        return Slice(value, len(rows), part.shift, part.quality, own)
 
-def _score_shift(differences: Array, weights: Array | None) -> ScoreShift:
-    moves = np.abs(differences).max(axis=1)
-    quantiles = np.quantile(moves, [0.5, 0.99, 1], method="inverted_cdf", weights=weights)
-    return ScoreShift(len(moves), float(np.average(moves, weights=weights)), *quantiles.tolist())
-
-
-def _quality_change(a: Outcomes, b: Outcomes) -> QualityChange:
-    before, after = a.quality(), b.quality()
-    change = after.normalized_entropy - before.normalized_entropy
-    labels = a.labels
-    weights = np.ones(len(labels)) if a.weights is None else a.weights
-    # The change is a ratio of two means over the same rows, so its standard error comes from the
-    # delta method. Taking each row's difference in loss cancels the noise common to both models.
-    rates = metrics.class_totals(labels, weights) / weights.sum()
-    base_losses = -np.log(np.where(rates > 0, rates, 1))[labels]
-    losses_a, losses_b = (metrics.row_losses(labels, each.probabilities) for each in (a, b))
-    influences = weights * (losses_b - losses_a - change * base_losses)
-    error = metrics.ratio(np.sqrt(np.square(influences).sum()), (weights * base_losses).sum())
-    margin = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2) * error
-    return QualityChange(before, after, change, (change - margin, change + margin))
-
-
-def _shift_text(shift: ScoreShift) -> str:
-    return (
-        f"On {counted(shift.rows, 'row')}, predictions move by {shift.mean:.3g} on average "
-        f"(median {shift.median:.3g}, 99th percentile {shift.p99:.3g}, most {shift.max:.3g})."
+    return replace(
+        found,
+        shift=whole.shift,
+        quality=whole.quality,
+        checks=checks,
+        slices=tuple(map(compared, slices, slices.values())),
+        _plotted=(b, whole),
     )
 
 
-def _change_text(quality: QualityChange) -> str:
-    low, high = quality.interval
-    verdict = "B is worse" if low > 0 else "B is better" if high < 0 else "no clear difference"
-    return (
-        f"{quality_text('Model', [('A', quality.a), ('B', quality.b)])}\n"
-        f"Normalized entropy changes by {number(quality.entropy_change, '+.4f')} "
-        f"({_CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}): {verdict}."
-    )
+def _baseline(given: Any, model: Model, table: "Table") -> Array:
+    """(rows, outputs): another model's scores, from a column's name or the scores themselves."""
+    if isinstance(given, str):
+        purpose = "of scores to compare with (a saved model must be loaded first)"
+        given = named_cells(model.schema, table, given, purpose)
+    try:
+        scores = np.asarray(given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A baseline score is not a number ({error}). Give numbers.") from None
+    scores = scores[:, None] if scores.ndim == 1 else scores
+    if (
+        model.classes
+        and len(model.classes) == 2
+        and scores.shape == (table.rows, 3 - model.outputs)
+    ):
+        scores = scores[:, 1:] if model.outputs == 1 else np.hstack((1 - scores, scores))
+    if scores.shape != (table.rows, model.outputs):
+        raise InputError(
+            f"The baseline's scores have the shape {scores.shape}, and the candidate's "
+            f"{table.rows, model.outputs}. Give each row one or, for several classes, one for each."
+        )
+    if lacking := np.count_nonzero(~np.isfinite(scores).all(axis=1)):
+        raise InputError(
+            f"The baseline's score is missing or infinite in {counted(int(lacking), 'row')}. "
+            "Leave such rows out."
+        )
+    return scores

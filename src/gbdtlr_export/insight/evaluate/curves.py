@@ -9,6 +9,7 @@ from gbdtlr_export.model.arrays import Array
 
 _ROC_POINTS = 500
 _CALIBRATION_BINS = 10
+_Z = 1.959964
 
 
 class Ranking:
@@ -33,19 +34,31 @@ class Ranking:
         false, true = (1 - side.below(cuts) / (side.total or nan) for side in sides)
         return false, true
 
-    def calibration_curve(self) -> tuple[Array, Array]:
-        """The mean prediction and the observed rate, in bins of about equal weight."""
+    def calibration_curve(self) -> tuple[Array, Array, Array]:
+        """In bins of about equal weight: the mean prediction, the observed rate, and its interval.
+
+        That is (2, bins): Wilson's 95% interval, for as many plain rows as are as precise.
+        """
         sides = self._positives, self._negatives
         scores = np.concatenate([side.scores for side in sides])
         weights = np.concatenate([side.weights for side in sides])
         edges = _Sorted(scores, weights, weights > 0).quantiles(_CALIBRATION_BINS + 1)[1:-1]
         bins = np.searchsorted(edges, scores)
         is_positive = np.arange(len(scores)) < len(self._positives.scores)
-        totals, predicted, observed = (
-            np.bincount(bins, weights * values) for values in (1, scores, is_positive)
+        factors = 1, scores, is_positive, weights * is_positive, weights * ~is_positive
+        sums = np.array([np.bincount(bins, weights * factor) for factor in factors])
+        totals = sums[0, sums[0] > 0]
+        predicted, rate, positive, negative = sums[1:, sums[0] > 0] / totals
+        # The mean weight of a row of each kind. A kind that a bin lacks has that of all its rows.
+        positive, negative = (
+            np.divide(squares, share, out=np.full(len(rate), side.usual_weight), where=share > 0)
+            for squares, share, side in zip(
+                (positive, negative), (rate, 1 - rate), sides, strict=True
+            )
         )
-        filled = totals > 0
-        return predicted[filled] / totals[filled], observed[filled] / totals[filled]
+        spread = _Z**2 * ((1 - rate) * positive + rate * negative) / totals
+        margin = np.sqrt(spread * (rate * (1 - rate)).clip(0) + spread**2 / 4)
+        return predicted, rate, (rate + spread / 2 + np.outer([-1, 1], margin)) / (1 + spread)
 
 
 class _Sorted:
@@ -62,6 +75,10 @@ class _Sorted:
             self.scores, self.weights = self.scores[order], weights.compress(chosen)[order]
             self._running = np.append(0, np.cumsum(self.weights))
         self.total = float(self._running[-1])
+
+    @property
+    def usual_weight(self) -> float:
+        return float(self.weights @ self.weights / self.total) if self.total else 1.0
 
     def below(self, cuts: Array, *, tied: bool = False) -> Array:
         """The weight of the scores below each cut, and of those on it if `tied`."""

@@ -9,15 +9,17 @@ import numpy as np
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import StrPath
 from gbdtlr_export.insight.column_shares import ColumnShares
-from gbdtlr_export.insight.evaluate.plots import draw_evaluation
+from gbdtlr_export.insight.evaluate.plots import draw
 from gbdtlr_export.insight.evaluate.quality import (
     Outcomes,
     Quality,
     quality_text,
     read_rows,
+    require_probabilities,
     sampling_note,
+    taken,
 )
-from gbdtlr_export.insight.evaluate.slices import group_rows
+from gbdtlr_export.insight.evaluate.slices import by_name, group_numbers, slice_name, slice_rows
 from gbdtlr_export.insight.text import Report, sections
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
@@ -39,7 +41,7 @@ class Evaluation(Report):
     overall, seen, unseen
         All rows; those whose categories the model knows; those with one that it does not.
     groups
-        The rows of each value of `by`, with None for missing.
+        The slices: the rows of each value of `by`, with None for missing.
     classes
         Each class against the rest, if there are more than two.
     shares
@@ -59,7 +61,7 @@ class Evaluation(Report):
 
     def plot(self, path: StrPath | None = None) -> "Figure":
         """Draw the ROC and calibration curves and feature importance, and save them if asked."""
-        return draw_evaluation(self._model, self._outcomes, path)
+        return draw(f"Model {self._model.id[:12]}", self._model, {"": self._outcomes}, path)
 
     def to_dict(self) -> dict[str, Any]:
         found = asdict(self.overall) | {
@@ -79,8 +81,7 @@ class Evaluation(Report):
         if self.unseen.rows:
             rows += [("no unseen category", self.seen), ("an unseen category", self.unseen)]
         rows += [(f"class {label}", each) for label, each in self.classes.items()]
-        for value, each in self.groups.items():
-            rows.append((f"{self.by} {'is missing' if value is None else f'= {value}'}", each))
+        rows += [(slice_name(self.by, value), each) for value, each in self.groups.items()]
         return sections(
             quality_text(f"Model {self._model.id[:12]}", rows),
             sampling_note(self.upstream_negative_rate),
@@ -96,6 +97,7 @@ def evaluate(
     sample_weight: Any = None,
     upstream_negative_rate: float | None = None,
     by: Any = None,
+    group: Any = None,
     optional: Collection[str] = (),
     threads: int | None = None,
 ) -> Evaluation:
@@ -111,7 +113,9 @@ def evaluate(
         The share of negatives that these rows kept; the measures are then those of the full log.
         It is required if the model has ever learned from a sampled log, and otherwise 1.
     by
-        Also measure each group of rows: the name of any column of `X`, or a value per row.
+        Also measure each slice of the rows: the name of any column of `X`, or a value per row.
+    group
+        Also measure the AUC within groups, such as users or requests. It is given as `by` is.
     optional, threads
         As in `Scorer`.
     """
@@ -123,7 +127,8 @@ def evaluate(
         raise InputError("The labels are missing. Give `y` one for each row.")
     rate, classes = negative_rate(upstream_negative_rate, model), model.classes
     table, labels, weights = read_rows(X, y, sample_weight, classes, rate)
-    groups = {} if by is None else group_rows(model.schema, table, by)
+    slices = {} if by is None else slice_rows(model.schema, table, by)
+    groups = group_numbers(model.schema, table, group)
 
     bound = Encoder(model.schema, optional).bind(table)
     scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
@@ -133,19 +138,20 @@ def evaluate(
         rows, repeats = bound.encode(start, stop), full_log_weights(labels[start:stop], rate)
         predictions[start:stop] = scorer.predict_encoded(rows)
         has_unseen[start:stop] = shares.update(rows, repeats)
-    outcomes = Outcomes.checked(labels, predictions, weights)
+    require_probabilities(predictions)
+    outcomes = Outcomes(labels, predictions, weights, groups)
     overall = outcomes.quality()
 
     def measure(rows: Array) -> Quality:
-        return overall if len(rows) == table.rows else outcomes.take(rows).quality()
+        return overall if len(rows) == table.rows else taken(outcomes, rows).quality()
 
     each_class = outcomes.each_class() if model.outputs > 2 else {}
     return Evaluation(
         overall=overall,
         seen=measure(np.flatnonzero(~has_unseen)),
         unseen=measure(np.flatnonzero(has_unseen)),
-        by=by if by is None or isinstance(by, str) else "group",
-        groups={value: measure(rows) for value, rows in groups.items()},
+        by=by_name(by),
+        groups={value: measure(rows) for value, rows in slices.items()},
         classes={classes[at]: each.quality() for at, each in each_class.items() if classes},
         shares=shares,
         upstream_negative_rate=rate,

@@ -1,10 +1,10 @@
-"""The pictures of an evaluation. Matplotlib is an extra, and loads on first use."""
+"""The pictures of `evaluate` and `diff`. Matplotlib is an extra, and loads on first use."""
 
 import io
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp")
 _MAX_COLUMNS = 15
-_MAX_CLASSES = 10  # as many as there are colours
+_MAX_CURVES = 10  # as many as there are colours
 _LABEL_WIDTH = 28
 _CJK_FONTS = (
     "Noto Sans CJK SC",
@@ -41,7 +41,17 @@ _CJK_FONTS = (
 )
 
 
-def draw_evaluation(model: Model, outcomes: Outcomes, path: StrPath | None) -> "Figure":
+class _Curve(NamedTuple):
+    name: str
+    ranking: Ranking
+    style: dict[str, Any]
+    is_of_probabilities: bool
+
+
+def draw(
+    title: str, model: Model, each_model: dict[str, Outcomes], path: StrPath | None
+) -> "Figure":
+    """The curves of one or two named models on the same rows and, of one, the importance."""
     if find_spec("matplotlib") is None:
         raise GbdtlrError("Plots need Matplotlib. Run: pip install 'gbdtlr-export[plot]'")
     if path is not None and Path(path).suffix[1:].lower() not in _FORMATS:
@@ -50,7 +60,7 @@ def draw_evaluation(model: Model, outcomes: Outcomes, path: StrPath | None) -> "
 
     fonts = [*rcParams["font.family"], *_installed_cjk_fonts()]
     with rc_context({"font.family": fonts, "text.usetex": False, "text.parse_math": False}):
-        figure = _figure(model, outcomes)
+        figure = _figure(printable(title), model, each_model)
         if path is not None:
             with replacing(path) as draft:
                 figure.savefig(draft, dpi=120)
@@ -68,7 +78,7 @@ def _installed_cjk_fonts() -> list[str]:
     return [name for name in _CJK_FONTS if name in names]
 
 
-def _figure(model: Model, outcomes: Outcomes) -> "Figure":
+def _figure(title: str, model: Model, each_model: dict[str, Outcomes]) -> "Figure":
     from matplotlib.figure import Figure
 
     class NotebookFigure(Figure):
@@ -76,41 +86,59 @@ def _figure(model: Model, outcomes: Outcomes) -> "Figure":
             self.savefig(picture := io.BytesIO(), format="png")
             return picture.getvalue()
 
-    classes, each_class = model.classes or (), outcomes.each_class()
+    classes, outcomes = model.classes or (), next(iter(each_model.values()))
+    is_alone, every = len(each_model) == 1, outcomes.each_class()
     totals = class_totals(outcomes.labels, outcomes.weights, len(classes))
-    shown = sorted(sorted(each_class, key=lambda at: -totals[at])[:_MAX_CLASSES])
-    rankings = [(_label(classes[at]), each_class[at].ranking()) for at in shown]
+    shown = sorted(sorted(every, key=lambda at: -totals[at])[: _MAX_CURVES // len(each_model)])
+    curves = []
+    for number_of_model, (name, own) in enumerate(each_model.items()):
+        each_class = own.each_class()
+        for place, at in enumerate(shown):
+            parts = [name] * (not is_alone) + [f"class {_label(classes[at])}"] * (
+                is_alone or len(every) > 1
+            )
+            style = {"color": f"C{place if len(every) > 1 else number_of_model}"}
+            style["linestyle"] = "-" if number_of_model == len(each_model) - 1 else "--"
+            curves.append(
+                _Curve(", ".join(parts), each_class[at].ranking(), style, own.are_probabilities)
+            )
 
-    figure = NotebookFigure(figsize=(13.5, 4.6), layout="constrained")
-    title = f"Model {model.id[:12]} on {counted(len(outcomes.labels), 'row')}"
-    if len(shown) < len(each_class):
+    figure = NotebookFigure(figsize=(13.5 if is_alone else 9.4, 4.6), layout="constrained")
+    title += f" on {counted(len(outcomes.labels), 'row')}"
+    if len(shown) < len(every):
         title += f": the {len(shown)} most common of {len(classes)} classes"
     figure.suptitle(title)
-    roc, calibration, importance = figure.subplots(1, 3)
-    _draw_roc(roc, rankings)
-    _draw_calibration(calibration, rankings)
-    _draw_importance(importance, model)
+    panels = figure.subplots(1, 3 if is_alone else 2)
+    _draw_roc(panels[0], curves)
+    _draw_calibration(panels[1], [each for each in curves if each.is_of_probabilities])
+    if is_alone:
+        _draw_importance(panels[2], model)
     return figure
 
 
-def _draw_roc(axes: "Axes", rankings: list[tuple[str, Ranking]]) -> None:
-    for name, ranking in rankings:
+def _draw_roc(axes: "Axes", curves: list[_Curve]) -> None:
+    for name, ranking, style, _ in curves:
         # The name never comes first, since a legend drops labels that start with an underscore.
-        axes.plot(*ranking.roc_curve(), label=f"AUC {number(ranking.auc(), '.3f')}, class {name}")
+        axes.plot(
+            *ranking.roc_curve(), label=f"AUC {number(ranking.auc(), '.3f')}, {name}", **style
+        )
     axes.legend(loc="lower right", fontsize="small")
     _frame_curves(axes, "ROC", "False positive rate", "True positive rate", 1)
 
 
-def _draw_calibration(axes: "Axes", rankings: list[tuple[str, Ranking]]) -> None:
-    curves = [ranking.calibration_curve() for _, ranking in rankings]
-    for curve in curves:
-        axes.plot(*curve, marker="o", markersize=4)
-    highest = max(float(np.max(curve)) for curve in curves) or 1
-    _frame_curves(axes, "Calibration", "Mean prediction, by decile", "Observed rate", highest)
+def _draw_calibration(axes: "Axes", curves: list[_Curve]) -> None:
+    highest = 0.0
+    for _, ranking, style, _ in curves:
+        predicted, observed, interval = ranking.calibration_curve()
+        axes.plot(predicted, observed, marker="o", markersize=3.5, linewidth=1.2, **style)
+        axes.vlines(predicted, *interval, color=style["color"], linewidth=3, alpha=0.4)
+        highest = max(highest, predicted.max(), interval.max())
+    up = "Observed rate, with its 95% interval"
+    _frame_curves(axes, "Calibration", "Mean prediction, by decile", up, highest)
 
 
 def _frame_curves(axes: "Axes", title: str, across: str, up: str, end: float) -> None:
-    axes.axline((0, 0), slope=1, color="0.6", linestyle="--", linewidth=1, zorder=1)
+    axes.axline((0, 0), slope=1, color="0.6", linestyle=":", linewidth=1, zorder=1)
     limits = (-0.02 * end, 1.04 * end)
     axes.set(title=title, xlabel=across, ylabel=up, xlim=limits, ylim=limits)
     axes.grid(alpha=0.3)
