@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.compiled import descriptors
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.inputs.values import READERS
+from gbdtlr_export.inputs.values import read_value
 from gbdtlr_export.model import Column, Schema
 
 TEXTS = (
@@ -60,7 +60,7 @@ ANY = st.sampled_from(MISSING + WHOLE + FRACTIONS + WORDS + NEVER)
 def by_the_rules(column, values):
     codes = {None: np.nan, column.stand_in: np.nan} if column.kind != "numeric" else {}
     codes |= {category: code for code, category in enumerate(column.vocabulary)}
-    read = [READERS[column.kind](column.name, value) for value in values]
+    read = [read_value(column, value) for value in values]
     return np.array([codes.get(value, -1) for value in read] if codes else read, float)
 
 

@@ -81,7 +81,7 @@ def test_arrays_get_made_up_names():
     ("data", "categorical", "message"),
     [
         ({"a": [1]}, ["b"], "lists 'b'"),
-        ({"a": ["x", 1]}, None, "'a' holds 1"),
+        ({"a": ["x", 1, 2]}, None, "'a' holds both numbers and text"),
         ({"a": [0.5]}, ["a"], "'a' holds 0.5"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), None, "2 columns named 'a'"),
         ({}, None, "no columns"),

@@ -20,7 +20,10 @@ TEXTS = ["00123", " NA ", 'a "b", c', "two\nlines", "tab\there", "点击", "2024
 
 
 def opened(path, sep=","):
-    return open_file(str(path), ReadOptions(), lambda _: (sep, 0, True), str(path.parent))
+    def start(previews):
+        return sep, 0, 1, previews[sep][0]
+
+    return open_file(str(path), ReadOptions(), start, str(path.parent))
 
 
 def columns(file, positions):

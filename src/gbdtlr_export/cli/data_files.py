@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -31,18 +31,23 @@ _COLUMN_FLAGS = ("label", "weight", "group", "time", "by", "keep", "drop", "cate
 
 @dataclass(frozen=True)
 class FileRows:
-    """Some of a file's columns, by position. `numbers` count rows from 1, below any header."""
+    """Some of a file's columns, by position. `numbers` count rows from 1, below any header.
+
+    `matrix` is the features of a sparse file, with the file's own indices.
+    """
 
     file: "DataFile"
     columns: Mapping[int, pa.Array]
     numbers: Array
+    matrix: Any = None
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, indices: Array) -> "FileRows":
         columns = {at: values.take(indices) for at, values in self.columns.items()}
-        return FileRows(self.file, columns, self.numbers[indices])
+        matrix = None if self.matrix is None else self.matrix[indices]
+        return FileRows(self.file, columns, self.numbers[indices], matrix)
 
     def column(self, position: int) -> FileColumn:
         file, numbers = self.file, self.numbers
@@ -77,13 +82,15 @@ class DataFile:
 
     def flagged(self, args: Namespace) -> dict[str, list[int]]:
         """The positions of the columns that each flag gave, by name or by position."""
-        return {
-            flag: [self.resolve(reference, flag) for reference in references]
-            for flag, references in _references(args).items()
-        }
+        given = _references(args)
+        if self.contents.is_sparse:
+            given["categorical"] = []  # which names features, and those are not columns
+        return {flag: [self.resolve(each, flag) for each in given[flag]] for flag in given}
 
     def describe(self) -> str:
         """The names as they were read, and what to do if they look wrong."""
+        if self.contents.is_sparse:
+            return f"It is libsvm text, in which a flag can name only {listed(self.names)}."
         return (
             f"Its columns were read as {listed(self.names)}; if that is wrong, "
             "see --sep, --skip, --no-header and --format."
@@ -120,10 +127,11 @@ class DataFile:
 
     def _read(self, wanted: Sequence[int]) -> Iterator[tuple[FileRows, Array]]:
         end = 1
-        for columns, is_empty in self.contents.read(wanted):
+        for columns, is_empty, matrix in self.contents.read(wanted):
             numbers = np.arange(end, end := end + len(is_empty))
             if len(numbers):
-                yield FileRows(self, dict(zip(wanted, columns, strict=True)), numbers), is_empty
+                by_position = dict(zip(wanted, columns, strict=True))
+                yield FileRows(self, by_position, numbers, matrix), is_empty
 
     def resolve(self, reference: str, flag: str) -> int:
         (found,), width = self.find([reference]), len(self.names)
@@ -158,7 +166,13 @@ def open_data(
             contents = open_file(path, options, find, scratch)
             if contents.title_rows:
                 tell(f"{shown_path(path)}: skipped {contents.title_rows} title row(s).")
+            if contents.lacks_index_name:
+                tell(f"{shown_path(path)}: took each row's extra first cell for a row index.")
             files.append(DataFile(shown_path(path), contents, replace(notation, sep=contents.sep)))
+        if len({file.contents.is_sparse for file in files}) > 1:
+            raise InputError(
+                "Some files are libsvm text and some are not. Give one kind at a time."
+            )
         yield files
 
 

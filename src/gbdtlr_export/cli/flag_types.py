@@ -47,9 +47,9 @@ def signs(text: str) -> list[tuple[str, int]]:
 
 
 def separator(text: str) -> str:
-    text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
-    if len(text) != 1 or text in '"\r\n':
-        raise ArgumentTypeError(f"{text!r} is not a single character, tab or space")
+    text = {"tab": "\t", "space": " "}.get(text, text.replace("\\t", "\t"))
+    if not text or set(text) & set('"\r\n'):
+        raise ArgumentTypeError(f"{text!r} is empty, or holds a quote or a line break")
     return text
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr_export.cli.data_files import DataFile, FileRows, SkipEmpty, open_data, require_rows
+from gbdtlr_export.cli.sparse_data import feature_matrix, first_index_of, stacked, with_signs_read
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.inputs.from_files.file_columns import ColumnReader, FileColumn, concatenated
@@ -19,17 +20,21 @@ from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
 
 TABLE_KEY = "training_table"
-"""In a model's metadata: the "columns" of the file that it was trained on, and its "label"."""
+"""In a model's metadata: the "columns" of the file that it was trained on, its "label" and, if it
+was libsvm text, its "first_index"."""
 
 
 class _Plan:
     """Where one file has the columns of the models and of the flags."""
 
-    def __init__(self, file: DataFile, args: Namespace, models: Sequence[Model]) -> None:
-        self.flagged = file.flagged(args)
+    def __init__(
+        self, file: DataFile, args: Namespace, models: Sequence[Model], first_index: int
+    ) -> None:
+        self.flagged, self.model, self.first_index = file.flagged(args), models[0], first_index
         # A column that is kept or grouped by may be a feature too.
         others = {*self.flagged["label"], *self.flagged["weight"], *self.flagged.pop("drop")}
         self.features: dict[str, tuple[int | None, ColumnReader]] = {}
+        models = () if file.contents.is_sparse else models
         every_name = {name for model in models for name in model.feature_names}
         for model in models:
             elsewhere = every_name.difference(model.feature_names)
@@ -48,15 +53,24 @@ class ModelRows:
     rows: FileRows
     plan: _Plan
 
-    def features(self) -> dict[str, pa.Array]:
-        """The columns of every model, with the first model's types."""
+    def take(self, indices: Array) -> "ModelRows":
+        return ModelRows(self.rows.take(indices), self.plan)
+
+    def features(self) -> Any:
+        """A dict of every model's columns, with the first model's types; or a sparse matrix."""
+        if self.rows.matrix is not None:
+            width = len(self.plan.model.schema.columns)
+            return feature_matrix(self.rows, self.plan.first_index, width)
         return {
             name: reader.read(None if at is None else self.rows.column(at), len(self.rows))
             for name, (at, reader) in self.plan.features.items()
         }
 
     def flagged(self, flag: str) -> list[FileColumn]:
-        return list(map(self.rows.column, self.plan.flagged[flag]))
+        columns = list(map(self.rows.column, self.plan.flagged[flag]))
+        if flag == "label" and self.rows.matrix is not None:
+            return [with_signs_read(labels, self.plan.model) for labels in columns]
+        return columns
 
     def labels(self, model: Model) -> pa.Array | None:
         return next((checked_labels(c, model.classes) for c in self.flagged("label")), None)
@@ -74,7 +88,8 @@ def read_batches(args: Namespace, *models: Model) -> Iterator[Iterator[ModelRows
     if getattr(args, "label", None) is not None:
         skip_empty = "anywhere"
     with open_data(args, args.data, needed) as files:
-        plans = [_Plan(file, args, models) for file in files]
+        first_index = _first_index(args, files, models[0]) if files[0].contents.is_sparse else 0
+        plans = [_Plan(file, args, models, first_index) for file in files]
 
         def batches() -> Iterator[ModelRows]:
             count = 0
@@ -87,10 +102,17 @@ def read_batches(args: Namespace, *models: Model) -> Iterator[Iterator[ModelRows
         yield batches()
 
 
+def _first_index(args: Namespace, files: Sequence[DataFile], model: Model) -> int:
+    match args.first_index, model.metadata.get(TABLE_KEY):
+        case (int(given), _) | (None, {"first_index": int(given)}):
+            return given
+    return first_index_of(files, model)
+
+
 class Sample(NamedTuple):
     """All the rows at once, and the column that --by names."""
 
-    features: dict[str, Any]
+    features: Any
     labels: pa.Array | None
     weights: Array | None
     by: FileColumn | None
@@ -105,14 +127,18 @@ def read_sample(args: Namespace, *models: Model) -> Sample:
             weights += map(checked_weights, batch.flagged("weight"))
             by += batch.flagged("by")
     return Sample(
-        {name: _stacked([part[name] for part in features]) for name in features[0]},
+        _joined(features) if isinstance(features[0], dict) else stacked(features),
         checked_labels(concatenated(labels), models[0].classes) if labels else None,
         np.concatenate(weights) if weights else None,
         concatenated(by) if by else None,
     )
 
 
-def _stacked(parts: Sequence[pa.Array]) -> Any:
+def _joined(batches: Sequence[dict[str, pa.Array]]) -> dict[str, Any]:
+    return {name: _one_column([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def _one_column(parts: Sequence[pa.Array]) -> Any:
     """One column. If files hold it in different types it is a list, since a cast can round ids."""
     types = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
     if len(types) > 1:

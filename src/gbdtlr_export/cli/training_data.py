@@ -3,10 +3,10 @@
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from typing import Any
 
 from gbdtlr_export.cli.data_files import DataFile, open_data, require_rows
+from gbdtlr_export.cli.sparse_data import feature_matrix, stacked
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed, quoted
 from gbdtlr_export.inputs.from_files.file_columns import FileColumn, concatenated
@@ -17,10 +17,11 @@ from gbdtlr_export.inputs.from_files.file_types import typed_columns
 class WholeTable:
     """The rows of all the files, the last `validation_rows` of them from the validation files.
 
-    `names` has every column of the first file, feature or not.
+    `names` has every column of the first file, feature or not. `features` is an Arrow table or,
+    from libsvm text, a sparse matrix whose first column has the `first_index`.
     """
 
-    features: pa.Table
+    features: Any
     categorical: list[str]
     label: FileColumn | None
     weight: FileColumn | None
@@ -31,6 +32,7 @@ class WholeTable:
     validation_rows: int
     names: Sequence[str]
     has_header: bool
+    first_index: int | None
 
 
 def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
@@ -41,16 +43,19 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
             raise InputError("--label and --weight name the same column. Give each its own.")
         if flagged["time"] and flagged["time"] == flagged["label"]:
             raise InputError("--label and --time name the same column. Give each its own.")
-        features = _feature_positions(first, flagged)
+        first_index = (args.first_index or 0) if first.contents.is_sparse else None
+        features = [] if first.contents.is_sparse else _feature_positions(first, flagged)
         crosses, monotone = _crosses_and_signs(args, first, features)
         roles = [flagged[flag] for flag in ("label", "weight", "group", "time")]
         parts: dict[int, list[FileColumn]] = {at: [] for role in (features, *roles) for at in role}
-        counts = []
+        counts, matrices = [], []
         for file in files:
             positions = _same_columns(first, list(parts), file)
             counts.append(0)
             for rows in file.rows(positions, skip_empty="anywhere"):
                 counts[-1] += len(rows)
+                if first_index is not None:
+                    matrices.append(feature_matrix(rows, first_index))
                 for at, here in zip(parts, positions, strict=True):
                     parts[at].append(rows.column(here))
     split = len(args.data)
@@ -59,13 +64,11 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
         require_rows(sum(counts[split:]), files[split:])
 
     columns = {at: replace(concatenated(parts.pop(at)), name=first.names[at]) for at in list(parts)}
-    categorical = [first.names[at] for at in features if at in flagged["categorical"]]
-    marked = [first.names[at] for at in features if at in first.contents.categorical]
-    table = typed_columns([columns[at] for at in features], categorical + marked)
-    for name in marked:
-        table = table.set_column(
-            table.column_names.index(name), name, table[name].dictionary_encode()
-        )
+    if matrices:
+        table, categorical = stacked(matrices), args.categorical
+    else:
+        categorical = [first.names[at] for at in features if at in flagged["categorical"]]
+        table = _typed_table(first, {at: columns[at] for at in features}, categorical)
     label, weight, group, time = (columns[role[0]] if role else None for role in roles)
     return WholeTable(
         table,
@@ -79,7 +82,18 @@ def read_whole(args: Namespace, validation: Sequence[str] = ()) -> WholeTable:
         validation_rows=sum(counts[split:]),
         names=first.names,
         has_header=first.contents.has_header,
+        first_index=first_index,
     )
+
+
+def _typed_table(file: DataFile, columns: Mapping[int, FileColumn], categorical: list[str]) -> Any:
+    marked = [file.names[at] for at in columns if at in file.contents.categorical]
+    table = typed_columns(list(columns.values()), categorical + marked)
+    for name in marked:
+        table = table.set_column(
+            table.column_names.index(name), name, table[name].dictionary_encode()
+        )
+    return table
 
 
 def _feature_positions(file: DataFile, flagged: Mapping[str, Sequence[int]]) -> list[int]:
@@ -104,6 +118,8 @@ def _crosses_and_signs(
     """What --cross and --monotone say, by the features' names."""
 
     def name(reference: str, flag: str) -> str:
+        if file.contents.is_sparse:
+            return reference  # such as x12, which the estimator looks up
         if (at := file.resolve(reference, flag)) not in features:
             raise InputError(f"--{flag} names {quoted(file.names[at])}, which is not a feature.")
         return file.names[at]

@@ -101,6 +101,14 @@ def is_dictionary(cells: Any) -> bool:
     return is_arrow(cells) and _type_name(cells) == "dictionary"
 
 
+def holds_intervals(cells: Any) -> bool:
+    """Whether these are pandas' intervals, which Arrow would list as structs without brackets."""
+    if not is_arrow(cells):
+        return False
+    kind = cells.type.value_type if is_dictionary(cells) else cells.type
+    return getattr(kind, "extension_name", None) == "pandas.interval"
+
+
 def plain(array: Any) -> Any:
     """The array without dictionary encoding."""
     if not is_dictionary(array):

@@ -10,9 +10,9 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import typed_values
 from gbdtlr_export.inputs.compiled.request_steps import encode_request, place_lists
-from gbdtlr_export.inputs.names import check_width
+from gbdtlr_export.inputs.matrices import fitted_matrix
 from gbdtlr_export.inputs.tables import Table, is_sparse
-from gbdtlr_export.inputs.values import FLOAT_TYPES, READERS
+from gbdtlr_export.inputs.values import FLOAT_TYPES, read_value
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, Column
 from gbdtlr_export.model.arrays import Array, batch_bounds, owners_of
@@ -37,9 +37,12 @@ class BoundTable(ABC):
         How many rows to encode at a time, for speed in bounded memory.
     is_encoded
         Whether the data is a matrix of numbers that is its own encoding.
+    matrix
+        The data, if it is an array or a sparse matrix. A sparse one is in CSR form.
     """
 
     is_encoded = False
+    matrix: Any = None
 
     def __init__(self, encoder: "Encoder", rows: int, run_cells: int) -> None:
         self._encoder, self.schema, self.rows = encoder, encoder.schema, rows
@@ -100,11 +103,10 @@ class BoundMatrix(BoundTable):
     """A dense or sparse matrix, which binds by position."""
 
     def __init__(self, encoder: "Encoder", table: Table) -> None:
-        self._matrix = matrix = table.matrix
+        self.matrix = matrix = fitted_matrix(encoder.schema, table.matrix)
         super().__init__(
             encoder, table.rows, _COLUMN_RUN_CELLS if is_sparse(matrix) else ROW_RUN_CELLS
         )
-        check_width(self.schema, table.width)
         self.is_encoded = self.schema.is_numeric and matrix.dtype.kind in "fiub"
 
     def request(self, start: int, stop: int) -> Request:
@@ -117,10 +119,10 @@ class BoundMatrix(BoundTable):
         return rows if rows.dtype in FLOAT_TYPES else rows.astype(np.float64)
 
     def _cells(self, position: int) -> Any:
-        return self._dense(self._matrix[:, position : position + 1])[:, 0]
+        return self._dense(self.matrix[:, position : position + 1])[:, 0]
 
     def _dense_rows(self, start: int, stop: int) -> Array:
-        return self._dense(self._matrix if stop - start == self.rows else self._matrix[start:stop])
+        return self._dense(self.matrix if stop - start == self.rows else self.matrix[start:stop])
 
     def _dense(self, block: Any) -> Array:
         if type(block) is np.ndarray:
@@ -182,7 +184,7 @@ class BoundColumns(BoundTable):
 
     def _run_of(self, column: Column, cells: Any, start: int, stop: int) -> Any:
         if len(cells) < self.rows:
-            return READERS[column.kind](column.name, cells[0])
+            return read_value(column, cells[0])
         if stop - start < self.rows:
             cells = cells[start:stop]
         if type(cells) in (list, np.ndarray):

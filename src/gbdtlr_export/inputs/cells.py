@@ -16,10 +16,17 @@ _PLAIN_TEXTS = frozenset({str, type(None)})
 def as_list(cells: Any) -> list[Any]:
     if isinstance(cells, list):
         return cells
+    if arrow.holds_intervals(cells):
+        return [value for piece in arrow.pieces(cells) for value in _intervals(arrow.plain(piece))]
     if arrow.is_arrow(cells):
         return list(cells.to_pylist())
     # `tolist` would turn fine-grained times into integers, and hide that an id was a short float.
     return list(cells if cells.dtype.char in "mMef" else cells.tolist())
+
+
+def _intervals(array: Any) -> list[Any]:
+    present = iter(array.drop_null().to_pandas())  # pandas would cast a null to integer ends
+    return [next(present) if is_valid else None for is_valid in array.is_valid().to_pylist()]
 
 
 def machine_numbers(cells: Any) -> Array | None:
@@ -33,12 +40,12 @@ def typed_values(column: Column, cells: Any) -> Array:
     """The cells as float64, int64 or `str` objects. A missing one is NaN, or else the stand-in."""
     dtype = {"numeric": np.float64, "integer": np.int64, "string": object}[column.kind]
     values, done = np.empty(len(cells), dtype), 0
-    for piece in map(arrow.plain, arrow.pieces(cells)):
+    for piece in arrow.pieces(cells):
         out = values[done : (done := done + len(piece))]
         if column.kind == "numeric":
-            _fill_numbers(column, piece, out)
+            _fill_numbers(column, arrow.plain(piece), out)
         elif column.kind == "integer":
-            out[:] = _read_ids(column, piece)
+            out[:] = _read_ids(column, arrow.plain(piece))
         else:
             out[:] = [column.stand_in if t is None else t for t in _read_texts(column, piece)]
     return values
@@ -85,7 +92,10 @@ def _read_ids(column: Column, cells: Any) -> Array:
 
 
 def _read_texts(column: Column, cells: Any) -> list[str | None]:
-    values = as_list(cells)
+    if arrow.is_dictionary(cells) and arrow.holds_intervals(cells):  # each is slow to spell
+        texts = _read_texts(column, cells.dictionary)
+        return [None if at is None else texts[at] for at in cells.indices.to_pylist()]
+    values = as_list(arrow.plain(cells))
     if _PLAIN_TEXTS.issuperset(map(type, values)):
         return values
-    return [value if type(value) is str else as_text(column.name, value) for value in values]
+    return [value if type(value) is str else as_text(column, value) for value in values]

@@ -16,7 +16,7 @@ from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.arrow import pieces
 from gbdtlr_export.inputs.cells import as_list, machine_numbers, typed_values
 from gbdtlr_export.inputs.tables import is_sparse, open_table
-from gbdtlr_export.inputs.values import whole_floats_end
+from gbdtlr_export.inputs.values import category_text, is_interval, whole_floats_end
 from gbdtlr_export.model import Column, Kind, Schema
 from gbdtlr_export.model.schema import made_up_names
 
@@ -40,9 +40,9 @@ _logger = logging.getLogger(__name__)
 def infer_schema(data: Any, categorical: Collection[str | int] | None = None) -> Schema:
     """The data's columns, each with every category that it holds, most frequent first.
 
-    Text is categorical. So are whole numbers that are of a category type, too large for a float,
-    or in a column that `categorical` gives by name or position. Text that spells dates or fractions
-    is refused, unless it too is marked as categories in one of those ways.
+    Text and intervals are categorical. So are whole numbers that are of a category type, too
+    large for a float, or in a column that `categorical` gives by name or position. Text that spells
+    dates or fractions, or has several numbers among it, is refused unless it too is so marked.
     """
     table = open_table(data)
     if table.width == 0:
@@ -94,13 +94,17 @@ def _kind_of(cells: Any, categorical: bool) -> Kind:
         stored = machine_numbers(piece)
         if stored is None:
             values = as_list(piece)
-            if any(isinstance(value, str) and value for value in values):
+            if any(isinstance(value, str) and value for value in values) or _has_interval(values):
                 return "string"
             largest = max([largest, *(abs(int(value)) for value in values if _is_integer(value))])
         elif stored.dtype.kind in "iu" and stored.itemsize == 8:
             present = piece.drop_null().to_numpy() if arrow.is_arrow(piece) else stored
             largest = max(largest, int(present.max(initial=0)), -int(present.min(initial=0)))
     return "integer" if categorical or largest > whole_floats_end(np.float64) else "numeric"
+
+
+def _has_interval(values: list[Any]) -> bool:
+    return any(map(is_interval, dict(zip(map(type, values), values, strict=True)).values()))
 
 
 def _is_integer(value: Any) -> bool:
@@ -113,13 +117,20 @@ def _refuse_unlikely_categories(column: Column) -> None:
     """Tomorrow's dates would all be unseen, and "1.57" is more often an amount than a version."""
     texts = column.vocabulary[:_CATEGORIES_EXAMINED]
     advice = "or list it in `categorical` (--categorical) if its values really are categories."
+    # One number fills the gaps in a column of text. More may be amounts, with a word for a gap.
+    if len(numbers := column.number_categories) > 1:
+        word = min(set(column.vocabulary).difference(numbers), default="")
+        raise InputError(
+            f"Column {quoted(column.name)} holds both numbers and text, such as {quoted(word)}. "
+            f"Make them all numbers, with None or NaN for a missing value, {advice}"
+        )
     dates = [text for text in texts if re.fullmatch(_DATE, text.strip(), re.IGNORECASE)]
     if len(dates) > len(texts) / 2:
         raise InputError(
             f"Column {quoted(column.name)} holds dates or times, such as {quoted(dates[0])}. "
             f"Derive the hour or the weekday from it, leave it out (--drop), {advice}"
         )
-    if all(re.match(NUMBER, text, re.IGNORECASE) for text in column.vocabulary):
+    if all(re.match(NUMBER, text, re.IGNORECASE) or text in numbers for text in column.vocabulary):
         for fraction in filter(re.compile(FRACTION).match, column.vocabulary):
             raise InputError(
                 f"Column {quoted(column.name)} holds numbers as text, such as {quoted(fraction)}. "
@@ -132,7 +143,9 @@ def _categories(column: Column, cells: Any) -> tuple[Any, ...]:
         tally = cells.cast("large_string").drop_null().value_counts()
         counts = dict(zip(*(part.to_pylist() for part in tally.flatten()), strict=True))
     elif column.kind == "string":
-        counts = Counter(typed_values(column, cells).tolist())
+        values = (value for piece in pieces(cells) for value in as_list(arrow.plain(piece)))
+        counts = Counter(v if type(v) is str else category_text(column.name, v) for v in values)
+        counts.pop(None, None)
     else:
         distinct, uses = np.unique(typed_values(column, cells), return_counts=True)
         counts = dict(zip(distinct.tolist(), uses.tolist(), strict=True))

@@ -1,6 +1,7 @@
 """Matching the columns that a caller offers to those of a schema."""
 
 import difflib
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -16,6 +17,8 @@ from gbdtlr_export.model.arrays import Array
 
 # What LightGBM, XGBoost and pandas call columns that came without names.
 _NUMBERED = ("Column_{}", "f{}", "{}")
+# In the text of a tuple: a string, or else a number that is no part of a word such as "int64".
+_LEVEL = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\b\d[\d.]*|True|False)""")
 
 
 class Locator:
@@ -53,8 +56,15 @@ def folded(name: str) -> str:
     return underscored(unicodedata.normalize("NFC", name).strip().casefold())
 
 
+def flattened(name: str) -> str:
+    """The folded name, with the levels of "('spend', 'sum')" joined as XGBoost joins them."""
+    if name.startswith("(") and name.endswith(")") and "," in name:
+        name = " ".join(map("".join, _LEVEL.findall(name))) or name
+    return folded(name)
+
+
 # From the strictest. Names can be alike when underscored and not when folded: " a" and "_a".
-_SPELLINGS: tuple[Callable[[str], str], ...] = (str, underscored, folded)
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, underscored, folded, flattened)
 
 
 def check_optional(schema: Schema, optional: Collection[str] | None) -> frozenset[str]:
@@ -121,7 +131,7 @@ def _absent(schema: Schema, found: Sequence[int | None], optional: Collection[st
 
 
 def match_names(wanted: Sequence[str], offered: Sequence[str]) -> list[int | None]:
-    """Pair exact names first, then those that differ in spaces, then in letter case too."""
+    """Pair exact names first, then those that differ in spaces, in letter case, and in levels."""
     found: dict[str, int] = {}
     for spell in _SPELLINGS:
         if len(found) == len(wanted):

@@ -3,7 +3,7 @@
 import datetime
 import reprlib
 import sys
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID, Kind
+from gbdtlr_export.model.category_texts import bounds_in, number_category
+from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID, Column, Kind
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -37,7 +38,21 @@ def mismatch(name: str, kind: Kind, value: Any) -> InputError:
             f"Column {name!r} holds the id {shown} as a float, which may have lost digits. Keep "
             "ids as integers (in pandas, the Int64 type allows missing values)."
         )
+    if cause := _why_no_column_takes(value):
+        return InputError(f"Column {name!r} holds {shown}, {cause}, or leave the column out.")
     return InputError(f"Column {name!r} holds {shown}, but it is a column of {_EXPECTED[kind]}.")
+
+
+def _why_no_column_takes(value: Any) -> str | None:
+    if isinstance(value, (str, *_NUMBERS)) or is_interval(value):
+        return None
+    if isinstance(value, bytes | bytearray | memoryview):
+        return "which is raw bytes. Decode it as text"
+    if isinstance(value, Mapping):
+        return "a struct or mapping, where one value belongs. Give each field a column of its own"
+    if isinstance(value, Collection):
+        return "a list, where one value belongs. Give each item a column of its own"
+    return f"whose type, {type(value).__name__}, is neither a real number nor text. Convert it"
 
 
 def is_missing(value: Any) -> bool:
@@ -85,16 +100,49 @@ def as_id(name: str, value: Any) -> int | None:
     return number - 2**64 if number > LARGEST_ID else number
 
 
-def as_text(name: str, value: Any) -> str | None:
+def is_interval(value: Any) -> bool:
+    """Whether this is a pandas interval of numbers, as `pandas.cut` makes."""
+    interval = getattr(sys.modules.get("pandas"), "Interval", ())
+    return isinstance(value, interval) and bounds_in(str(value)) is not None
+
+
+def _is_plain_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, (bool, *_TIMES))
+
+
+def are_string_categories(values: Collection[Any]) -> bool:
+    """Whether a library's categories make a string column: text or intervals, and any numbers."""
+    others = [value for value in values if not (isinstance(value, str) or is_interval(value))]
+    return not others or (len(others) < len(values) and all(map(_is_plain_number, others)))
+
+
+def category_text(name: str, value: Any) -> str | None:
+    """How a new vocabulary of strings spells a value: text, an interval, or a number among text."""
     if isinstance(value, str):
         return str.__str__(value)  # the text itself, of an enum member too
     if is_missing(value):
         return None
+    if _is_plain_number(value):
+        return number_category(int(value) if isinstance(value, Integral) else float(value))
+    if is_interval(value):
+        return str(value)
     raise mismatch(name, "string", value)
 
 
-READERS: dict[Kind, Callable[[str, Any], float | int | str | None]] = {
-    "numeric": as_number,
-    "integer": as_id,
-    "string": as_text,
-}
+def as_text(column: Column, value: Any) -> str | None:
+    """Only a column that has numbers, or intervals, among its categories takes any."""
+    text = category_text(column.name, value)
+    if text is None or isinstance(value, str):
+        return text
+    if bounds := bounds_in(text):
+        if column.interval_categories:
+            return column.interval_categories.get(bounds, text)
+    elif column.number_categories:
+        return text
+    raise mismatch(column.name, "string", value)
+
+
+def read_value(column: Column, value: Any) -> float | int | str | None:
+    if column.kind == "string":
+        return as_text(column, value)
+    return (as_number if column.kind == "numeric" else as_id)(column.name, value)

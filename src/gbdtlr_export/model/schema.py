@@ -11,6 +11,7 @@ from itertools import count
 from typing import Any, Literal, get_args
 
 from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model.category_texts import NUMBER_PREFIX, Bounds, bounds_in
 from gbdtlr_export.model.checks import require, require_unicode, require_within_limit
 
 Kind = Literal["numeric", "string", "integer"]
@@ -31,8 +32,9 @@ class Column:
     vocabulary: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "vocabulary", tuple(self.vocabulary))
-        known = self.vocabulary
+        object.__setattr__(self, "vocabulary", known := tuple(self.vocabulary))
+        if self.kind == "numeric" and not known and type(self.name) is str and self.name.isascii():
+            return  # A hashed model has a million of these.
         require(type(self.name) is str, f"the column name {self.name!r} is not text")
         require(self.kind in get_args(Kind), f"column {self.name!r} is of no known kind")
         require_within_limit("categories in one column", len(known))
@@ -59,6 +61,17 @@ class Column:
         if self.kind == "integer":
             return next(value for value in count(SMALLEST_ID) if value not in known)
         return next(value for length in count() if (value := "?" * length) not in known)
+
+    @lazy
+    def number_categories(self) -> list[str]:
+        """In a string column, the categories that stand for numbers."""
+        return [text for text in self.vocabulary if text.startswith(NUMBER_PREFIX)]
+
+    @lazy
+    def interval_categories(self) -> dict[Bounds, str]:
+        """In a string column, the categories that spell intervals."""
+        bracketed = (text for text in self.vocabulary if text.startswith(("(", "[")))
+        return {bounds: text for text in bracketed if (bounds := bounds_in(text))}
 
 
 @dataclass(frozen=True)

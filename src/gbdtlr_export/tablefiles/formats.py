@@ -1,10 +1,11 @@
 """The file formats, and what a user can say about a file that it does not say itself."""
 
+import re
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Literal
 
-Format = Literal["csv", "tsv", "parquet", "jsonl"]
+Format = Literal["csv", "tsv", "parquet", "jsonl", "libsvm"]
 
 _FORMATS: dict[str, Format] = {
     ".tsv": "tsv",
@@ -13,6 +14,9 @@ _FORMATS: dict[str, Format] = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
     ".json": "jsonl",
+    ".libsvm": "libsvm",
+    ".svm": "libsvm",
+    ".svmlight": "libsvm",
 }
 
 
@@ -27,6 +31,6 @@ class ReadOptions:
 
 
 def format_of(path: str) -> Format:
-    """The format that a file's name promises, ahead of any `.gz`."""
-    name = path.lower().removesuffix(".gz").removesuffix(".gzip")
+    """The format that a file's name promises, ahead of any `.gz`, `.bz2` or `.xz`."""
+    name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", path.lower())
     return _FORMATS.get(PurePath(name).suffix, "csv")

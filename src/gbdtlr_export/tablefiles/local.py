@@ -1,8 +1,11 @@
 """Regular files, which a library can read more than once. A pipe is copied to become one."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -13,6 +16,7 @@ from typing import IO, Any
 from gbdtlr_export.errors import InputError
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_BZIP2_MAGIC, _XZ_MAGIC = re.compile(rb"BZh\d1AY&SY"), b"\xfd7zXZ\0"
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,20 @@ class LocalFile:
 
 
 def local_file(path: str, scratch: str) -> LocalFile:
-    """The file at `path`, or a copy of what comes from a pipe. "-" is standard input."""
+    """The file at `path`, or a copy of what comes from a pipe. "-" is standard input.
+
+    What bzip2 or xz compressed is copied too, since DuckDB reads neither.
+    """
+    file = _rereadable(path, scratch)
+    with open(file.path, "rb") as stream:
+        start = stream.read(10)
+    if not (_BZIP2_MAGIC.match(start) or start.startswith(_XZ_MAGIC)):
+        return file
+    with (lzma if start.startswith(_XZ_MAGIC) else bz2).open(file.path) as unpacked:
+        return _copy_of(unpacked, scratch)
+
+
+def _rereadable(path: str, scratch: str) -> LocalFile:
     if path == "-":
         return _copy_of(sys.stdin.buffer, scratch)
     with open(path, "rb") as stream:

@@ -10,10 +10,14 @@ _CELLS_IN_A_BATCH = 1 << 19
 
 
 class Batch(NamedTuple):
-    """Some rows: the columns asked for, and a NumPy flag for each row of nothing but separators."""
+    """Some rows: the columns asked for, and a NumPy flag for each row of nothing but separators.
+
+    `matrix` is a sparse file's features, in CSR form, and as wide as these rows need.
+    """
 
     columns: Sequence[pa.Array]
     is_empty: Any
+    matrix: Any = None
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,10 @@ class TableFile:
         False if the first row is data, so that `names` give only the number of columns.
     title_rows
         How many rows above the header were passed over, not counting blank lines.
+    lacks_index_name
+        Whether the header was a cell short, so that the first column was taken for a row index.
+    is_sparse
+        Whether the features come as each batch's `matrix`, and are not among the columns.
     """
 
     names: Sequence[str]
@@ -44,6 +52,8 @@ class TableFile:
     sep: str | None = None
     has_header: bool = True
     title_rows: int = 0
+    lacks_index_name: bool = False
+    is_sparse: bool = False
 
 
 def batch_rows(width: int) -> int:

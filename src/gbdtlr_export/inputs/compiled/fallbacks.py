@@ -12,7 +12,7 @@ from gbdtlr_export.inputs.compiled.hash_maps import Vocabularies
 from gbdtlr_export.inputs.compiled.python_values import USUAL_TYPES, Reader
 from gbdtlr_export.inputs.names import Locator, check_width
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_flat
-from gbdtlr_export.inputs.values import READERS, pandas_null
+from gbdtlr_export.inputs.values import pandas_null, read_value
 from gbdtlr_export.model.arrays import Array
 
 _MOST_KNOWN_KEYS = 10_000
@@ -59,8 +59,7 @@ class Fallbacks:
     def usual_value(self, value: Any, position: int) -> float | int | str | None:
         if value is pandas_null():
             self._usual_types[-1] = id(type(value))
-        column = self._schema.columns[position]
-        return READERS[column.kind](column.name, value)
+        return read_value(self._schema.columns[position], value)
 
     def usual_row(self, row: Any, number: int) -> list[Any]:
         """A row's values, in the order of the model's columns."""

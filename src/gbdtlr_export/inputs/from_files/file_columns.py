@@ -13,7 +13,9 @@ from gbdtlr_export.errors import InputError, quoted
 from gbdtlr_export.inputs.arrow import is_text, string_bytes
 from gbdtlr_export.inputs.inference import NUMBER
 from gbdtlr_export.inputs.values import mismatch, whole_floats_end
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Column
+from gbdtlr_export.model.category_texts import bounds_in, number_category, number_in
 
 # These can also be categories: Namibia, North America, no insurance.
 AMBIGUOUS_NULLS = ("NA", "None", "none")
@@ -186,7 +188,7 @@ class ColumnReader:
     """Gives a file's values the type of one of a model's columns."""
 
     def __init__(self, column: Column, notation: Notation) -> None:
-        self._kind = column.kind
+        self._column, self._kind = column, column.kind
         self._texts = column.vocabulary if column.kind == "string" else ()
         # A category is read as it was in training, even one like "NA" or " Male".
         nulls = set(notation.null_words)
@@ -199,7 +201,33 @@ class ColumnReader:
         cells.refuse_times()
         if self._kind != "string":
             return cells.numbers() if self._kind == "numeric" else cells.ids()
-        return cells.text(self._literal) if cells.untyped else self._as_text(cells.values)
+        if not cells.untyped:
+            return self._as_text(cells.values)
+        if self._column.number_categories or self._column.interval_categories:
+            return self._respelled(cells)
+        return cells.text(self._literal)
+
+    def _respelled(self, cells: FileColumn) -> pa.Array:
+        """Text in which the model's numbers and intervals are spelled as in its vocabulary."""
+        text = cells.text(self._literal).dictionary_encode()
+        known, spelled = self._known, text.dictionary.to_pylist()
+        for at, given in enumerate(spelled):
+            number = number_in(given)
+            if number is not None and number_category(number) in known:
+                spelled[at] = number_category(number)
+                if given in known:
+                    cells.refuse_any(
+                        pc.equal(text.indices, at),
+                        "is both a number and a text among the model's categories. Write the "
+                        f"number as {spelled[at]}, and use Parquet, where text has a type.",
+                    )
+            elif given not in known and (bounds := bounds_in(given)):
+                spelled[at] = self._column.interval_categories.get(bounds, given)
+        return pa.array(spelled, pa.string()).take(text.indices)
+
+    @lazy
+    def _known(self) -> set[str]:
+        return set(self._texts)
 
     def _as_text(self, values: pa.Array) -> pa.Array:
         """Undo a writer's turning text into booleans or integers, where that lost nothing."""
@@ -207,7 +235,7 @@ class ColumnReader:
             spellings = {text.lower(): text for text in self._texts}
             if spellings.keys() & {"true", "false"}:
                 return pc.if_else(values, *(spellings.get(w, w) for w in ("true", "false")))
-        elif pa.types.is_integer(values.type):
+        elif pa.types.is_integer(values.type) and not self._column.number_categories:
             digits = [text for text in self._texts if text.isdecimal()]
             if digits and not any(text.startswith("0") and text != "0" for text in digits):
                 return values.cast(pa.string())

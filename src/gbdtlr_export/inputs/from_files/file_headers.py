@@ -1,25 +1,30 @@
 """Finding the header among the first rows of delimited text, and what separates the cells."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.from_files.file_columns import NUMBER_OR_BOOLEAN, Notation
-from gbdtlr_export.inputs.names import folded
+from gbdtlr_export.inputs.inference import FRACTION
+from gbdtlr_export.inputs.names import flattened
 
 Preview = list[list[str]]
 
-_MOST_TITLE_ROWS = 30
+_MOST_TITLE_ROWS, _MOST_LEVELS = 30, 4
 _VALUE = re.compile(NUMBER_OR_BOOLEAN, re.IGNORECASE)
 
 
 class Start(NamedTuple):
-    """Where a table starts: the position of its first row, and whether that holds names."""
+    """Where a table starts: the position of its first row, and how many rows hold names.
+
+    Without a header, `names` give only the number of columns.
+    """
 
     sep: str
     row: int
-    is_header: bool
+    header_rows: int
+    names: list[str]
 
 
 def find_start(
@@ -34,24 +39,31 @@ def find_start(
     The header is the first row with most of the `wanted` names. Without such a row, nothing is
     taken for a title, and the first row's own cells say whether it is a header.
     """
-    names = set(map(folded, wanted))
+    names = set(map(flattened, wanted))
     if len(names) < 4:  # a few numbers could as well be a row of data
         names = {name for name in names if not is_position(name)}
+
+    def matches(start: Start) -> int:
+        return len(names.intersection(map(flattened, start.names)))
+
     starts = []
     for sep, rows in previews.items():
         filled = _filled(rows)
         if not filled:
             raise InputError("it is empty. Give a table with rows.")
         for at in filled[: _MOST_TITLE_ROWS if may_have_title else 1]:
-            is_named = len(names.intersection(map(folded, rows[at]))) > len(names) / 2
-            if is_named and header is not False:
-                starts.append(Start(sep, at, True))
+            start = max(_headers(sep, rows, at), key=matches)
+            if matches(start) > len(names) / 2 and header is not False:
+                starts.append(start)
     if starts:
-        return min(starts, key=lambda start: start.row)
+        start = min(starts, key=lambda start: start.row)
+        return _with_row_index(start, previews[start.sep])
 
     sep = max(previews, key=lambda sep: _evenness(previews[sep], sep == notation.decimal))
-    at = _filled(previews[sep])[0]
-    return Start(sep, at, _is_header(previews[sep][at:], notation) if header is None else header)
+    rows = previews[sep]
+    at = _filled(rows)[0]
+    is_header = _is_header(rows[at:], notation) if header is None else header
+    return _with_row_index(Start(sep, at, int(is_header), rows[at]), rows)
 
 
 def is_position(reference: str) -> bool:
@@ -61,6 +73,36 @@ def is_position(reference: str) -> bool:
 def is_placeholder(name: str) -> bool:
     """Whether this is what pandas calls a column, or a saved row index, that has no name."""
     return re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
+
+
+def _headers(sep: str, rows: Preview, at: int) -> Iterator[Start]:
+    """This row as a header, and then with more rows as its levels, as pandas writes those."""
+    yield Start(sep, at, 1, rows[at])
+    for levels in range(2, min(_MOST_LEVELS, len(rows) - at) + 1):
+        if len(rows[at + levels - 1]) != len(rows[at]):
+            return
+        columns = zip(*rows[at : at + levels], strict=True)
+        yield Start(sep, at, levels, [str(cells) if cells[0] else "" for cells in columns])
+
+
+def _with_row_index(start: Start, rows: Preview) -> Start:
+    """Allow for the ways in which pandas and R write a row index, where the rows leave no doubt."""
+    below = [rows[at] for at in _filled(rows) if at >= start.row + start.header_rows]
+    if start.header_rows > 1:
+        # Below several levels, the index's name has a row of its own.
+        first = below[0] if below else [""]
+        is_name = (
+            first[0] and not any(map(_VALUE.match, first)) and not any(first[len(first) // 2 :])
+        )
+        return start._replace(header_rows=start.header_rows + 1) if is_name else start
+    rows = list(filter(any, below))
+    # The preview may end within its last row. One long row alone is more likely a mistake.
+    whole = rows[:-1] if len(rows) > 2 else rows
+    are_long = len(whole) > 1 and all(len(row) == len(start.names) + 1 for row in whole)
+    if not (start.header_rows and are_long and any(row[-1] for row in whole)):
+        return start
+    labels = {row[0] for row in whole if row[0] and not re.match(FRACTION, row[0])}
+    return start._replace(names=["", *start.names]) if len(labels) == len(whole) else start
 
 
 def _filled(rows: Preview) -> list[int]:
