@@ -28,6 +28,10 @@ _MOST_EXPORTED_COLUMNS = 1_000_000
 LARGEST_FACTOR = 1e100
 
 
+class PastLimit(ModelError):
+    """The model may be sound, but it is too large."""
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ModelError(f"The model is not valid: {fault}.")
@@ -42,7 +46,7 @@ def require_unicode(texts: Iterable[str], what: str) -> None:
 
 def require_within_limit(what: str, count: int) -> None:
     if count > LIMITS[what]:
-        raise ModelError(f"The model has {count:,} {what}; the limit is {LIMITS[what]:,}.")
+        raise PastLimit(f"The model has {count:,} {what}; the limit is {LIMITS[what]:,}.")
 
 
 def require_exportable_width(width: int, export: str) -> None:
