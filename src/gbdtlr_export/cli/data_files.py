@@ -26,7 +26,17 @@ from gbdtlr_export.tablefiles.table_file import TableFile
 SkipEmpty = Literal["anywhere", "at the end", "nowhere"]
 
 _TAIL_ROWS = 20
-_COLUMN_FLAGS = ("label", "weight", "group", "time", "by", "keep", "drop", "categorical")
+_COLUMN_FLAGS = (
+    "label",
+    "weight",
+    "group",
+    "time",
+    "by",
+    "baseline",
+    "keep",
+    "drop",
+    "categorical",
+)
 
 
 @dataclass(frozen=True)

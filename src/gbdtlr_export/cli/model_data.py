@@ -15,6 +15,7 @@ from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, listed
 from gbdtlr_export.inputs.from_files.file_columns import ColumnReader, FileColumn, concatenated
 from gbdtlr_export.inputs.from_files.file_labels import checked_labels, checked_weights
+from gbdtlr_export.inputs.from_files.file_types import typed_alone
 from gbdtlr_export.inputs.names import check_optional, locate
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
@@ -33,6 +34,7 @@ class _Plan:
         self.flagged, self.model, self.first_index = file.flagged(args), models[0], first_index
         # A column that is kept or grouped by may be a feature too.
         others = {*self.flagged["label"], *self.flagged["weight"], *self.flagged.pop("drop")}
+        others.update(self.flagged["baseline"])
         self.features: dict[str, tuple[int | None, ColumnReader]] = {}
         models = () if file.contents.is_sparse else models
         every_name = {name for model in models for name in model.feature_names}
@@ -110,27 +112,38 @@ def _first_index(args: Namespace, files: Sequence[DataFile], model: Model) -> in
 
 
 class Sample(NamedTuple):
-    """All the rows at once, and the column that --by names."""
+    """All the rows at once, and the columns that --by, --group and --baseline name."""
 
     features: Any
     labels: pa.Array | None
     weights: Array | None
     by: FileColumn | None
+    group: FileColumn | None
+    baseline: FileColumn | None
+
+    def divisions(self) -> dict[str, Any]:
+        """The arguments `by` and `group` of `evaluate` and `diff`."""
+        given = {"by": self.by, "group": self.group}
+        return {
+            name: cells and typed_alone(cells, categorical=True) for name, cells in given.items()
+        }
 
 
 def read_sample(args: Namespace, *models: Model) -> Sample:
-    features, labels, weights, by = [], [], list[Array](), []
+    features, labels, weights = [], [], list[Array]()
+    others = {flag: list[FileColumn]() for flag in ("by", "group", "baseline")}
     with read_batches(args, *models) as batches:
         for batch in batches:
             features.append(batch.features())
             labels += batch.flagged("label")
             weights += map(checked_weights, batch.flagged("weight"))
-            by += batch.flagged("by")
+            for flag, parts in others.items():
+                parts += batch.flagged(flag)
     return Sample(
         _joined(features) if isinstance(features[0], dict) else stacked(features),
         checked_labels(concatenated(labels), models[0].classes) if labels else None,
         np.concatenate(weights) if weights else None,
-        concatenated(by) if by else None,
+        *(concatenated(parts) if parts else None for parts in others.values()),
     )
 
 

@@ -1,6 +1,6 @@
 """Every command's arguments. Nothing heavy is imported here, so that help is quick."""
 
-from argparse import Action, ArgumentParser, BooleanOptionalAction
+from argparse import Action, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any, NoReturn, get_args
 
 from gbdtlr_export.cli import flag_types as types
@@ -23,6 +23,17 @@ class _Version(Action):
 
         print("gbdtlr", version("gbdtlr-export"))
         parser.exit()
+
+
+class _InPlaceOf(Action):
+    """A flag that excuses the positional argument `const`.
+
+    With `nargs="?"` instead, argparse would refuse that argument after any flag.
+    """
+
+    def __call__(self, _: ArgumentParser, found: Namespace, value: Any, *__: Any) -> None:
+        self.const.required = False
+        setattr(found, self.dest, value)
 
 
 def build_parser() -> ArgumentParser:
@@ -159,7 +170,7 @@ def _evaluate(command: _Parser) -> None:
     _model(command)
     _data(command)
     _labels(command, required=True)
-    add("--by", metavar="COL", help="also measure each value of this column")
+    _dividing(command, "also measure each value of this column")
     add("--plot", metavar="FILE", help="draw ROC, calibration and importance (.png, .svg, .pdf)")
     _upstream_rate(command)
     _reading_for_a_model(command)
@@ -189,15 +200,24 @@ def _inspect(command: _Parser) -> None:
 def _diff(command: _Parser) -> None:
     add = command.add_argument
     add("a", metavar="A", help="the live model")
-    add("b", metavar="B", help="the candidate")
+    add(
+        "--baseline",
+        action=_InPlaceOf,
+        const=add("b", metavar="B", help="the candidate"),
+        metavar="COL",
+        help="a column of the live model's scores, in place of A",
+    )
     _data(command, "--data")
     _labels(command, required=False)
     for flag, limited in (
         ("--max-entropy-increase", "the rise in normalized entropy (needs --label)"),
         ("--max-calibration-error", "the distance of B's calibration from 1 (needs --label)"),
         ("--max-score-shift", "how far scores move (needs --data)"),
+        ("--max-grouped-auc-decrease", "the fall in grouped AUC (needs --label and --group)"),
     ):
         add(flag, type=float, metavar="LIMIT", help=f"a limit on {limited}")
+    _dividing(command, "hold the limits for each value of this column too")
+    add("--plot", metavar="FILE", help="draw both models' ROC and calibration (.png, .svg, .pdf)")
     _upstream_rate(command)
     _reading_for_a_model(command)
 
@@ -244,6 +264,12 @@ def _labels(command: _Parser, *, required: bool) -> None:
     add = command.add_argument
     add("--label", required=required, metavar="COL", help="a name or position: 0 first, -1 last")
     add("--weight", metavar="COL", help="a column of row weights")
+
+
+def _dividing(command: _Parser, by_help: str) -> None:
+    add = command.add_argument
+    add("--by", metavar="COL", help=by_help)
+    add("--group", metavar="COL", help="a column, such as a user id, within which to measure AUC")
 
 
 def _saving(command: _Parser) -> None:

@@ -1,37 +1,49 @@
 """`gbdtlr diff`."""
 
 from argparse import Namespace
+from dataclasses import replace
 
 from gbdtlr_export.artifact import load
-from gbdtlr_export.cli.model_data import Sample, read_sample
+from gbdtlr_export.cli.model_data import read_sample
+from gbdtlr_export.cli.outputs import check_outputs
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.insight import diff
+from gbdtlr_export.insight import Diff, diff
 from gbdtlr_export.model import Model
+
+_NEED_DATA = ("label", "weight", "by", "group", "baseline")
 
 
 def run(args: Namespace) -> bool:
-    a, b = load(args.a), load(args.b)
-    if not args.data and (args.label or args.weight):
-        raise InputError("--label and --weight name columns of a table. Give it with --data.")
-    features, labels, weights, _ = _read(args, a, b) if args.data else (None,) * 4
-    result = diff(
-        a,
-        b,
-        features,
-        labels,
-        sample_weight=weights,
-        upstream_negative_rate=args.upstream_negative_rate,
-        max_entropy_increase=args.max_entropy_increase,
-        max_calibration_error=args.max_calibration_error,
-        max_score_shift=args.max_score_shift,
-    )
+    if args.baseline and args.b:
+        raise InputError("--baseline takes the place of A. Give it and one model, the candidate.")
+    if not args.data and (flags := [flag for flag in _NEED_DATA if getattr(args, flag)]):
+        raise InputError(f"--{flags[0]} names a column of a table. Give it with --data.")
+    paths = [args.a] if args.baseline else [args.a, args.b]
+    check_outputs(args.plot, inputs=[*paths, *(args.data or ())])
+    result = _compare(args, list(map(load, paths)))
+    if args.plot:
+        result.plot(args.plot)
     show(result, result.to_dict(), args.json)
     return result.ok
 
 
-def _read(args: Namespace, a: Model, b: Model) -> Sample:
-    if not diff(a, b).is_breaking:
-        return read_sample(args, a, b)
+def _compare(args: Namespace, models: list[Model]) -> Diff:
+    options = {name: value for name, value in vars(args).items() if name.startswith("max_")}
+    options["upstream_negative_rate"] = args.upstream_negative_rate
+    a, b = models[0], models[-1]
+    if not args.data:
+        return diff(a, b, **options)
     # The rows may lack the candidate's new columns, and `diff` reports that better than a reader.
-    return read_sample(args, a)
+    rows = read_sample(args, *([a] if args.baseline or diff(a, b).is_breaking else models))
+    result = diff(
+        rows.baseline.numbers() if rows.baseline else a,
+        b,
+        rows.features,
+        rows.labels,
+        sample_weight=rows.weights,
+        **rows.divisions(),
+        **options,
+    )
+    names = {flag: column.name for flag in ("by", "baseline") if (column := getattr(rows, flag))}
+    return replace(result, **names)
