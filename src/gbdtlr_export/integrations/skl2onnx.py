@@ -53,7 +53,7 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     outer = {variable.full_name: variable.full_name for variable in operator.inputs}
 
     before = Graph(GraphProto())
-    origins = _find_origins(model.schema, operator.inputs)
+    origins = _find_origins(operator.raw_operator, operator.inputs)
     matrices = {
         name: _matrix(before, kind, own)
         for kind, name in GROUP_NAMES.items()
@@ -88,16 +88,20 @@ def _labels(classifier: Any) -> Any:
     return labels.astype(object if labels.dtype.kind == "U" else np.int64)
 
 
-def _find_origins(schema: Schema, variables: Any) -> list[_Origin]:
+def _find_origins(classifier: Any, variables: Any) -> list[_Origin]:
     """Bind one input per column by name, and anything else by position."""
+    schema, width = classifier.schema_, classifier.n_features_in_
     if any(len(variable.type.shape) != 2 for variable in variables):
         raise InputError("GBDTLRClassifier needs inputs of shape [None, columns].")
     offered = [(v, place) for v in variables for place in range(v.type.shape[1] or 0)]
     if len(variables) == 1 and not offered:  # skl2onnx does not always know a step's width
-        offered = [(variables[0], place) for place in range(len(schema.columns))]
+        offered = [(variables[0], place) for place in range(width)]
     names = [variable.raw_name for variable in variables]
     if schema.named and len(offered) == len(variables) and set(names) & set(schema.names):
         offered = [offered[at] for at in locate(schema, names, ()) if at is not None]
+    elif classifier.left_out_ and len(offered) == width:
+        by_name = dict(zip(classifier.feature_names_in_, offered, strict=True))
+        offered = [by_name[name] for name in schema.names]
     check_width(schema, len(offered))
     return [_Origin(column, *where) for column, where in zip(schema.columns, offered, strict=True)]
 
