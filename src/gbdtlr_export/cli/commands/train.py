@@ -40,7 +40,7 @@ def run(args: Namespace) -> bool:
         # The estimator sorts classes, so it is given their positions: --positive stays last.
         columns = [data.features, label_indices(classes, checked_labels(data.label, classes))]
         columns += [checked_weights(data.weight)] if data.weight else []
-        tell(_overview(len(data.features), data.label.name, classes))
+        tell(_overview(data.features.shape[0], data.label.name, classes))
 
         estimator = GBDTLRClassifier(
             categorical=data.categorical,
@@ -52,7 +52,7 @@ def run(args: Namespace) -> bool:
             upstream_negative_rate=args.upstream_negative_rate,
             random_state=args.seed,
         )
-        split = len(data.features) - data.validation_rows
+        split = data.features.shape[0] - data.validation_rows
         validation = tuple(column[split:] for column in columns) if args.validation else None
         groups = data.group and typed_alone(data.group, categorical=True)[:split]
         time = data.time and (data.time.text() if data.time.untyped else data.time.values)[:split]
@@ -66,7 +66,8 @@ def run(args: Namespace) -> bool:
         model = convert(estimator)
         parity = verify(model, estimator, data.features[:_ROWS_VERIFIED])
         require_parity(parity)
-        layout = {"columns": data.names, "label": data.label.name}
+        layout: dict[str, object] = {"columns": data.names, "label": data.label.name}
+        layout |= {} if data.first_index is None else {"first_index": data.first_index}
         model = replace(
             model,
             classes=tuple(classes[index] for index in estimator.classes_),
@@ -95,6 +96,8 @@ def _overview(rows: int, label: str, classes: Sequence[Label]) -> str:
 
 
 def _column_table(schema: Schema, features: pa.Table) -> str:
+    if not isinstance(features, pa.Table):  # libsvm text, which may have a million columns
+        return f"{counted(features.shape[1], 'column')}, with {features.nnz:,} values in all."
     rows = [
         (
             column.name,

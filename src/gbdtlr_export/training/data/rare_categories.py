@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gbdtlr_export.model import MISSING, UNSEEN, Feature, Schema
+from gbdtlr_export.model import MISSING, UNSEEN, Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.patterns import firsts_of
@@ -28,9 +28,8 @@ def pool_rare_categories(schema: Schema, rows: Rows, *, is_tuned: bool = False) 
             uses = np.bincount(slots, rows.sizes, size)[:size]
             fewest = 1 if is_tuned and _one_sighting_tells(slots, size, rows) else _FEWEST_USES
             # Commonest first again, now that copies are gone and `counts` are known.
-            kept = sorted(
-                common_categories(uses, fewest), key=lambda k: (-uses[k], column.vocabulary[k])
-            )
+            common = {*common_categories(uses, fewest).tolist(), *_not_text(column)}
+            kept = sorted(common, key=lambda k: (-uses[k], column.vocabulary[k]))
             codes = np.append(np.full(size + 1, UNSEEN), MISSING)
             codes[kept] = np.arange(len(kept))
             values[:, at] = codes[slots]
@@ -42,6 +41,14 @@ def common_categories(uses: Array, fewest: int = _FEWEST_USES) -> Array:
     """The ascending positions of the categories that get weights of their own."""
     commonest = np.argsort(-uses, kind="stable")[:MOST_CATEGORIES]
     return np.sort(commonest[uses[commonest] >= fewest])
+
+
+def _not_text(column: Column) -> list[int]:
+    """One number and one interval stay, however rare, or the column would refuse such values."""
+    if column.kind != "string":
+        return []
+    texts = [*column.number_categories[:1], *list(column.interval_categories.values())[:1]]
+    return list(map(column.vocabulary.index, texts))
 
 
 def _one_sighting_tells(slots: Array, size: int, rows: Rows) -> bool:
