@@ -113,9 +113,10 @@ def _score(command: _Parser) -> None:
     command.columns("--keep", "columns to copy to the output")
     add(
         "--scores",
-        choices=("prediction", "raw", "leaves"),
+        choices=("prediction", "raw", "leaves", "contributions"),
         default="prediction",
-        help="raw is the score before the link, such as log-odds; leaves gives each tree's leaf id",
+        help="raw is the score before the link, such as log-odds; leaves gives each tree's leaf "
+        "id; contributions gives each column's share of the raw score (SHAP values)",
     )
     add("--threads", type=types.whole(1, 1024), metavar="N", help="default: one for each core")
     _reading_for_a_model(command)
