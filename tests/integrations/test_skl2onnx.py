@@ -60,7 +60,9 @@ def test_skl2onnx_defaults_and_ids_that_arrive_as_floats():
 def test_a_column_that_training_left_out_is_skipped():
     X, y = table()
     X[:, 1] = 7
-    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), classifier()).fit(X, y)
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), classifier()).fit(
+        X, y
+    )
     assert pipeline[-1].left_out_ == ["x1"]
     _, probabilities = run(to_onnx(pipeline, X[:1], **PLAIN), {"X": X})
     assert_exact(probabilities, pipeline.predict_proba(X), ONNX)

@@ -17,7 +17,7 @@ from skl2onnx.common import data_types
 from gbdtlr_export.conversion import convert
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.names import check_width, locate
-from gbdtlr_export.model import Column, Kind, Schema
+from gbdtlr_export.model import Column, Kind
 from gbdtlr_export.onnx_export import to_onnx
 from gbdtlr_export.onnx_export.graph import OPSETS, Graph
 from gbdtlr_export.onnx_export.interface import GROUP_NAMES

@@ -112,7 +112,9 @@ def test_a_calibration_shows_and_breaks_no_caller():
     model = calibrated(random_model(0))
     plain = replace(model, calibration=None, link="sigmoid")
     first, *rest = model.calibration.calibrators
-    moved = replace(model.calibration, calibrators=(replace(first, divisor=first.divisor + 1), *rest))
+    moved = replace(
+        model.calibration, calibrators=(replace(first, divisor=first.divisor + 1), *rest)
+    )
     for a, b, text in (
         (plain, model, f"calibration changed from none to {model.calibration.method}"),
         (model, replace(model, calibration=moved), "calibration's curves changed"),
