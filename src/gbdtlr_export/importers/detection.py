@@ -1,6 +1,7 @@
 """Choosing the importer for an object or a file, without loading the other libraries."""
 
 import os
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,13 @@ from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm.lightgbm_source import LightGBMSource
 from gbdtlr_export.importers.model_files import adopt_file
 from gbdtlr_export.importers.source import Source
-from gbdtlr_export.importers.wrappers import ancestry_of, require_fitted, unwrapped
+from gbdtlr_export.importers.wrappers import (
+    ancestry_of,
+    is_pipeline,
+    last_step,
+    require_fitted,
+    unwrapped,
+)
 from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.model import Link, Model
 
@@ -37,7 +44,7 @@ def adopt(
         adopted = adopt_file(Path(source), example, missing)
     else:
         adopted = _adopt_object(source, example, missing)
-    if not isinstance(adopted, XGBoostSource):
+    if not isinstance(adopted, XGBoostSource) and "XGBModel" not in ancestry_of(last_step(source)):
         refuse_missing(missing)
     if link is not None:
         adopted.use_link(link)
@@ -66,6 +73,10 @@ def _adopt_object(source: Any, example: Example | None, missing: float | None) -
         raise InputError(f"{source.__name__} is a class. Pass a fitted instance of it.")
     source = unwrapped(source)
     ancestry = ancestry_of(source)
+    if is_pipeline(source):
+        from gbdtlr_export.importers.pipelines.pipeline_source import adopt_pipeline
+
+        return adopt_pipeline(source, example, partial(_adopt_object, missing=missing))
     if ancestry.get("GBDTLRClassifier") == "gbdtlr_export":
         return EstimatorSource(require_fitted(source))
     if "catboost" in ancestry.values():

@@ -69,7 +69,8 @@ class Example:
         table = open_table(rows)
         if is_sparse(table.matrix):
             stored = table.matrix.indices[table.matrix.data == 0].tolist()
-            return cls(table.width, unstored_zeros=frozenset(range(table.width)).difference(stored))
+            unstored = frozenset(range(table.width)).difference(stored)
+            return cls(table.width, unstored_zeros=unstored, rows=table)
         categories = {}
         for at in range(table.width):
             cells = table.cells(at)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of
+from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of, owners_of
 from gbdtlr_export.model.features import Feature
-from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.forest import LEAF_VALUES, SPLIT_VALUES, Forest
 
 
 @dataclass(frozen=True)
@@ -59,3 +59,34 @@ def recode(forest: Forest, sources: Sequence[int | Recoding]) -> Forest:
         member_offsets=offsets_of([len(members) for members in sets]),
         members=joined(sets),
     )
+
+
+def mirrored(forest: Forest, flags: Array) -> tuple[Forest, Array]:
+    """The forest with the flagged splits' children exchanged, and the old number of each leaf."""
+    at = np.flatnonzero(flags)
+    first, middle, end = (bound[at] for bound in forest.spans)
+    lefts, rights = middle - first, end - middle  # in leaves; a subtree has one split fewer
+
+    def renumbered(count: int, start: Array, left: Array, right: Array) -> Array:
+        """Each left run moves past the right one that follows it, which moves back."""
+        steps = np.zeros(count + 1, np.int64)
+        np.add.at(steps, start, right)
+        np.add.at(steps, start + left, -right - left)
+        np.add.at(steps, start + left + right, left)
+        return np.asarray(np.arange(count) + steps[:-1].cumsum())
+
+    new_splits = renumbered(forest.split_count, at + 1, lefts - 1, rights - 1)
+    new_leaves = renumbered(forest.leaf_count, first, lefts, rights)
+    splits, leaves = new_splits.argsort(), new_leaves.argsort()
+    # A child `~leaf` indexes this from its end.
+    new_nodes = np.append(new_splits, ~new_leaves[::-1])
+    by_new_split = new_splits[owners_of(forest.member_offsets)].argsort(kind="stable")
+    return replace(
+        forest,
+        left=new_nodes[np.where(flags, forest.right, forest.left)[splits]],
+        right=new_nodes[np.where(flags, forest.left, forest.right)[splits]],
+        member_offsets=offsets_of(np.diff(forest.member_offsets)[splits]),
+        members=forest.members[by_new_split],
+        **{name: getattr(forest, name)[splits] for name in SPLIT_VALUES},
+        **{name: getattr(forest, name)[leaves] for name in LEAF_VALUES},
+    ), leaves

@@ -1,0 +1,122 @@
+"""The form of a pipeline's input: its names, its columns' types, and whether it is sparse."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers.example import Categories, Example, aligned
+from gbdtlr_export.importers.pipelines.raw_columns import RawColumn
+from gbdtlr_export.importers.pipelines.steps import FLOAT64, Block, is_short_float
+from gbdtlr_export.importers.pipelines.traces import LEAVE_OUT_ZEROS, Trace, rounding_to
+from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.cells import machine_numbers
+from gbdtlr_export.inputs.names import match_names
+from gbdtlr_export.inputs.tables import Table, is_sparse
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.schema import made_up_names
+
+
+@dataclass(frozen=True)
+class InputForm:
+    """Without an example, the input is taken to be dense and its numbers to be float64.
+
+    Attributes
+    ----------
+    recorded
+        The names that the pipeline was fitted with.
+    names
+        Those, or else the example's.
+    types, categories
+        By position, the types other than float64, and the columns that hold categories.
+    """
+
+    width: int
+    recorded: Sequence[str] | None
+    names: Sequence[str] | None
+    is_known: bool = False
+    is_sparse: bool = False
+    types: Mapping[int, np.dtype[Any]] = field(default_factory=dict)
+    categories: Mapping[int, Categories] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, first_step: Any, example: Example | None) -> Self:
+        width, fitted = first_step.n_features_in_, getattr(first_step, "feature_names_in_", None)
+        recorded = None if fitted is None else list(map(str, fitted))
+        if example is None:
+            return cls(width, recorded, recorded)
+        names = recorded or example.names
+        if recorded and example.names:  # which need not have the columns that are dropped
+            found = match_names(recorded, example.names)
+            places = {at: place for at, place in enumerate(found) if place is not None}
+        else:
+            places = dict(enumerate(range(aligned(example, recorded, width).width)))
+        categories = {
+            at: example.categories[p] for at, p in places.items() if p in example.categories
+        }
+        if (table := example.rows) is not None:
+            types = {at: _type_of(table, place) for at, place in places.items()}
+            types = {at: dtype for at, dtype in types.items() if dtype != FLOAT64}
+            return cls(width, recorded, names, True, is_sparse(table.matrix), types, categories)
+        saved = example.model.metadata.get("pipeline", {}) if example.model else {}
+        types = {at: np.dtype(name) for name, own in saved.get("types", {}).items() for at in own}
+        return cls(width, recorded, names, True, saved.get("sparse", False), types, categories)
+
+    @property
+    def column_names(self) -> Sequence[str]:
+        return self.names or made_up_names(self.width)
+
+    def as_metadata(self) -> dict[str, Any]:
+        """From this, `verify` gives the pipeline its probe rows in the same form."""
+        positions = defaultdict(list)
+        for at, dtype in self.types.items():
+            positions[dtype.name].append(at)
+        return {"sparse": self.is_sparse, "types": positions}
+
+    def block(self) -> Block:
+        """The columns as the first step gets them. Short floats are rounded from what we read."""
+        traces = []
+        for at in range(self.width):
+            trace = Trace(at, (), dtype := self.types.get(at, FLOAT64))
+            trace = trace.then(rounding_to(dtype)) if is_short_float(dtype) else trace
+            traces.append(trace.then(LEAVE_OUT_ZEROS) if self.is_sparse else trace)
+        return Block(traces, "sparse" if self.is_sparse else "frame" if self.names else "array")
+
+    def rows_for_pipeline(self, columns: Mapping[int, RawColumn], rows: Array) -> Any:
+        """Encoded rows in this form. The columns that the model lacks are missing."""
+        cells = []
+        for at in range(self.width):
+            raw, dtype = columns.get(at), self.types.get(at)
+            values = _own_values(raw, rows) if raw else np.full(len(rows), np.nan, object)
+            cells.append(values.astype(dtype) if is_short_float(dtype) else values)
+        if not self.recorded and len(set(self.types.values())) + (len(self.types) < self.width) < 2:
+            matrix = np.column_stack(cells)
+            return sparse.csr_array(matrix) if self.is_sparse else matrix
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("This pipeline was fitted on a frame. Install pandas.") from None
+        series = (pandas.Series(values, dtype=values.dtype) for values in cells)
+        return pandas.DataFrame(dict(zip(self.recorded or range(self.width), series, strict=True)))
+
+
+def _type_of(table: Table, place: int) -> np.dtype[Any]:
+    """The type in which scikit-learn reads a column."""
+    if table.matrix is not None:
+        return FLOAT64 if table.matrix.dtype.kind not in "fiub" else np.dtype(table.matrix.dtype)
+    cells = table.cells(place)
+    if arrow.is_arrow(cells) and table.stream is None:  # It widens pandas' nullable types.
+        return np.dtype(object) if arrow.is_text(cells) else FLOAT64
+    numbers = machine_numbers(next(iter(arrow.pieces(cells)), []))
+    return np.dtype(object) if numbers is None else numbers.dtype
+
+
+def _own_values(raw: RawColumn, rows: Array) -> Array:
+    encoded = rows[:, raw.place]
+    if raw.values is None:
+        return np.where(np.isnan(encoded), raw.missing, encoded)
+    return raw.values[raw.vocabulary.slots(encoded)]

@@ -1,0 +1,248 @@
+"""The `Source` for a `Pipeline`, around the source of its last step."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import sklearn
+from scipy import sparse
+
+from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.estimator_source import EstimatorSource
+from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.pipelines.folding import Folding
+from gbdtlr_export.importers.pipelines.input_form import InputForm
+from gbdtlr_export.importers.pipelines.raw_columns import raw_columns
+from gbdtlr_export.importers.pipelines.steps import (
+    Block,
+    Tracer,
+    flattened,
+    is_short_float,
+    require_supported,
+    tolerant,
+)
+from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
+from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.importers.source import Source
+from gbdtlr_export.importers.wrappers import is_pipeline, last_step, unwrapped
+from gbdtlr_export.inputs.names import locate
+from gbdtlr_export.inputs.values import is_missing
+from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model import MISSING, UNSEEN, Column, Link, Model, Schema, reference
+from gbdtlr_export.model.arrays import Array, batch_bounds
+
+AdoptLast = Callable[[Any, Example | None], Source]
+
+_DENSE_CELLS = 2**23  # at a time, of what the last step is given
+
+
+def adopt_pipeline(pipeline: Any, example: Example | None, adopt_last: AdoptLast) -> Source:
+    steps, last = _preprocessing(pipeline), last_step(pipeline)
+    return PipelineSource(steps, last, example, adopt_last) if steps else adopt_last(last, example)
+
+
+class PipelineSource(Source):
+    """`steps` transform the raw columns for the `estimator`, whose own source is `last`."""
+
+    def __init__(
+        self, steps: list[Any], estimator: Any, example: Example | None, adopt_last: AdoptLast
+    ) -> None:
+        self._steps = steps
+        self._given_form = InputForm.of(require_supported(steps[0]), example)
+        self._form, block, precisions = _traced(steps, self._given_form)
+        self._is_sparse = block.container == "sparse"
+        self.last = last = adopt_last(estimator, _last_example(self._form, block))
+        self._traces = traces = _as_read_by(last.schema, block, steps[-1])
+
+        form = self._form
+        texts = {
+            at
+            for at, found in form.categories.items()
+            if all(isinstance(value, str) for value in found.values)
+        }
+        # Without names, columns are known by position, so the dropped ones must keep theirs.
+        self._columns = raw_columns(form.column_names, traces, texts, form.recorded is None)
+        columns = tuple(raw.column for raw in self._columns.values())
+        # Scalers alone hand a sparse matrix on, whose absent entries are missing to XGBoost.
+        hands_on = last.schema.absent_is_missing and not form.is_sparse and all(self._stays_missing)
+        self.schema = Schema(columns, form.names is not None, hands_on)
+        if example and example.rows:
+            _check_example(example, self.schema, last.schema.absent_is_missing and form.is_sparse)
+        self._folding = Folding(self._columns, traces, last.tables, last.forest)
+        self.tables, self.forest = tuple(self._folding.tables), self._folding.forest
+        self.extra_trees, self.leaf_counts = last.extra_trees, last.leaf_counts
+        self.scores_missing = last.scores_missing or not any(self._stays_missing)
+        # A term is a line in the raw column, where the pipeline rounds each value on its way.
+        is_rounded = any(map(is_short_float, (*precisions, *form.types.values())))
+        has_lines = isinstance(last, EstimatorSource) and last.to_model().regression.numeric_terms
+        self.sums_in_float32 = last.sums_in_float32 or bool(is_rounded and has_lines)
+
+    def use_link(self, link: Link) -> None:
+        self.last.use_link(link)
+
+    def to_model(self) -> Model:
+        inner = self.last.to_model()
+        libraries = inner.metadata.get("libraries", {}) | {"scikit-learn": sklearn.__version__}
+        metadata = {"libraries": libraries, "pipeline": self._given_form.as_metadata()}
+        return self._folding.model(replace(inner, metadata=inner.metadata | metadata), self.schema)
+
+    def library_leaves(self, X: Any) -> Array:
+        return self.last.library_leaves(_transformed(self._steps, X))
+
+    def library_predict(self, X: Any) -> Array:
+        return self.last.library_predict(_transformed(self._steps, X))
+
+    def _library_input(self, rows: Array) -> Any:
+        """What the steps make of the rows, even of those that they would usually refuse."""
+        raw = self._form.rows_for_pipeline(self._columns, rows)
+        with sklearn.config_context(assume_finite=True):
+            return _transformed(self._tolerant_steps, raw)
+
+    def _ask(self, method: Callable[[Any], Array], rows: Array) -> Array:
+        """The steps run here, so any other method than our own two is given their output."""
+        method = self.last.library_leaves if method == self.library_leaves else method
+        is_predict = method == self.library_predict
+        ask = self._last_predictions if is_predict else partial(self._ask_last, method)
+        size = len(rows) if self._is_sparse else _DENSE_CELLS // len(self._traces) + 1
+        with warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")  # They are about the probe rows, not the caller's.
+            parts = (rows[start:stop] for start, stop in batch_bounds(len(rows), size))
+            return np.concatenate([ask(self._library_input(part)) for part in parts])
+
+    def _last_predictions(self, shown: Any) -> Array:
+        if self.last.scores_missing:
+            return self._ask_last(self.last.library_predict, shown)
+        # The rows that the library only routes are scored by the last step's own model.
+        rows = np.asarray(self.last._encoder.encode(shown), np.float64)
+        found, is_refused = self.last.predict(np.nan_to_num(rows)), np.isnan(rows).any(axis=1)
+        if is_refused.any():
+            own = reference.predict(self.last.to_model(), rows[is_refused])
+            found[is_refused] = own.reshape(found[is_refused].shape)
+        return found
+
+    def _ask_last(self, method: Callable[[Any], Array], shown: Any) -> Array:
+        """Sparse rows go to the library as they are, unless it may refuse or misread a value."""
+
+        def restated(part: Any) -> Array:
+            encoded = np.asarray(self.last._encoder.encode(part), np.float64)
+            return _by_row(self.last._ask(method, encoded), len(encoded))
+
+        if not sparse.issparse(shown):
+            return restated(shown)
+        shown = sparse.csr_matrix(shown)
+        sizes, is_xgboost = np.abs(shown.data), self.last.schema.absent_is_missing
+        is_odd = sizes > float32.LARGEST
+        if not is_xgboost:
+            is_odd |= np.isnan(sizes) | ((sizes > 0) & (sizes < 1e-30))
+        odd = np.unique(shown.tocoo().row[is_odd])
+        usual = np.setdiff1d(np.arange(shown.shape[0]), odd)
+        found = [_by_row(method(shown[usual]), len(usual))] if len(usual) else []
+        bounds = batch_bounds(len(odd), _DENSE_CELLS // shown.shape[1] + 1)
+        found += [restated(shown[odd[start:stop]]) for start, stop in bounds]
+        return np.concatenate(found)[np.argsort(np.append(usual, odd))]
+
+    @lazy
+    def _tolerant_steps(self) -> list[Any]:
+        return list(map(tolerant, self._steps))
+
+    @lazy
+    def _stays_missing(self) -> list[bool]:
+        """For each column of the last step, whether a missing raw value is missing there."""
+        firsts = {(t.column, t.up_to_lookup or t.operations): t for t in self._traces}.values()
+        shown = (applied(t.operations, self._columns[t.column].missing)[0] for t in firsts)
+        return list(map(is_missing, shown))
+
+
+def _preprocessing(pipeline: Any) -> list[Any]:
+    """The steps ahead of the last, through any pipelines that are nested at the end."""
+    if not is_pipeline(pipeline := unwrapped(pipeline)):
+        return []
+    return flattened(pipeline[:-1]) + _preprocessing(pipeline[-1])
+
+
+def _traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[np.dtype[Any]]]:
+    """The form in which to ask the pipeline, its steps' output, and their precisions.
+
+    A column of small integers is scaled in the short float type of its neighbours. It is then
+    taken to have that type, which holds all of its values and those of the probe rows too.
+    """
+
+    def run(form: InputForm) -> tuple[Tracer, Block]:
+        tracer = Tracer(form.is_known)
+        return tracer, reduce(lambda block, step: tracer.through(step, block), steps, form.block())
+
+    tracer, block = run(given)
+    form = replace(given, types={**given.types, **tracer.promoted})
+    if tracer.promoted:
+        second, block = run(form)
+        if second.precisions != tracer.precisions:
+            raise refusal(
+                "a pipeline that scales one column of small integers in two float types",
+                "Give that column a float type, and fit the pipeline again.",
+            )
+    return form, block, tracer.precisions
+
+
+def _check_example(example: Example, schema: Schema, zeros_are_missing: bool) -> None:
+    if example.names:
+        aligned(example, schema.names, len(schema.columns))
+    elif zeros_are_missing and len(example.unstored_zeros) < example.width:
+        raise refusal(
+            "a pipeline that hands XGBoost the zeros that a sparse input stores",
+            "Call `eliminate_zeros()` on the matrix, and fit the pipeline again.",
+        )
+
+
+def _last_example(form: InputForm, block: Block) -> Example | None:
+    """What the raw example tells of the last step's input."""
+    traces = block.traces
+    if block.container == "frame" and form.is_known:
+        untouched = {at: trace.column for at, trace in enumerate(traces) if not trace.operations}
+        found = {
+            at: form.categories[raw] for at, raw in untouched.items() if raw in form.categories
+        }
+        return Example(len(traces), categories=found)
+    if block.container == "array" and traces[0].dtype.kind in "iub":
+        return Example(len(traces), dtype=traces[0].dtype)
+    return None
+
+
+def _as_read_by(schema: Schema, block: Block, last_transformer: Any) -> list[Trace]:
+    """A trace for each of the last step's columns, which ends in that column's encoded values."""
+    traces = block.traces
+    if len(traces) != len(schema.columns):  # A GBDTLRClassifier leaves useless columns out.
+        names = list(last_transformer.get_feature_names_out())
+        traces = [traces[at] for at in locate(schema, names, ()) if at is not None]
+    if not (block.container == "sparse" and schema.absent_is_missing):
+        traces = list(map(Trace.stored_in_full, traces))
+    return [
+        trace if column.kind == "numeric" else trace.then(*_encoding(column))
+        for trace, column in zip(traces, schema.columns, strict=True)
+    ]
+
+
+def _encoding(column: Column) -> tuple[Operation, ...]:
+    def blanked(values: Array) -> Array:
+        return np.where(values == column.stand_in, np.nan, values)
+
+    encoded = np.append(np.arange(len(column.vocabulary)), (MISSING, UNSEEN))
+    return (
+        Operation(blanked, [np.nan]),
+        Lookup([*column.vocabulary, np.nan]),
+        Operation(encoded.take),
+    )
+
+
+def _transformed(steps: list[Any], X: Any) -> Any:
+    # A step with copy=False writes into its input.
+    return reduce(lambda rows, step: step.transform(rows), steps, deepcopy(X))
+
+
+def _by_row(found: Any, rows: int) -> Array:
+    """A column for each tree or output; a single one is flat."""
+    found = np.reshape(found, (rows, -1))
+    return np.asarray(found[:, 0] if found.shape[1] == 1 else found)

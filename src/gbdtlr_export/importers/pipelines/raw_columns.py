@@ -1,0 +1,120 @@
+"""The columns that a pipeline takes, as its steps and its last step show them to be."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
+from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.inputs.values import as_id, is_missing
+from gbdtlr_export.model import Column, Feature
+from gbdtlr_export.model.arrays import Array
+
+_Reading = tuple[Operation, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class RawColumn:
+    """A column of the model's schema, and its `place` there.
+
+    Attributes
+    ----------
+    missing : (1,)
+        NaN or None: whichever the pipeline was fitted on. The model takes both as that.
+    values
+        Of a string or integer column, the pipeline's own value for each slot.
+    """
+
+    column: Column
+    place: int
+    missing: Array
+    values: Array | None = None
+
+    @property
+    def vocabulary(self) -> Feature:
+        return Feature.of_vocabulary(self.place, len(self.column.vocabulary))
+
+
+def raw_columns(
+    names: Sequence[str], traces: Iterable[Trace], texts: Collection[int], keeps_all: bool
+) -> dict[int, RawColumn]:
+    """The columns that reach the last step, or all, by their positions in the pipeline's input.
+
+    `texts` are those that an example shows to hold text.
+    """
+    readings: dict[int, dict[_Reading, None]] = defaultdict(dict)
+    for trace in traces:
+        readings[trace.column][_reading(trace)] = None
+    kept = range(len(names)) if keeps_all else sorted(readings)
+    return {
+        at: _raw_column(names[at], place, list(readings[at]), at in texts)
+        for place, at in enumerate(kept)
+    }
+
+
+def _reading(trace: Trace) -> _Reading:
+    """The operations that see the column's own values, and not yet codes, bins or flags."""
+    ends = (at + 1 for at, each in enumerate(trace.operations) if _ends_reading(each))
+    return trace.operations[: next(ends, None)]
+
+
+def _ends_reading(operation: Operation) -> bool:
+    return isinstance(operation, Lookup) or bool(operation.outputs)
+
+
+def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) -> RawColumn:
+    lookups = [reading for reading in readings if reading and isinstance(reading[-1], Lookup)]
+    singled_out = [v for reading in readings for each in reading for v in each.exceptions]
+    missing = _missing_value(name, singled_out, lookups)
+    known = [value for value in dict.fromkeys(singled_out) if not is_missing(value)]
+    kinds = {type(v) for each in lookups for v in each[-1].exceptions if not is_missing(v)}
+    # Imputers and lookups only compare values. Any other operation computes with them.
+    is_only_compared = all(
+        reading and _ends_reading(reading[-1]) and all(each.exceptions for each in reading)
+        for reading in readings
+    )
+
+    def are_all(wanted: Any) -> bool:
+        return all(issubclass(kind, wanted) for kind in kinds)
+
+    if is_only_compared and are_all(str) and (kinds or is_text):
+        known = [value for value in known if isinstance(value, str)]
+        column = Column(name, "string", tuple(map(str, known)))
+        return _with_values(column, place, missing, known, (f"unseen-{n}" for n in count()))
+    if is_only_compared and are_all(Integral) and kinds - {bool}:
+        known = [int(value) for value in known if not isinstance(value, str) and value % 1 == 0]
+        column = Column(name, "integer", tuple(as_id(name, value) for value in known))
+        return _with_values(column, place, missing, known, count(-1, -1))
+    if are_all(Real | np.bool_):
+        return RawColumn(Column(name), place, missing)
+    listed = " and ".join(sorted(kind.__name__ for kind in kinds))
+    raise refusal(
+        f"column {name!r}, whose categories are of type {listed},",
+        "Train on categories that are all strings or all numbers, with NaN where missing, and on "
+        "numbers that are not stored as text.",
+    )
+
+
+def _with_values(
+    column: Column, place: int, missing: Array, known: list[Any], others: Iterable[Any]
+) -> RawColumn:
+    taken = {*known, *column.vocabulary}
+    unseen = next(value for value in others if value not in taken)
+    return RawColumn(column, place, missing, np.array([*known, unseen, *missing], object))
+
+
+def _missing_value(name: str, singled_out: list[Any], lookups: list[_Reading]) -> Array:
+    nan = np.array([np.nan], object)
+    if not any(value is None for value in singled_out):
+        return nan.astype(np.float64)
+    if any(applied(each, nan)[0] < len(each[-1].exceptions) for each in lookups):
+        raise refusal(
+            f"a pipeline that tells None from NaN in column {name!r}",
+            "Fit it with NaN for every missing value: `frame.fillna(numpy.nan)`.",
+        )
+    return np.array([None])
