@@ -3,9 +3,10 @@
 import sys
 from typing import Any
 
-from gbdtlr_export.importers import adopt, adopt_as_converted, refuse_missing, unwrapped
+from gbdtlr_export.importers import Example, adopt, adopt_as_converted, refuse_missing, unwrapped
 from gbdtlr_export.model import Link, Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
+from gbdtlr_export.profiles.examples import with_example_profile
 
 
 def convert(
@@ -26,6 +27,7 @@ def convert(
     example
         Rows in the form used in training, for what an ensemble or a file does not record: column
         names, which columns hold categories, or that it was trained sparse or on integers.
+        From 100 rows up, they also give the model a profile for `drift`.
     link
         For a custom objective, what follows the sum of the leaves. The default is nothing.
     missing
@@ -41,6 +43,8 @@ def convert(
         If the check finds a difference.
     """
     model: Model
+    if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
+        example = example.read_all()
     if _is_estimator(estimator := unwrapped(source)) and link is None:
         model = estimator.to_model()
         oracle = _estimator_oracle(estimator, model, missing)
@@ -50,7 +54,7 @@ def convert(
         check = check and adopted.is_live
     if check:
         check_routing(model, oracle)
-    return model
+    return with_example_profile(model, example.rows if isinstance(example, Example) else example)
 
 
 def verify(

@@ -1,6 +1,7 @@
 """Gradient boosting and forests, which are made of scikit-learn's `DecisionTree`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,14 @@ class _DecisionTrees(SklearnSource):
             tree.tree_.value[nodes].reshape(len(nodes), -1)
             for tree, nodes in zip(self._trees, self._leaf_nodes, strict=True)
         ]
+
+    def _model(self, *arguments: Any) -> Model:
+        """SHAP weighs leaves as the trees did: by sample weight, and by draws of the bootstrap."""
+        model, pairs = super()._model(*arguments), zip(self._trees, self._leaf_nodes, strict=True)
+        counts = np.concatenate(
+            [tree.tree_.weighted_n_node_samples[nodes] for tree, nodes in pairs]
+        )
+        return replace(model, forest=replace(model.forest, leaf_counts=counts.clip(0)))
 
     def library_leaves(self, X: Any) -> Array:
         return np.asarray(self._estimator.apply(X))
