@@ -11,7 +11,7 @@ import numpy as np
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.refusals import refusal
-from gbdtlr_export.inputs.values import as_id
+from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text
 from gbdtlr_export.model import Column, Feature, Forest, Recoding, Schema, recode
 from gbdtlr_export.model.arrays import Array
 
@@ -86,8 +86,9 @@ class CodedColumns:
 
 def _read_categories(column: Column, at: int, coded: Codes) -> tuple[Column, Recoding]:
     values, codes = coded.categories, np.arange(len(coded.categories))
-    if all(isinstance(value, str) for value in values):
-        column = replace(column, kind="string", vocabulary=tuple(map(str, values)))
+    if are_string_categories(values):
+        texts = tuple(category_text(column.name, value) for value in values)
+        column = replace(column, kind="string", vocabulary=texts)
         feature = Feature.of_vocabulary(at, len(values))
     elif all(not isinstance(value, bool) and isinstance(value, Integral) for value in values):
         ids = tuple(as_id(column.name, value) for value in values)
@@ -100,7 +101,7 @@ def _read_categories(column: Column, at: int, coded: Codes) -> tuple[Column, Rec
         kinds = " and ".join(sorted({type(value).__name__ for value in values}))
         raise refusal(
             f"column {column.name!r}, whose categories are of type {kinds},",
-            "Train on categories that are all strings or all numbers, with NaN where missing.",
+            "Train on strings, numbers or intervals of numbers, with NaN where missing.",
         )
     return column, Recoding(feature, np.append(codes, (coded.unseen, coded.missing)))
 

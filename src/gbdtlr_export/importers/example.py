@@ -90,8 +90,13 @@ class Example:
 
     @classmethod
     def of_file(cls, table: Any, categorical: Collection[str]) -> "Example":
-        """From a file's rows as an Arrow table, and the columns that are said to be categories."""
+        """From a file's rows as an Arrow table, and the columns that are said to be categories.
+
+        libsvm text gives a sparse matrix instead, in which categories are already codes.
+        """
         example = cls.of_rows(table)
+        if is_sparse(table):
+            return example
         categories = dict.fromkeys(example.categories, Categories())
         for name in categorical:
             values = table[name].drop_null().unique().to_pylist()
@@ -143,6 +148,10 @@ def aligned(example: Example | None, recorded: Sequence[str] | None, width: int)
             names=[example.names[at] for at in places],
             categories={to: found for to, found in moved.items() if found is not None},
         )
+    if example.unstored_zeros and example.width < width:
+        # Sparse rows, such as a libsvm file's, end at the last column that they use.
+        zeros = example.unstored_zeros.union(range(example.width, width))
+        example = replace(example, width=width, unstored_zeros=zeros)
     if example.width != width:
         raise InputError(
             f"`example` has {example.width} columns, but the source was trained on {width}. "

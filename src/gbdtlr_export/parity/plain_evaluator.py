@@ -90,6 +90,8 @@ def _encoded(column: Column, values: Any) -> Array | None:
     if column.kind == "integer":  # An id of 64 bits may come signed or unsigned.
         codes |= {value + 2**64: code for value, code in codes.items() if value < 0}
     codes[None] = MISSING
+    if column.kind == "string" and any(type(v) is float and v == v for v in values):
+        return None  # a number among text, which the vocabulary spells in its own way
     plain = {str} if column.kind == "string" else _NUMBERS
     if not (plain | {float, type(None)}).issuperset(map(type, values)):
         return None

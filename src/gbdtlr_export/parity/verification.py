@@ -22,8 +22,8 @@ from gbdtlr_export.parity.back_ends import (
 )
 from gbdtlr_export.parity.batches import Batch, batch_size, given_batches, rereadable
 from gbdtlr_export.parity.oracles import Answer, Oracle, ReferenceOracle, Refused
-from gbdtlr_export.parity.probes import Probes
 from gbdtlr_export.parity.report import ParityReport
+from gbdtlr_export.parity.wide_probes import probes_for
 from gbdtlr_export.scoring import Router
 
 # The check of a conversion stops after this many (row, tree) pairs, to stay quicker than training.
@@ -77,7 +77,7 @@ def check_routing(model: Model, oracle: Oracle) -> None:
     A few rows are also scored, loosely, which would show a link or a base score read wrongly.
     """
     scorer, encoder, faults = ScorerBackEnd(model), Encoder(model.schema), []
-    for rows in Probes(model).batches(batch_size(model)):
+    for rows in probes_for(model).batches(batch_size(model)):
         batch = Batch.of_rows(encoder, rows)
         if (leaves := oracle.leaves(batch.data)).shape[1] != model.source_trees:
             faults.append(_other_tree_count(model, leaves))
@@ -110,7 +110,7 @@ class _Comparison:
         if oracle.sums_in_float32:
             for back_end in self._back_ends:
                 back_end.tolerance = FLOAT32_TOLERANCE
-        self._probes = Probes(model, _number_type(exported))
+        self._probes = probes_for(model, _number_type(exported))
         self._router = Router(model.forest, model.extended_width)
         self._reached = np.zeros(model.forest.leaf_count, bool)
         self._probe_rows = self._given_rows = 0
