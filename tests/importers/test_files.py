@@ -238,7 +238,7 @@ def test_paths_that_hold_no_file(tmp_path):
         (lgb.LGBMClassifier(), "not fitted"),
         (xgb.XGBClassifier(), "not fitted"),
         (RandomForestRegressor, "is a class"),
-        (make_pipeline(RandomForestRegressor()), "last step"),
+        (make_pipeline(RandomForestRegressor()), "not fitted"),
         (None, "Cannot convert a NoneType"),
     ],
     ids=lambda value: type(value).__name__,

@@ -30,7 +30,7 @@ from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.wrappers import is_pipeline, last_step, unwrapped
 from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.values import is_missing
+from gbdtlr_export.inputs.values import category_text, is_missing
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Link, Model, Schema, reference
 from gbdtlr_export.model.arrays import Array, batch_bounds
@@ -220,21 +220,22 @@ def _as_read_by(schema: Schema, block: Block, last_transformer: Any) -> list[Tra
     if not (block.container == "sparse" and schema.absent_is_missing):
         traces = list(map(Trace.stored_in_full, traces))
     return [
-        trace if column.kind == "numeric" else trace.then(*_encoding(column))
+        trace if column.kind == "numeric" else _encoded(trace, column)
         for trace, column in zip(traces, schema.columns, strict=True)
     ]
 
 
-def _encoding(column: Column) -> tuple[Operation, ...]:
-    def blanked(values: Array) -> Array:
+def _encoded(trace: Trace, column: Column) -> Trace:
+    def spelled(values: Array) -> Array:
+        if column.kind == "string":
+            values = np.array([category_text(column.name, v) or v for v in values], object)
         return np.where(values == column.stand_in, np.nan, values)
 
-    encoded = np.append(np.arange(len(column.vocabulary)), (MISSING, UNSEEN))
-    return (
-        Operation(blanked, [np.nan]),
-        Lookup([*column.vocabulary, np.nan]),
-        Operation(encoded.take),
-    )
+    # The last step takes empty text as missing, but an imputer ahead of it does not.
+    blanks = [column.stand_in] if trace.operations and column.kind == "string" else []
+    codes = np.append(np.arange(len(column.vocabulary)), (MISSING, UNSEEN))
+    lookup = Lookup([*column.vocabulary, np.nan])
+    return trace.then(Operation(spelled, [*blanks, np.nan]), lookup, Operation(codes.take))
 
 
 def _transformed(steps: list[Any], X: Any) -> Any:

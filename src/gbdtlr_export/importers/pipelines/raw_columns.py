@@ -11,7 +11,7 @@ import numpy as np
 
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
 from gbdtlr_export.importers.refusals import refusal
-from gbdtlr_export.inputs.values import as_id, is_missing
+from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text, is_missing
 from gbdtlr_export.model import Column, Feature
 from gbdtlr_export.model.arrays import Array
 
@@ -72,7 +72,8 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
     singled_out = [v for reading in readings for each in reading for v in each.exceptions]
     missing = _missing_value(name, singled_out, lookups)
     known = [value for value in dict.fromkeys(singled_out) if not is_missing(value)]
-    kinds = {type(v) for each in lookups for v in each[-1].exceptions if not is_missing(v)}
+    categories = [v for each in lookups for v in each[-1].exceptions if not is_missing(v)]
+    kinds = set(map(type, categories))
     # Imputers and lookups only compare values. Any other operation computes with them.
     is_only_compared = all(
         reading and _ends_reading(reading[-1]) and all(each.exceptions for each in reading)
@@ -82,9 +83,8 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
     def are_all(wanted: Any) -> bool:
         return all(issubclass(kind, wanted) for kind in kinds)
 
-    if is_only_compared and are_all(str) and (kinds or is_text):
-        known = [value for value in known if isinstance(value, str)]
-        column = Column(name, "string", tuple(map(str, known)))
+    if is_only_compared and (are_string_categories(categories) if categories else is_text):
+        column = Column(name, "string", tuple(category_text(name, value) for value in known))
         return _with_values(column, place, missing, known, (f"unseen-{n}" for n in count()))
     if is_only_compared and are_all(Integral) and kinds - {bool}:
         known = [int(value) for value in known if not isinstance(value, str) and value % 1 == 0]
@@ -95,8 +95,8 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
     listed = " and ".join(sorted(kind.__name__ for kind in kinds))
     raise refusal(
         f"column {name!r}, whose categories are of type {listed},",
-        "Train on categories that are all strings or all numbers, with NaN where missing, and on "
-        "numbers that are not stored as text.",
+        "Train on strings, numbers or intervals of numbers, with NaN where missing. A step that "
+        "computes needs numbers, not their text.",
     )
 
 
