@@ -5,9 +5,10 @@ import numpy as np
 from gbdtlr_export.model.arrays import Array, grouped
 from gbdtlr_export.model.keyed_tables import KeyedTable
 from gbdtlr_export.model.model import Model
+from gbdtlr_export.model.narrowing import is_wide, narrowed
 from gbdtlr_export.model.schema import MISSING, UNSEEN
 
-_SELF_TEST_ROWS = 16
+_SELF_TEST_ROWS, _WIDE_SELF_TEST_ROWS = 16, 4
 
 
 def landmarks(model: Model) -> list[Array]:
@@ -46,6 +47,13 @@ def self_test_rows(model: Model) -> Array:
 
     The first row is all missing; the second has every category unseen. The rest hold kept keys.
     """
+    if is_wide(model):  # Each row takes 8 bytes a column in the saved file.
+        narrow = narrowed(model)
+        return narrow.spread(_landmark_rows(narrow.model)[:_WIDE_SELF_TEST_ROWS])
+    return _landmark_rows(model)
+
+
+def _landmark_rows(model: Model) -> Array:
     rows = np.empty((_SELF_TEST_ROWS, len(model.schema.columns)))
     # RandomState's stream is the same in every release; Generator's may change with NumPy.
     draws = np.random.RandomState(0).random_sample(rows.shape)

@@ -1,6 +1,7 @@
 """Dropping what cannot change a score, for back ends that need not report leaves."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -52,7 +53,10 @@ def noticed_categories(model: Model) -> list[Array]:
     forest, regression = model.forest, model.regression
     starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
     flags = np.zeros(starts[-1], bool)
-    noticed = np.split(flags, starts[1:-1])
+    none = np.empty(0, np.int64)  # one for all numeric columns, of which there may be a million
+    noticed = [
+        flags[start:end] if start < end else none for start, end in pairwise(starts.tolist())
+    ]
 
     def reads_vocabulary(feature: Feature) -> bool:
         return feature.rule == "vocabulary" and feature.column < len(noticed)
@@ -78,7 +82,7 @@ def noticed_categories(model: Model) -> list[Array]:
         is_left = (columns == column) & forest.unseen_left
         uses = np.bincount(forest.members[is_left.repeat(sizes)], minlength=len(noticed[column]))
         noticed[column] |= uses < is_left.sum()
-    return list(map(np.flatnonzero, noticed))
+    return [np.flatnonzero(own) if len(own) else none for own in noticed]
 
 
 def _part_of(forest: Forest, trees: Array, splits: Array) -> tuple[Forest, Array]:

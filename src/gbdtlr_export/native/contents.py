@@ -14,6 +14,7 @@ from gbdtlr_export.jit.ahead_of_time import object_code
 from gbdtlr_export.measures.tolerances import SCORER_TOLERANCE
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require_exportable_width
 from gbdtlr_export.model.description import description_of
 from gbdtlr_export.model.landmarks import self_test_rows
 from gbdtlr_export.model.pruning import noticed_categories, pruned
@@ -35,6 +36,7 @@ _LINK_ROUNDING = 1e-15
 
 def build_library(model: Model, platform: Platform, name: str) -> bytes:
     """The whole file, with its seal. Programs that link to it will look for a file of this name."""
+    require_exportable_width(len(model.schema.columns), "A native library")
     if odd := [column for column in model.feature_names if "\0" in column]:
         raise UnsupportedError(
             f"C cannot spell the column name {odd[0]!r}. Rename it, or use ONNX."

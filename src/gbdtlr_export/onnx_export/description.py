@@ -28,6 +28,10 @@ def describe(model: Model, tensor_names: list[str], graph: str, dtype: str) -> s
         entry["input"] = tensor
         if column.kind != "numeric":
             entry["missing"] = str(column.stand_in)
+        if column.kind == "string" and (
+            texts := [*column.number_categories, *column.interval_categories.values()]
+        ):
+            entry["numbers_and_intervals"] = texts
     description |= {
         "graph": graph,
         "dtype": dtype,

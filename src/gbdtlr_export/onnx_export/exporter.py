@@ -9,6 +9,7 @@ from onnx import ModelProto, helper
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.files import StrPath, replacing
 from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.model.checks import require_exportable_width
 from gbdtlr_export.onnx_export.description import METADATA_KEY, describe
 from gbdtlr_export.onnx_export.graph import IR_VERSION, OPSETS, Graph
 from gbdtlr_export.onnx_export.interface import Inputs
@@ -44,6 +45,7 @@ def to_onnx(
         (rows, 1) input for each column.
     """
     require_model(model)
+    require_exportable_width(len(model.schema.columns), "An ONNX graph")
     for option, value, choices in (
         ("graph", graph, GraphKind),
         ("dtype", dtype, NumberType),

@@ -128,10 +128,11 @@ def run_self_test(exported: Any) -> bool:
 
 
 def _bare_column(column: dict[str, Any]) -> Column:
-    """A column that knows just those categories that decide its stand-in for missing values."""
+    """A column that knows just those categories that decide how a value is spelled."""
     taken: Any = ()
     if column["kind"] == "string":
-        taken = ("?" * length for length in range(len(column["missing"])))
+        taken = ["?" * length for length in range(len(column["missing"]))]
+        taken += column.get("numbers_and_intervals", ())
     elif column["kind"] == "integer":
         taken = range(SMALLEST_ID, int(column["missing"]))
     return Column(column["name"], column["kind"], tuple(taken))
