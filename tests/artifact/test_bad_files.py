@@ -182,7 +182,8 @@ def test_an_array_that_cannot_be_made(forger, entry):
         (("model", "tables", 0, 0, 0), True, "shape of part_groups"),
         (("model", "tables", 0, 1), 2**31 - 1, "shape of keys"),
         (("model", "tables", 0, 2), [], "shape of key_numbers"),
-        (("model", "calibration"), "isotonic", "a later release"),
+        (("model", "offset"), "exposure", "a later release"),
+        (("model", "calibration"), "isotonic", "'calibration' is malformed"),
     ],
 )
 def test_a_wrong_header_under_a_right_checksum(forger, path, value, cause):

@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 import gbdtlr_export as gx
 from gbdtlr_export.errors import InputError, ModelError, UnsupportedError
 from gbdtlr_export.model import reference
+from gbdtlr_export.model.checks import LIMITS
 from gbdtlr_export.model.landmarks import self_test_rows
 from tests.support.ensembles import as_labels, categories, numbers
 from tests.support.exactness import FLOAT32, SCORER, assert_exact
@@ -217,10 +218,76 @@ def test_a_newer_format_is_refused(read):
         read(re.sub(r"version=v\d", "version=v9", saved("lightgbm")))
 
 
-@pytest.mark.parametrize("content", [b"", b"a,b\n1,2\n", pickle.dumps([1]), b'{"name": "tree"}'])
-def test_foreign_files(read, content):
-    with pytest.raises(ModelError, match="not a LightGBM or XGBoost model file"):
+OLD_BINARY = bytes(136) + b"\x0f" + bytes(7) + b"binary:logistic\x06" + bytes(7) + b"gbtree"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        *((text, "not a LightGBM, XGBoost") for text in (b"", b"a,b\n1,2\n", b'{"name": "tree"}')),
+        (pickle.dumps([1]), "is a pickle"),
+        (OLD_BINARY, "XGBoost 3.0 is the last release that reads it"),
+        (b"binf" + OLD_BINARY, "XGBoost 3.0 is the last release that reads it"),
+    ],
+)
+def test_foreign_files(read, content, cause):
+    with pytest.raises(ModelError, match=cause):
         read(content)
+
+
+def test_our_own_files_in_the_wrong_place_are_named(read, tmp_path):
+    model = read(saved("lightgbm"))
+    gx.save(model, tmp_path / "saved")
+    gx.to_onnx(model, tmp_path / "graph")
+    (tmp_path / "library").write_bytes(b"\x7fELF\x02\x01\x01" + bytes(57))
+    with pytest.raises(ModelError, match="already a saved gbdtlr model"):
+        gx.convert(tmp_path / "saved")
+    for name, kind in (("graph", "an ONNX graph"), ("library", "a native library")):
+        with pytest.raises(ModelError, match=f"is {kind}, which is an export"):
+            gx.convert(tmp_path / name)
+        with pytest.raises(ModelError, match=f"it is {kind}.* the saved model that it was made"):
+            gx.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_two_columns_of_one_name_bind_by_position(read, library):
+    text, X = saved(library, False), numbers()[0]
+    named = text.replace("Column_0 Column_1", "a a").replace(
+        '"feature_names":[]', '"feature_names":["a","a","b","c"]'
+    )
+    assert named != text
+    model = read(named)
+    assert not model.schema.named
+    assert_exact(gx.Scorer(model).predict(X), gx.Scorer(read(text)).predict(X))
+
+
+def test_xgboost_1_0_does_not_count_its_pruned_nodes(read, tmp_path):
+    X, y = numbers()
+    data = xgb.DMatrix(np.nan_to_num(X), as_labels(y))
+    booster = xgb.train({"tree_method": "exact", "gamma": 1}, data, 2)
+    text = booster.save_raw("json").decode()
+    assert re.search('"num_deleted":"[1-9]', text)
+    model = read(uncounted := re.sub(r'"num_deleted":"\d+",', "", text))
+    assert_exact(gx.Scorer(model).predict(np.nan_to_num(X)), booster.predict(data), FLOAT32)
+    (path := tmp_path / "old.json").write_text(uncounted)
+    assert "cannot load it" in gx.verify(model, path).unchecked[0]
+
+
+@pytest.mark.parametrize("what", ["trees", "splits"])
+@pytest.mark.parametrize("form", ["lightgbm", "xgboost", "ubj"])
+def test_a_file_past_a_limit_is_refused_unread_and_not_called_damaged(
+    read, monkeypatch, form, what
+):
+    if form == "ubj":
+        content = xgb.Booster(model_file=bytearray(saved("xgboost").encode())).save_raw("ubj")
+    else:
+        content = saved(form).encode()
+    forest = read(bytes(content)).forest
+    count = forest.tree_count if what == "trees" else forest.split_count
+    monkeypatch.setitem(LIMITS, what, count - 1)
+    unreadable = bytes(content).replace(b"left_child", b"\\eft_child")
+    with pytest.raises(ModelError, match=f"has {count} {what}; the limit is {count - 1}.$"):
+        read(unreadable)
 
 
 def test_paths_that_hold_no_file(tmp_path):

@@ -11,6 +11,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from gbdtlr_export.errors import ModelError
+from gbdtlr_export.file_kinds import START_BYTES, FileKind, kind_of
 from gbdtlr_export.model.arrays import Array
 
 # Raise this when a file may no longer be read as docs/format.md says, and keep reading older ones.
@@ -24,6 +25,21 @@ _LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 32
 _DEPTH_LIMIT = 1000
 _BRACKET_OR_STRING = re.compile(rb'(?P<open>[{[])|(?P<close>[]}])|"(?:[^"\\]++|\\.)*+"?')
+
+_CONVERT_IT = "Convert it first, with `convert` or `gbdtlr convert`."
+_GIVE_THE_ORIGINAL = (
+    "An export cannot be read back: give the saved model that it was made from. "
+    "`gbdtlr inspect` shows that model's id, and `gbdtlr verify MODEL --{}` checks the export."
+)
+_FOREIGN: dict[FileKind | None, tuple[str, ...]] = {
+    "onnx": ("it is an ONNX graph", _GIVE_THE_ORIGINAL.format("onnx FILE")),
+    "native": ("it is a native library", _GIVE_THE_ORIGINAL.format("native FILE")),
+    "lightgbm": ("it is LightGBM's", _CONVERT_IT),
+    "xgboost": ("it is XGBoost's", _CONVERT_IT),
+    "old xgboost": ("it is XGBoost's", _CONVERT_IT),
+    "catboost": ("it is CatBoost's", _CONVERT_IT),
+    "pickle": ("it is a pickle", "If you trust it, unpickle it yourself and `convert` the object."),
+}
 
 
 def pack(header: dict[str, Any], arrays: dict[str, Array]) -> bytearray:
@@ -75,7 +91,10 @@ def _read_index(file: BinaryIO, size: int) -> bytes:
     start = file.read(_LENGTH_BYTES + 1)
     length = int.from_bytes(start[:_LENGTH_BYTES], "little")
     if start[_LENGTH_BYTES:] != b"{" or length > INDEX_LIMIT:
-        _refuse_foreign("it is empty" if size == 0 else "it does not start like one")
+        kind = kind_of(start + file.read(START_BYTES))
+        _refuse_foreign(
+            *_FOREIGN.get(kind, ("it does not start like one" if size else "it is empty",))
+        )
     if _LENGTH_BYTES + length > size:
         _refuse_damaged("it ends within its header")
     file.seek(_LENGTH_BYTES)
@@ -127,11 +146,8 @@ def _require_within_limit(size: int) -> None:
         raise ModelError(f"The model's file takes {size:,} bytes; the limit is {FILE_LIMIT:,}.")
 
 
-def _refuse_foreign(reason: str) -> NoReturn:
-    raise ModelError(
-        f"The file is not a saved gbdtlr model ({reason}). "
-        "If it is a LightGBM or XGBoost model, convert it first."
-    )
+def _refuse_foreign(reason: str, advice: str = "Give a file that `save` wrote.") -> NoReturn:
+    raise ModelError(f"The file is not a saved gbdtlr model ({reason}). {advice}")
 
 
 def _refuse_damaged(reason: str) -> NoReturn:

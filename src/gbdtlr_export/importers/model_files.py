@@ -1,16 +1,31 @@
 """Telling which library wrote a model file, and reading it with that library's importer."""
 
 import codecs
-import re
 from pathlib import Path
 
 from gbdtlr_export.errors import GbdtlrError, InputError, ModelError
+from gbdtlr_export.file_kinds import START_BYTES, FileKind, kind_of
 from gbdtlr_export.files import is_irregular
 from gbdtlr_export.importers.catboost.catboost_source import CatBoostSource
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.lightgbm.lightgbm_source import LightGBMSource
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
+from gbdtlr_export.model.checks import PastLimit
+
+_GIVE_A_SOURCE = "Convert the file that LightGBM, XGBoost or CatBoost saved."
+_NOT_READ: dict[FileKind | None, str] = {
+    "saved": "is already a saved gbdtlr model. Open it with `load`, or give it to the other "
+    "commands, such as `gbdtlr export`.",
+    "onnx": f"is an ONNX graph, which is an export and not a source. {_GIVE_A_SOURCE}",
+    "native": f"is a native library, which is an export and not a source. {_GIVE_A_SOURCE}",
+    "pickle": "is a pickle, which could run any code. If you trust it, unpickle it yourself and "
+    "convert the object.",
+    "old xgboost": "is in XGBoost's old binary format. XGBoost 3.0 is the last release that reads "
+    'it: with that, run `xgboost.Booster(model_file=...).save_model("model.json")`.',
+    None: "is not a LightGBM, XGBoost or CatBoost model file. Write one with the library's "
+    "`save_model`: dumps are not read.",
+}
 
 
 def adopt_file(path: Path, example: Example | None, missing: float | None) -> Source:
@@ -20,8 +35,9 @@ def adopt_file(path: Path, example: Example | None, missing: float | None) -> So
         if is_irregular(path):
             raise InputError(f"Cannot read {path}: it is not a regular file. Give a model file.")
         with path.open("rb") as file:
-            start = file.read(4096).removeprefix(codecs.BOM_UTF8)
-            library = _library_of_file(start, path)
+            start = file.read(START_BYTES).removeprefix(codecs.BOM_UTF8)
+            if (library := kind_of(start)) in _NOT_READ:
+                raise ModelError(f"{path} {_NOT_READ[library]}")
             data = start + file.read()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -33,6 +49,8 @@ def adopt_file(path: Path, example: Example | None, missing: float | None) -> So
         if library == "lightgbm":
             return LightGBMSource(data.decode().replace("\r\n", "\n"), example)
         return XGBoostSource.of_file(data, example, missing)
+    except PastLimit as error:
+        raise PastLimit(f"Cannot read {path}. {error}") from error
     except ModelError as error:
         raise _damaged(path, str(error)) from error
     except GbdtlrError:
@@ -42,20 +60,6 @@ def adopt_file(path: Path, example: Example | None, missing: float | None) -> So
         raise _damaged(path, f"{cause[:200].rstrip('.')}.") from error
     except RecursionError:
         raise _damaged(path, "It is nested too deeply.") from None
-
-
-def _library_of_file(start: bytes, path: Path) -> str:
-    if re.match(rb"tree\r?\n", start):
-        return "lightgbm"
-    if re.match(rb'CBM1|\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"', start):
-        return "catboost"
-    # The first key, after JSON's quote or after UBJSON's length.
-    if re.match(rb'(\s*\{\s*"|\{(L\0{7}|[iU])\x07)(learner|version)', start):
-        return "xgboost"
-    raise ModelError(
-        f"{path} is not a LightGBM or XGBoost model file. Write one with the library's "
-        "`save_model`: dumps, pickles and XGBoost's old binary format are not read."
-    )
 
 
 def _damaged(path: Path, why: str) -> ModelError:

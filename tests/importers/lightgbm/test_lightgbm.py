@@ -242,7 +242,6 @@ def test_linear_trees_are_a_source_of_leaves_only():
     [
         ({"objective": "cross_entropy_lambda"}, "cross_entropy_lambda"),
         ({"reg_sqrt": True}, "regression sqrt"),
-        ({"objective": lambda p, data: (p - data.get_label(), np.ones(len(p)))}, "custom"),
     ],
 )
 def test_other_links_are_refused_by_name(params, named):

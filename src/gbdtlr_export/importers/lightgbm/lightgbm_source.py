@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
+from gbdtlr_export.importers import custom_links, float32
 from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.lightgbm.category_columns import category_columns
@@ -40,7 +40,10 @@ class LightGBMSource(Source):
         self._text = parsed = parse(text)
         has_link = _LINKS.get(parsed.objective[0]) != "identity"
         self._is_old_forest = parsed.is_averaged and parsed.version == "v2" and has_link
+        self._custom_link: Link | None = "identity" if parsed.objective == ["custom"] else None
         is_unnamed = all(name == f"Column_{at}" for at, name in enumerate(parsed.names))
+        # Old releases let two columns have one name. Those too can only be told by position.
+        is_unnamed |= len(set(parsed.names)) < len(parsed.names)
         example = aligned(example, None if is_unnamed else parsed.names, len(parsed.names))
         lists = map(Codes, parsed.pandas_categories)
         self._columns = CodedColumns.of(
@@ -60,13 +63,18 @@ class LightGBMSource(Source):
         # The text stops at the best iteration, as `predict` does.
         return cls(getattr(fitted, "booster_", fitted).model_to_string(), example, fitted)
 
+    def use_link(self, link: Link) -> None:
+        if self._custom_link is None:
+            raise custom_links.has_own_link(self._text.objective[0])
+        self._custom_link = custom_links.checked_link(link, self._text.outputs)
+
     def to_model(self) -> Model:
         text = self._text
         if any(tree.is_linear for tree in text.trees):
             raise refusal("a LightGBM model with linear trees")
         if self._is_wrapper and self._fitted.get_params().get("pred_early_stop"):
             raise refusal("a model that uses pred_early_stop", "Set pred_early_stop=False first.")
-        link, scale = _link(text)
+        link, scale = (self._custom_link, 1.0) if self._custom_link else _link(text)
         if self._is_old_forest:
             raise refusal(
                 f"{_OLD_FOREST},",
@@ -78,10 +86,13 @@ class LightGBMSource(Source):
         tree_outputs = np.arange(len(text.trees)) % text.outputs
         parameters: dict[str, Any] = {name: text.parameters.get(name) for name in _RECORDED}
         parameters["rounds_to_float32"] = self._rounds_to_float32 or None
+        parameters[custom_links.PARAMETER] = self._custom_link
         version = sys.modules["lightgbm"].__version__ if self.is_live else None
         regression = summed_leaves(self._values, tree_outputs, text.outputs)
         metadata = provenance("lightgbm", version, parameters)
-        return self._model(regression, link, scale, self._fitted, metadata)
+        # A classifier's bare sums are no probabilities of its classes.
+        fitted = None if self._custom_link in ("identity", "exp") else self._fitted
+        return self._model(regression, link, scale, fitted, metadata)
 
     def misreading(self) -> str | None:
         return f"The installed LightGBM may misread {_OLD_FOREST}." if self._is_old_forest else None
@@ -93,6 +104,9 @@ class LightGBMSource(Source):
         return np.asarray(predictor.predict(X, pred_leaf=True))
 
     def library_predict(self, X: Any) -> Array:
+        if self._custom_link:
+            predictor = self._fitted if self._is_wrapper else self._booster
+            return custom_links.linked(self._custom_link, predictor.predict(X, raw_score=True))
         if self._is_wrapper:
             return wrapper_predict(self._fitted, X, self._text.outputs)
         return np.asarray(self._booster.predict(X))
@@ -115,8 +129,6 @@ class LightGBMSource(Source):
 def _link(text: ModelText) -> tuple[Link, float]:
     name, *rest = text.objective
     options = dict(option.partition(":")[::2] for option in rest)
-    if name == "custom":
-        raise refusal("a LightGBM model with a custom objective, whose link is not known,")
     if name not in _LINKS or not options.keys() <= {"sigmoid", "num_class"}:
         raise refusal(f"the LightGBM objective {' '.join(text.objective)[:60]!r}")
     has_scale, has_classes = name in ("binary", "multiclassova"), name.startswith("multiclass")

@@ -10,7 +10,7 @@ import numpy as np
 from gbdtlr_export.importers.category_codes import codes_in_bitset
 from gbdtlr_export.importers.refusals import UPGRADE, refusal, refuse_unknown
 from gbdtlr_export.model.arrays import Array, are_offsets
-from gbdtlr_export.model.checks import require
+from gbdtlr_export.model.checks import require, require_within_limit
 
 _VERSIONS = ("v2", "v3", "v4")
 _HEADER_KEYS = {
@@ -70,6 +70,7 @@ class ModelText:
 
 
 def parse(text: str) -> ModelText:
+    _check_limits(text)
     end = _END_OF_TREES.search(text)
     require(end, "it ends before its last tree does")
     assert end is not None
@@ -85,6 +86,8 @@ def parse(text: str) -> ModelText:
     names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
     width, outputs = int(header["max_feature_idx"]) + 1, int(header["num_tree_per_iteration"])
     require(len(names) == len(infos) == width, "it does not describe each column once")
+    require_within_limit("columns", width)
+    require_within_limit("outputs", outputs)
     require(outputs == int(header["num_class"]) > 0, "it does not have a tree per class")
     require(blocks and len(blocks) % outputs == 0, "its trees do not fill whole iterations")
     trees = [_tree(_fields(block), number, width) for number, block in enumerate(blocks)]
@@ -96,6 +99,15 @@ def parse(text: str) -> ModelText:
     return ModelText(
         version, names, infos, objective, outputs, is_averaged, trees, monotone, *_tail(text, end)
     )
+
+
+def _check_limits(text: str) -> None:
+    """Ahead of the trees, which take a thousand times as long to read as to count."""
+    require_within_limit("trees", text.count("\nTree="))
+    leaves = re.findall(r"\nnum_leaves=(\d{1,9})\n", text)
+    splits = sum(map(int, leaves)) - len(leaves)
+    if splits < len(text):  # Otherwise it is damaged, which reading the tree will show.
+        require_within_limit("splits", splits)
 
 
 def _check_sizes(sizes: Array, blocks: list[str]) -> None:

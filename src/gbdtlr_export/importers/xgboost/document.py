@@ -1,6 +1,7 @@
 """XGBoost's model document, from JSON or UBJSON, read and checked without XGBoost."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -12,8 +13,10 @@ from gbdtlr_export.importers.category_codes import codes_by_column
 from gbdtlr_export.importers.refusals import refusal, refuse_unknown
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
-from gbdtlr_export.model.checks import require
+from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.codes import FLOAT32_CODES
+
+_DELETED = 2**31 - 1  # as a node's column
 
 # The fields that releases 1.0 to 3.4 write, by the part of the document that holds them.
 _FIELDS = {
@@ -73,6 +76,7 @@ class Document:
     trees: list[DocumentTree]
     tree_outputs: Array
     tree_weights: Array
+    is_dart: bool
     wrapper_settings: dict[str, Any] | None
     best_trees: int
 
@@ -92,6 +96,21 @@ class Document:
             tree_outputs=self.tree_outputs[:kept],
             tree_weights=self.tree_weights[:kept],
         )
+
+
+def check_limits(data: bytes) -> None:
+    """Refuse a document by its own counts, since decoding a large one takes minutes."""
+
+    def counts(key: bytes) -> list[int]:
+        # A count is text: after JSON's colon, or after UBJSON's length.
+        form = key + rb'(?:"\s*:\s*"|SL\0{7}.|S[iU].)(\d{1,10})'
+        return list(map(int, re.findall(form, data, re.DOTALL)))
+
+    nodes = counts(b"num_nodes")
+    require_within_limit("trees", len(nodes))
+    splits = (sum(nodes) - sum(counts(b"num_deleted")) - len(nodes)) // 2
+    if splits < len(data):  # Otherwise it is damaged, which reading the tree will show.
+        require_within_limit("splits", splits)
 
 
 def release_of(document: dict[str, Any]) -> tuple[int, ...]:
@@ -116,6 +135,8 @@ def parse(document: dict[str, Any]) -> Document:
     )
     width = int(settings["num_feature"])
     outputs = max(int(settings["num_class"]), int(settings.get("num_target", 1)), 1)
+    require_within_limit("columns", width)
+    require_within_limit("outputs", outputs)
     names, types = learner.get("feature_names", []), learner.get("feature_types", [])
     encodings = model.get("cats", {}).get("enc", [])
     for listed in (names, types, encodings):
@@ -143,7 +164,8 @@ def parse(document: dict[str, Any]) -> Document:
     return Document(
         version=release_of(document),
         width=width,
-        names=names or None,
+        # Two columns of one name can only be told by position.
+        names=names if len(set(names)) == width else None,
         types=types,
         encodings=encodings,
         objective=objective,
@@ -152,6 +174,7 @@ def parse(document: dict[str, Any]) -> Document:
         trees=trees,
         tree_outputs=tree_outputs,
         tree_weights=weights,
+        is_dart=bool(has_weights),
         wrapper_settings=wrapper_settings,
         best_trees=_best_trees(model, (wrapper_settings or {}) | attributes, outputs),
     )
@@ -181,14 +204,23 @@ def _check_index(cats: dict[str, Any]) -> None:
     require(are_offsets(bounds, len(order)), "its categories do not fit their index")
     for stored, (start, end) in zip(cats["enc"], pairwise(bounds), strict=True):
         _refuse_unknown_fields(enc=stored)
-        keys = stored["values"]
-        if "type" not in stored:
-            keys = [keys[first:last] for first, last in pairwise(stored["offsets"])]
+        require_within_limit("categories in one column", end - start)
+        if "type" in stored:
+            keys = stored["values"]
+            is_plain = min(keys, default=0) >= 0 or stored["type"] % 2
+        else:
+            is_plain = (text := text_bytes(stored)).isascii()
+            keys = [text[first:last] for first, last in pairwise(stored["offsets"])]
         places = order[start:end]
         require(sorted(places) == list(range(len(keys))), "its categories do not fit their index")
         # How text beyond ASCII and ids beyond 63 bits sort depends on the release.
-        if min(stored["values"], default=0) >= 0 or stored.get("type", 0) % 2:
+        if is_plain:
             require([keys[at] for at in places] == sorted(keys), "a category is out of order")
+
+
+def text_bytes(stored: dict[str, Any]) -> bytes:
+    """A column's categories, end to end."""
+    return whole_numbers(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
 
 
 def whole_numbers(holder: Any, key: str, count: int | None, low: int, end: int) -> Array:
@@ -220,12 +252,15 @@ def _tree(tree: dict[str, Any], number: int, width: int, outputs: int) -> Docume
         whole_numbers(tree, f"{s}_children", nodes, -1, nodes) for s in ("left", "right")
     )
     is_split = left >= 0
-    feature = np.where(is_split, whole_numbers(tree, "split_indices", nodes, 0, 2**32), 0)
+    columns = whole_numbers(tree, "split_indices", nodes, 0, 2**32)
+    feature = np.where(is_split, columns, 0)
     require((feature < width).all(), "a split reads a column that is not there")
     parents, splits = whole_numbers(tree, "parents", nodes, -1, 2**32), np.flatnonzero(is_split)
     is_linked = (parents[left[splits]] == splits) & (parents[right[splits]] == splits)
     # Every node must be the root, a split's child, or one that pruning deleted.
-    reached = 2 * len(splits) + 1 + int(settings.get("num_deleted", 0))
+    # Release 1.0 does not count those, but marks them as later ones do.
+    deleted = settings.get("num_deleted", np.count_nonzero(columns == _DELETED))
+    reached = 2 * len(splits) + 1 + int(deleted)
     require(is_linked.all() and reached == nodes, f"the nodes of tree {number} do not form a tree")
 
     values = condition = _floats(tree, "split_conditions", nodes)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.example import Categories, Example
-from gbdtlr_export.importers.xgboost.document import Document, whole_numbers
+from gbdtlr_export.importers.xgboost.document import Document, text_bytes, whole_numbers
 from gbdtlr_export.model.checks import require
 
 _ID_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"), 9))
@@ -46,7 +46,7 @@ def category_values(model: Document, example: Example) -> dict[int, Any]:
 
 
 def _texts(stored: Any, version: tuple[int, ...], offered: Categories, name: str) -> list[str]:
-    data = whole_numbers(stored, "values", None, -128, 256).astype(np.uint8).tobytes()
+    data = text_bytes(stored)
     bounds = whole_numbers(stored, "offsets", None, 0, len(data) + 1).tolist()
     require(bounds == sorted(bounds) and bounds[0] == 0, "its categories overlap")
     require(bounds[-1] == len(data), "its categories do not cover their text")

@@ -60,6 +60,10 @@ def misreading(installed: tuple[int, ...], model: Document) -> str | None:
         cause = "is too old to read it"
     else:
         return None
+    return another_is_needed(installed, model, cause)
+
+
+def another_is_needed(installed: tuple[int, ...], model: Document, cause: str) -> str:
     wrote = dotted(model.version)
     return (
         f"XGBoost {wrote} wrote this file, and the installed {dotted(installed)} {cause}. "

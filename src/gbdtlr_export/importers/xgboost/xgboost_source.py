@@ -11,13 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import float32
+from gbdtlr_export.importers import custom_links, float32
 from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source, provenance, summed_leaves, wrapper_predict
 from gbdtlr_export.importers.xgboost import releases, ubjson
-from gbdtlr_export.importers.xgboost.document import Document, parse, release_of
+from gbdtlr_export.importers.xgboost.document import Document, check_limits, parse, release_of
 from gbdtlr_export.importers.xgboost.recorded_categories import category_values
 from gbdtlr_export.importers.xgboost.xgboost_forest import read_forest
 from gbdtlr_export.lazy import lazy
@@ -28,12 +28,15 @@ from gbdtlr_export.model.checks import require
 _LINKS: dict[str, Link] = {
     **dict.fromkeys(("reg:squarederror", "reg:linear", "reg:squaredlogerror"), "identity"),
     **dict.fromkeys(("reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"), "identity"),
+    "reg:expectileerror": "identity",
     **dict.fromkeys(("rank:pairwise", "rank:ndcg", "rank:map", "binary:logitraw"), "identity"),
     **dict.fromkeys(("count:poisson", "reg:gamma", "reg:tweedie"), "exp"),
     **dict.fromkeys(("survival:cox", "survival:aft"), "exp"),
     **dict.fromkeys(("binary:logistic", "reg:logistic"), "sigmoid"),
     **dict.fromkeys(("multi:softprob", "multi:softmax"), "softmax"),
 }
+# With several outputs, each of these ends in a step that keeps them in order.
+_ONE_LEVEL_ONLY = {"reg:quantileerror": "quantiles", "reg:expectileerror": "expectiles"}
 
 
 class XGBoostSource(Source):
@@ -44,6 +47,7 @@ class XGBoostSource(Source):
 
     sums_in_float32 = True
     leaf_counts = "hessians"
+    _custom_link: Link | None = None
 
     def __init__(
         self,
@@ -62,6 +66,8 @@ class XGBoostSource(Source):
         self.best_tree_count = document.best_trees
         releases.refuse_old_routing(document)
         self._document, self._missing = document, missing
+        # Whether it just adds its leaves in turn, and then applies its own link.
+        self.rounds_plainly = not document.is_dart and document.objective != "multi:softmax"
         example = aligned(example, document.names, document.width)
         self._unstored_zeros = example.unstored_zeros
         # An unseen category is a code that no split lists.
@@ -79,7 +85,8 @@ class XGBoostSource(Source):
     def of_fitted(cls, fitted: Any, example: Example | None, missing: float | None) -> Self:
         wrapper = fitted if hasattr(fitted, "get_booster") else None
         booster = fitted.get_booster() if wrapper is not None else fitted
-        decoded = json.loads(booster.save_raw("json"))
+        check_limits(data := booster.save_raw("json"))
+        decoded = json.loads(data)
         releases.refuse_unknown_release(release_of(decoded), is_live=True)
         if wrapper is None:
             return cls(parse(decoded), example, _missing_value(missing, None, example), booster)
@@ -89,6 +96,7 @@ class XGBoostSource(Source):
 
     @classmethod
     def of_file(cls, data: bytes, example: Example | None, missing: float | None) -> Self:
+        check_limits(data)
         is_binary = re.match(rb"\{[LiU]", data)
         decoded = ubjson.loads(data) if is_binary else json.loads(data.decode())
         releases.refuse_unknown_release(release_of(decoded), is_live=False)
@@ -96,29 +104,46 @@ class XGBoostSource(Source):
         recorded = (document.wrapper_settings or {}).get("missing")  # by wrappers before 2.0
         return cls(document, example, _missing_value(missing, recorded, example), data)
 
+    def use_link(self, link: Link) -> None:
+        """A custom objective is not saved. The default one stands in its place, with no link."""
+        objective, wrapper = self._document.objective, self._wrapper
+        may_be_custom = wrapper is None or callable(wrapper.objective)
+        if objective != "reg:squarederror" or not may_be_custom:
+            raise custom_links.has_own_link(objective)
+        self._custom_link = custom_links.checked_link(link, self._document.outputs)
+
     def misreading(self) -> str | None:
         if self.is_live:
             return None
-        installed = re.findall(r"\d+", _import_xgboost().__version__)[:3]
-        return releases.misreading(tuple(map(int, installed)), self._document)
+        xgboost = _import_xgboost()
+        installed = tuple(map(int, re.findall(r"\d+", xgboost.__version__)[:3]))
+        if cause := releases.misreading(installed, self._document):
+            return cause
+        try:
+            self._booster.num_boosted_rounds()
+        except xgboost.core.XGBoostError:  # such as at an objective that it does not have yet
+            return releases.another_is_needed(installed, self._document, "cannot load it")
+        return None
 
     def to_model(self) -> Model:
         document = self._document
         objective, outputs = document.objective, document.outputs
         if objective not in _LINKS:
             raise refusal(f"the XGBoost objective {objective[:60]!r}")
-        if objective == "reg:quantileerror" and outputs > 1:
-            raise refusal("several quantiles in one XGBoost model", "Train a model for each.")
+        if objective in _ONE_LEVEL_ONLY and outputs > 1:
+            several = f"several {_ONE_LEVEL_ONLY[objective]} in one XGBoost model"
+            raise refusal(several, "Train a model for each.")
         if old := releases.old_scoring(document):
             raise refusal(f"{old},", releases.TAKE_TODAYS_MEANING)
-        link = _LINKS[objective]
+        link = self._custom_link or _LINKS[objective]
         require(
             np.unique(document.tree_outputs).size == outputs or self._values[0].ndim == 2,
             "an output has no trees",
         )
-        bias = _base_margin(document, link)
+        bias = _base_margin(document, _LINKS[objective])
         regression = summed_leaves(self._values, document.tree_outputs, outputs, bias)
-        parameters = {"objective": objective, "missing": self._missing}
+        parameters: dict[str, Any] = {"objective": objective, "missing": self._missing}
+        parameters[custom_links.PARAMETER] = self._custom_link
         parameters |= self._wrapper.get_params() if self._wrapper is not None else {}
         metadata = provenance("xgboost", releases.dotted(document.version), parameters)
         if outputs > 1 and link != "softmax":  # Several targets, which are not classes.
@@ -130,12 +155,10 @@ class XGBoostSource(Source):
 
     def library_predict(self, X: Any) -> Array:
         if self._document.objective == "multi:softmax":  # which would predict a class
-            from scipy.special import softmax
-
-            return np.asarray(softmax(self._run(X, output_margin=True), axis=1))
-        if self._wrapper is not None:
+            return custom_links.linked("softmax", self._run(X, output_margin=True))
+        if self._wrapper is not None and not self._custom_link:
             return wrapper_predict(self._wrapper, X, self._document.outputs)
-        found = self._run(X)
+        found = custom_links.linked(self._custom_link or "identity", self._run(X))
         return found[:, 0] if found.shape[1] == 1 else found
 
     def _library_input(self, rows: Array) -> Array:
@@ -221,5 +244,7 @@ def _base_margin(document: Document, link: Link) -> Array:
         if link == "sigmoid":
             require(((base >= 0) & (base <= 1)).all(), "its base score is not a probability")
             margin = releases.BASE_SCORE_MARGIN
-            base = -np.log(1 / np.clip(base, margin, 1 - margin) - 1)
+            # C's `logf` nearly always gives the nearest float32, and NumPy's often does not.
+            odds = 1 / np.clip(base, margin, 1 - margin) - 1
+            base = float32.rounded(-np.log(odds, dtype=np.float64))
         return np.asarray(np.log(base) if link == "exp" else base, np.float64)
