@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.tables import is_sparse, open_table
 from gbdtlr_export.model import Model
-from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.profiles.binnings import category_features
 from gbdtlr_export.profiles.making import make_profile
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile, has_profile
 from gbdtlr_export.profiles.samples import Sample, chosen_rows, new_if_held_out
+from gbdtlr_export.profiles.watched_model import WatchedModel
 
 
 def with_example_profile(model: Model, example: Any) -> Model:
@@ -23,22 +22,18 @@ def with_example_profile(model: Model, example: Any) -> Model:
 
 def example_profile(model: Model, example: Any) -> Profile | None:
     """None if there are few rows or the model cannot score them: an example need show only form."""
+    watched = WatchedModel(model)
     try:
-        table, encoder = open_table(example), Encoder(model.schema)
-        if table.rows < FEWEST_ROWS:
+        if (table := open_table(example)).rows < FEWEST_ROWS:
             return None
-        bound, counts = encoder.bind(table), np.ones(table.rows, np.int64)
-        encoded = None if is_sparse(table.matrix) else bound.encode(0, table.rows)
-
-        def take(rows: Array) -> Array:
-            return encoder.encode(table.matrix[rows]) if encoded is None else encoded[rows]
-
-        chosen, new = chosen_rows(model, counts), {}
-        for at, feature in category_features(model).items():
-            if encoded is not None:
-                new[at] = new_if_held_out(feature, encoded[:, at].astype(float), counts)[chosen]
-            elif feature.rule == "intervals":
-                new[at] = new_if_held_out(feature, bound.values(at), counts)[chosen]
-        return make_profile(model, [Sample(chosen, take, [np.ones(len(chosen))], new)])
+        chosen = chosen_rows(watched.model, np.ones(table.rows, np.int64))
+        if is_sparse(table.matrix):  # which may not fit in memory once it is dense
+            table, chosen = open_table(table.matrix[chosen]), np.arange(len(chosen))
+        rows = np.concatenate(list(watched.batches(table)), dtype=np.float64)
     except InputError:
         return None
+    new = {
+        at: new_if_held_out(feature, rows[:, at], np.ones(len(rows)))[chosen]
+        for at, feature in category_features(watched.model).items()
+    }
+    return make_profile(watched, [Sample(chosen, rows.__getitem__, [np.ones(len(chosen))], new)])

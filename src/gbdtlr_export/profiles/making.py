@@ -10,12 +10,12 @@ from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.profiles.binnings import Binning, Categories, Ranges, category_features
 from gbdtlr_export.profiles.profile import Profile, Spread
 from gbdtlr_export.profiles.samples import Sample
+from gbdtlr_export.profiles.watched_model import WatchedModel, batch_rows
 from gbdtlr_export.scoring import Scorer
 
 _MOST_COLUMNS, _MOST_OUTPUTS = 1000, 20
-_CELLS_IN_A_BATCH, _FEWEST_ROWS_IN_A_BATCH = 1 << 20, 8
 _NO_CODE = 2.0**53
-_BORROWED_SHARES = (0.15, 0.5)
+_BORROWED_SHARES = (0.15, 0.5, 0.85)
 
 
 class _Read(NamedTuple):
@@ -27,10 +27,14 @@ class _Read(NamedTuple):
 
 
 def make_profile(
-    model: Model, samples: Sequence[Sample], columns: Collection[int] | None = None
+    watched: WatchedModel, samples: Sequence[Sample], columns: Collection[int] | None = None
 ) -> Profile:
-    """The first sample sets the bins, and all have a say in the shares."""
-    columns = _watched_columns(model) if columns is None else list(columns)
+    """The first sample sets the bins, and all have a say in the shares.
+
+    The samples and `columns` are in the terms of `watched.model`, and the result in the original's.
+    """
+    model = watched.model
+    columns = _leading_columns(model) if columns is None else list(columns)
     scorer, features = Scorer(model, threads=1), category_features(model)
     reads = [_read(scorer, sample, columns) for sample in samples]
     first, weights = reads[0], samples[0].weightings[0]
@@ -47,7 +51,7 @@ def make_profile(
             versions.append((sample, bins := binning.bins(values[at])))
             if column in sample.new:
                 versions.append((sample, np.where(sample.new[column], binning.size - 2, bins)))
-        by_column[column] = _spread(binning, versions)
+        by_column[watched.columns.item(column)] = _spread(binning, versions)
 
     by_output, sizes = {}, np.abs(first.scores[0]).mean(axis=0)
     for output in sorted(np.argsort(-sizes, kind="stable")[:_MOST_OUTPUTS].tolist()):
@@ -58,7 +62,7 @@ def make_profile(
     return Profile(by_column, by_output)
 
 
-def _watched_columns(model: Model) -> list[int]:
+def _leading_columns(model: Model) -> list[int]:
     """Every column or, of a very wide table, those split most often and then those read at all."""
     width, forest = len(model.schema.columns), model.forest
     of_features = np.array([feature.column for feature in forest.features], np.intp)
@@ -74,16 +78,16 @@ def _read(scorer: Scorer, sample: Sample, columns: list[int]) -> _Read:
     recognized: with their rare ids unseen, and with some of their cells borrowed from other rows.
     """
     schema, random = scorer.model.schema, np.random.default_rng(0)
-    count, step = len(sample.chosen), _CELLS_IN_A_BATCH // len(schema.columns)
+    count = len(sample.chosen)
     values = np.empty((len(columns), count))
     scores = np.empty((2 + len(_BORROWED_SHARES), count, scorer.model.outputs))
-    for start, stop in batch_bounds(count, max(step, _FEWEST_ROWS_IN_A_BATCH)):
+    for start, stop in batch_bounds(count, batch_rows(len(schema.columns))):
         batch = slice(start, stop)
         rows = np.array(sample.take(sample.chosen[batch]), np.float64)
         values[:, batch], scores[0, batch] = rows[:, columns].T, scorer.predict_encoded(rows)
         for at, is_new in sample.new.items():
             rows[is_new[batch], at] = _NO_CODE if schema.columns[at].kind == "numeric" else UNSEEN
-        others, draws = random.permutation(rows), random.random(rows.shape, np.float32)
+        others, draws = random.permuted(rows, axis=0), random.random(rows.shape, np.float32)
         for at, share in enumerate((0, *_BORROWED_SHARES), 1):
             scores[at, batch] = scorer.predict_encoded(np.where(draws < share, others, rows))
     return _Read(sample, values, list(scores))
@@ -95,13 +99,15 @@ def _spread(binning: Binning, versions: list[tuple[Sample, Array]]) -> Spread:
     )
     shares = totals / totals.sum(axis=1, keepdims=True)
     bounds = np.array([shares.min(axis=0), shares.max(axis=0)])
-    return Spread(binning, bounds, _effective_rows(*versions[0]))
+    if isinstance(binning, Categories):  # New ids may take their rows from any of the old ones.
+        bounds[0, :-2] = (bounds[0, :-2] - np.ptp(bounds[:, -2])).clip(0)
+    return Spread(binning, bounds, *_precision(*versions[0]))
 
 
-def _effective_rows(sample: Sample, bins: Array) -> float:
-    """Kish's effective sample size or, if rows of a group agree, Rao and Scott's."""
+def _precision(sample: Sample, bins: Array) -> tuple[float, float]:
+    """Kish's effective number of rows, and Rao and Scott's design effect of the groups."""
     weights = sample.weightings[0] / sample.weightings[0].sum()
-    variance = float(weights @ weights)
+    rows, effect = 1 / float(weights @ weights), 1.0
     shares = np.bincount(bins, weights)
     if sample.groups is not None and (filled := np.count_nonzero(shares)) > 1:
         groups = np.unique(sample.groups, return_inverse=True)[1]
@@ -109,5 +115,5 @@ def _effective_rows(sample: Sample, bins: Array) -> float:
         joint = np.bincount(groups * len(shares) + bins, weights, len(sizes) * len(shares))
         errors = joint.reshape(len(sizes), -1) - np.outer(sizes, shares)
         squares = np.square(errors).sum(axis=0)[shares > 0]
-        variance = max(variance, (squares / shares[shares > 0]).sum() / (filled - 1))
-    return 1 / variance
+        effect = max(1, rows * (squares / shares[shares > 0]).sum() / (filled - 1))
+    return rows, effect

@@ -25,6 +25,7 @@ _TYPES = {
     "places": "<i8",
     "is_categorical": "bool",
     "rows": "<f8",
+    "design_effects": "<f8",
     "mark_offsets": "<i8",
     "marks": "<f8",
     "shares": "<f4",
@@ -41,12 +42,15 @@ class Spread:
         The least and the most of each bin, over the ways to read the rows: with and without their
         weights, as trained on and as held out, all and the latest. Any of those may be served.
     rows
-        How many independent rows of equal weight would fix the shares as well.
+        How many rows of equal weight would fix the shares as well.
+    design_effect
+        How many rows tell as much as one independent row, if those of a group are alike.
     """
 
     binning: Binning
     shares: Array
     rows: float
+    design_effect: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +69,14 @@ class Profile:
         for name, dtype in _TYPES.items():
             found = saved[name] = model.sections.get(_PREFIX + name, np.empty(0, "u1"))
             require(found.dtype == dtype and found.ndim == 1 + (name == "shares"), fault)
-        places, is_categorical, rows, offsets, marks, shares = saved.values()
-        require(len(places) == len(is_categorical) == len(rows) == len(offsets) - 1 > 0, fault)
+        places, is_categorical, rows, effects, offsets, marks, shares = saved.values()
+        require(
+            {len(is_categorical), len(rows), len(effects), len(offsets) - 1} == {len(places)}, fault
+        )
         require(are_offsets(offsets, len(marks)) and not np.isnan(marks).any(), fault)
-        require(((rows > 0) & (rows < np.inf)).all(), fault)
+        require(
+            len(rows) and ((rows > 0) & (effects >= 1) & np.isfinite(rows + effects)).all(), fault
+        )
         require(len(shares) == 2 and ((shares >= 0) & (shares <= 1)).all(), fault)
         width, features, start = len(model.schema.columns), category_features(model), 0
         require(((places >= -model.outputs) & (places < width)).all(), fault)
@@ -80,23 +88,30 @@ class Profile:
                 require(place in features, fault)
                 binning = Categories(features[place], category_values(model, features[place]), own)
             bins = slice(start, start := start + binning.size)
-            spreads[place] = Spread(binning, shares[:, bins].astype(np.float64), rows.item(at))
+            spreads[place] = Spread(
+                binning, shares[:, bins].astype(np.float64), rows.item(at), effects.item(at)
+            )
         require(start == shares.shape[1], fault)
         return cls(
             {place: each for place, each in spreads.items() if place >= 0},
             {~place: each for place, each in spreads.items() if place < 0},
         )
 
+    @property
+    def spreads(self) -> list[Spread]:
+        return [*self.columns.values(), *self.outputs.values()]
+
     def added_to(self, model: Model) -> Model:
         return replace(model, sections={**model.sections, **self.sections()})
 
     def sections(self) -> dict[str, Array]:
-        spreads = [*self.columns.values(), *self.outputs.values()]
+        spreads = self.spreads
         marks = [each.binning.marks for each in spreads]
         found = {
             "places": [*self.columns, *(~output for output in self.outputs)],
             "is_categorical": [isinstance(each.binning, Categories) for each in spreads],
             "rows": [each.rows for each in spreads],
+            "design_effects": [each.design_effect for each in spreads],
             "mark_offsets": offsets_of(list(map(len, marks))),
             "marks": np.concatenate(marks),
             "shares": np.hstack([each.shares for each in spreads]),

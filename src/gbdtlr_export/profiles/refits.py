@@ -16,6 +16,7 @@ from gbdtlr_export.profiles.binnings import category_features
 from gbdtlr_export.profiles.making import make_profile
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile
 from gbdtlr_export.profiles.samples import Sample
+from gbdtlr_export.profiles.watched_model import WatchedModel
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 4_000_000
 _FEWEST_IDS = 100
@@ -26,12 +27,12 @@ class RefitSample:
     """An even sample of a stream of rows, in flat memory, however the stream is cut into runs."""
 
     def __init__(self, parent: Model) -> None:
-        self._parent, self._profile = parent, Profile.of(parent)
-        columns = parent.schema.columns
+        self._parent, self._profile = WatchedModel(parent), Profile.of(parent)
+        columns = self._parent.model.schema.columns
         self._named = [at for at, column in enumerate(columns) if column.kind != "numeric"]
         self._most = int(np.clip(_MOST_CELLS // len(columns), 2 * FEWEST_ROWS, _MOST_ROWS))
         self._seen, self._kept, self._share = 0, 0, 1.0
-        # Of each run: the rows' lots, the rows, their unseen values, their repeats and weights.
+        # Of each run: the rows' lots, the rows, their unseen values, and two weightings.
         self._runs: list[list[Array]] = []
 
     def add(
@@ -47,13 +48,14 @@ class RefitSample:
         self._seen += int(count)
         if not len(kept := np.flatnonzero(lots < self._share)):
             return
-        rows = np.asarray(rows[kept], np.float64)
+        columns = self._parent.columns
+        rows = np.asarray(rows[np.ix_(kept, columns)], np.float64)
         names = np.full((len(kept), len(self._named)), None)
         for at, column in enumerate(self._named):
             if (is_new := rows[:, column] == UNSEEN).any():
-                names[is_new, at] = values(column)[kept[is_new]]
+                names[is_new, at] = values(columns.item(column))[kept[is_new]]
         repeats = np.ones(len(kept)) if repeats is None else repeats[kept]
-        self._runs.append([lots[kept], rows, names, repeats, repeats * weights[kept]])
+        self._runs.append([lots[kept], rows, names, repeats * weights[kept], repeats])
         self._kept += len(kept)
         while self._kept > self._most:
             self._share /= 2
@@ -67,20 +69,21 @@ class RefitSample:
             return model
         _, rows, names, *weightings = map(np.concatenate, zip(*self._runs, strict=True))
         # The parent had not met these rows, so what it lacked shows what the next rows will lack.
-        features = category_features(self._parent)
+        features = category_features(self._parent.model)
         new = {at: f.slots(rows[:, at]) == f.size for at, f in features.items()}
+        watched = WatchedModel(model)
         for at, column in enumerate(self._named):
-            self._recode(rows[:, column], names[:, at], column, model)
+            self._recode(rows[:, column], names[:, at], column, watched.model)
         sample = Sample(np.arange(len(rows)), rows.__getitem__, weightings, new)
         if old is None:
-            return make_profile(model, [sample]).added_to(model)
-        ids = [at for at, f in features.items() if f.size >= _FEWEST_IDS and at in old.columns]
-        fresh = make_profile(model, [sample], ids if is_enough else ())
+            return make_profile(watched, [sample]).added_to(model)
+        ids = [at for at, f in features.items() if f.size >= _FEWEST_IDS]
+        fresh = make_profile(watched, [sample], ids if is_enough else ())
         return Profile({**old.columns, **fresh.columns}, fresh.outputs).added_to(model)
 
     def _recode(self, codes: Array, names: Array, column: int, model: Model) -> None:
         """Turn the parent's codes into the model's, in place."""
-        before, after = (each.schema.columns[column].vocabulary for each in (self._parent, model))
+        before, after = (m.schema.columns[column].vocabulary for m in (self._parent.model, model))
         if before == after:
             return
         places: dict[Any, int] = {value: at for at, value in enumerate(after)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gbdtlr_export.inputs.matrices import chosen_columns
 from gbdtlr_export.measures.sampling import full_log_weights
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
@@ -11,6 +12,7 @@ from gbdtlr_export.profiles.binnings import category_features
 from gbdtlr_export.profiles.making import make_profile
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile
 from gbdtlr_export.profiles.samples import Sample, chosen_rows, new_if_held_out
+from gbdtlr_export.profiles.watched_model import WatchedModel
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.rare_categories import MOST_CATEGORIES
 from gbdtlr_export.training.data.sparse_values import SparseValues
@@ -20,32 +22,35 @@ _LATEST_SHARE = 0.1
 
 def training_profile(model: Model, rows: Rows, validation: Rows | None, rate: float) -> Profile:
     """`rate` is the share of the full log's negatives that is left in both kinds of rows."""
-    sample, is_latest = _sample(model, rows, rate), _latest(rows)
+    watched = WatchedModel(model)
+    sample, is_latest = _sample(watched, rows, rate), _latest(rows)
     new = {
         at: new_if_held_out(
             feature,
-            rows.values[:, at],
+            rows.values[:, watched.columns.item(at)],
             rows.sizes,
             groups=rows.groups,
             is_latest=is_latest,
             most_categories=MOST_CATEGORIES,
         )[sample.chosen]
-        for at, feature in category_features(model).items()
+        for at, feature in category_features(watched.model).items()
     }
     latest = [] if is_latest is None else [w * is_latest[sample.chosen] for w in sample.weightings]
     samples = [replace(sample, new=new, weightings=[*sample.weightings, *filter(np.any, latest)])]
     if validation is not None and validation.observations >= FEWEST_ROWS:
-        held = _sample(model, validation, rate)  # whose weights stand in for the thinning
+        held = _sample(watched, validation, rate)  # whose weights stand in for the thinning
         samples.append(replace(held, weightings=held.weightings[:1]))
-    return make_profile(model, samples)
+    return make_profile(watched, samples)
 
 
-def _sample(model: Model, rows: Rows, rate: float) -> Sample:
+def _sample(watched: WatchedModel, rows: Rows, rate: float) -> Sample:
     def take(chosen: Array) -> Array:
         part = rows.values[chosen]
-        return np.asarray(part.matrix().toarray() if isinstance(part, SparseValues) else part)
+        if isinstance(part, SparseValues):
+            return np.asarray(chosen_columns(part.matrix(), watched.columns).toarray())
+        return np.asarray(part[:, watched.columns])
 
-    chosen = chosen_rows(model, rows.sizes)
+    chosen = chosen_rows(watched.model, rows.sizes)
     repeats = np.asarray(full_log_weights(rows.labels[chosen], rate, np.ones(len(chosen))))
     # Weights may undo a sampling, which traffic then follows, or only say which rows matter.
     weighed = [] if rows.weights is None else [repeats * (rows.weights / rows.sizes)[chosen]]

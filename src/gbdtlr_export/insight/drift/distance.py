@@ -33,9 +33,10 @@ class Distance:
 
     @classmethod
     def of(cls, spread: Spread, counts: Array, false_alarm_rate: float) -> "Distance":
-        rows, profiled = counts.sum(), spread.rows
+        # New rows are taken to come in groups as the profile's did.
+        rows, profiled = (max(n / spread.design_effect, 1) for n in (counts.sum(), spread.rows))
         # An empty bin is taken to hold half a row, or its logarithm would be infinite.
-        observed, floor = counts / rows, max(0.5 / min(rows, profiled), _LEAST_SHARE)
+        observed, floor = counts / counts.sum(), max(0.5 / min(rows, profiled), _LEAST_SHARE)
         expected = _nearest(observed + _LEAST_SHARE / rows, *spread.shares)
         parts = (observed - expected) * np.log((observed + floor) / (expected + floor))
         # The two-sample G-test, since the profile is of a sample too.

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from math import inf, nan
 from numbers import Real
 from statistics import median
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -23,13 +24,16 @@ from gbdtlr_export.insight.text import (
 )
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, require_model
-from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.checks import require
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile, Spread
+
+if TYPE_CHECKING:
+    from gbdtlr_export.profiles.watched_model import WatchedModel
 
 Status = Literal["ok", "drifted", "too few rows", "unused", "ignored"]
 
 _FALSE_ALARM_RATE = 1e-4
-_VALUES_PER_BATCH = 1 << 20
 _FEWEST_LINES, _MOST_LINES, _BIN_WIDTH = 10, 30, 40
 
 
@@ -142,6 +146,8 @@ def drift(
     optional, threads
         As in `Scorer`.
     """
+    from gbdtlr_export.profiles.watched_model import WatchedModel
+
     require_model(model)
     if not (isinstance(max_psi, Real) and 0 <= float(max_psi) < inf):
         raise InputError(f"max_psi is {max_psi!r}. Give a number from 0 up, such as 0.2.")
@@ -154,8 +160,8 @@ def drift(
             "compare these with. Train it again, refit it, or convert it with `example` "
             f"(--example): {FEWEST_ROWS} or more training rows, in a form that it can score."
         )
-    spreads = [*profile.columns.values(), *profile.outputs.values()]
-    counts = _count(model, profile, X if isinstance(X, Iterator) else [X], optional, threads)
+    watched, spreads = WatchedModel(model, optional), profile.spreads
+    counts = _count(watched, profile, X if isinstance(X, Iterator) else [X], threads)
     if not (rows := int(counts[0].sum())):
         raise InputError("The data has no rows, so there is nothing to measure. Pass some.")
     rate = _FALSE_ALARM_RATE / len(spreads)
@@ -172,7 +178,8 @@ def drift(
         largest = BinChange(spread.binning.name(at), *shares)
         return Movement(name, psi, effect, status, largest)
 
-    effects = {each.column: np.nan_to_num(each.effect).item() for each in feature_importance(model)}
+    importance = feature_importance(watched.model)
+    effects = {each.column: np.nan_to_num(each.effect).item() for each in importance}
     names = [model.feature_names[at] for at in profile.columns]
     leanings = [*map(effects.__getitem__, names), *[nan] * len(profile.outputs)]
     names += [_score_name(model, output) for output in profile.outputs]
@@ -184,25 +191,22 @@ def drift(
 
 
 def _count(
-    model: Model, profile: Profile, batches: Any, optional: Collection[str], threads: int | None
+    watched: "WatchedModel", profile: Profile, batches: Any, threads: int | None
 ) -> list[Array]:
     """How many rows fall in each bin, for the profile's columns and then its outputs."""
-    from gbdtlr_export.inputs.encoder import Encoder
     from gbdtlr_export.scoring import Scorer
 
-    encoder, scorer = Encoder(model.schema, optional), Scorer(model, threads=threads)
-    binnings = [each.binning for each in (*profile.columns.values(), *profile.outputs.values())]
+    scorer, columns = Scorer(watched.model, threads=threads), list(profile.columns)
+    require(np.isin(columns, watched.columns).all(), "its profile does not fit it")
+    places = watched.columns.searchsorted(columns)
+    binnings = [each.binning for each in profile.spreads]
     counts = [np.zeros(each.size) for each in binnings]
-    step = max(_VALUES_PER_BATCH // len(model.feature_names), 16)
-    for batch in batches:
-        table = encoder.bind(batch)
-        for start, stop in batch_bounds(table.rows, step):
-            rows = table.encode(start, stop)
-            scores = scorer.predict_encoded(rows)
-            values = [np.asarray(rows[:, at], np.float64) for at in profile.columns]
-            values += [scores[:, at] for at in profile.outputs]
-            for total, binning, each in zip(counts, binnings, values, strict=True):
-                total += np.bincount(binning.bins(each), minlength=binning.size)
+    for rows in chain.from_iterable(map(watched.batches, batches)):
+        scores = scorer.predict_encoded(rows)
+        values = [np.asarray(rows[:, at], np.float64) for at in places]
+        values += [scores[:, at] for at in profile.outputs]
+        for total, binning, each in zip(counts, binnings, values, strict=True):
+            total += np.bincount(binning.bins(each), minlength=binning.size)
     return counts
 
 
