@@ -117,11 +117,23 @@ def test_none_and_nan_as_two_categories_are_refused_with_advice_that_works():
 def test_float32_columns_are_scaled_in_float32():
     rows = FRAME[["price", "size", "hour"]].astype({"price": "f4", "size": "f4", "hour": "i1"})
     pipeline = make_pipeline(MinMaxScaler(), extreme()).fit(rows, Y)
-    with pytest.raises(gx.InputError, match=r"MinMaxScaler was fitted on float32.*`example`"):
+    with pytest.raises(gx.InputError, match=r"fitted on float32.*`example`"):
         gx.convert(pipeline)
     converted(pipeline, rows, example=rows.head())
     widened = gx.convert(pipeline, example=rows.head().astype(float))
     assert gx.verify(widened, pipeline, rows, exported=[]).leaf_mismatches
+
+
+@pytest.mark.parametrize(
+    ("rows", "last"),
+    [(FRAME[["price", "score"]], light()), (FRAME[["age", "hour", "count"]] + 99, extreme())],
+    ids=["by its means", "by XGBoost's cuts"],
+)
+def test_a_standard_scaler_shows_that_it_had_float32(rows, last):
+    pipeline = make_pipeline(StandardScaler(), last.set_params(n_estimators=6))
+    gx.convert(pipeline.fit(rows, Y), check=False)
+    with pytest.raises(gx.InputError, match=r"fitted on float32.*`example`"):
+        gx.convert(pipeline.fit(rows.astype("f4"), Y))
 
 
 def test_sparse_input_is_scaled_as_sparse():

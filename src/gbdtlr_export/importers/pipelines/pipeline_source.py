@@ -14,14 +14,17 @@ from scipy import sparse
 from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
 from gbdtlr_export.importers.pipelines.folding import Folding
 from gbdtlr_export.importers.pipelines.input_form import InputForm
 from gbdtlr_export.importers.pipelines.raw_columns import raw_columns
 from gbdtlr_export.importers.pipelines.steps import (
+    FLOAT32,
     Block,
     Tracer,
     flattened,
     is_short_float,
+    needs_example,
     require_supported,
     tolerant,
 )
@@ -29,6 +32,7 @@ from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, a
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.wrappers import is_pipeline, last_step, unwrapped
+from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.inputs.names import locate
 from gbdtlr_export.inputs.values import category_text, is_missing
 from gbdtlr_export.lazy import lazy
@@ -59,6 +63,8 @@ class PipelineSource(Source):
         self._traces = traces = _as_read_by(last.schema, block, steps[-1])
 
         form = self._form
+        if isinstance(last, XGBoostSource) and precisions and not form.is_known:
+            _check_for_float32(steps, form, last)
         texts = {
             at
             for at, found in form.categories.items()
@@ -195,6 +201,14 @@ def _check_example(example: Example, schema: Schema, zeros_are_missing: bool) ->
             "a pipeline that hands XGBoost the zeros that a sparse input stores",
             "Call `eliminate_zeros()` on the matrix, and fit the pipeline again.",
         )
+
+
+def _check_for_float32(steps: list[Any], form: InputForm, last: Source) -> None:
+    """It matters most to XGBoost, where rows often lie right on a threshold."""
+    short = replace(form, is_known=True, types=dict.fromkeys(range(form.width), FLOAT32))
+    traces = list(map(Trace.stored_in_full, _traced(steps, short)[1].traces))
+    if are_cuts_of_float32(last.forest, traces):
+        raise needs_example("float32 columns")
 
 
 def _last_example(form: InputForm, block: Block) -> Example | None:

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils._set_output import _get_output_config
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers.pipelines.float32_signs import are_means_of_float32
 from gbdtlr_export.importers.pipelines.traces import (
     LEAVE_OUT_ZEROS,
     Lookup,
@@ -25,7 +26,7 @@ from gbdtlr_export.importers.wrappers import is_pipeline, require_fitted
 from gbdtlr_export.inputs.values import pandas_null
 from gbdtlr_export.model.arrays import Array
 
-FLOAT64 = np.dtype(np.float64)
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 # The fitted arrays that have an item for each column.
 _BY_COLUMN = ("mean_", "scale_", "min_", "center_", "bin_edges_")
@@ -83,12 +84,12 @@ class Tracer:
         self.precisions.append(dtype if dtype.kind == "f" else FLOAT64)
         return self.precisions[-1]
 
-    def check_type(self, step: Any, dtype: np.dtype[Any], *records: Any) -> None:
+    def check_type(self, dtype: np.dtype[Any], *records: Any) -> None:
         """Some fitted arrays and types show that a step was given short floats."""
         for record in records:
             recorded = getattr(record, "dtype", record)
             if is_short_float(recorded) and recorded != dtype and not self.knows_form:
-                raise _needs_example(step, f"{recorded} columns")
+                raise needs_example(f"{recorded} columns")
 
 
 def is_short_float(dtype: Any) -> bool:
@@ -153,7 +154,7 @@ def _column_transformer(tracer: Tracer, step: Any, block: Block) -> Block:
         return Block(traces, "frame")
     is_explained = tracer.knows_form or any(part.container == "sparse" for part in parts)
     if step.sparse_output_ and not is_explained:
-        raise _needs_example(step, "a sparse matrix")
+        raise needs_example("a sparse matrix")
     dtype = tracer.common_type(traces)
     return Block(
         [t.then(dtype=dtype) for t in traces], "sparse" if step.sparse_output_ else "array"
@@ -171,7 +172,10 @@ def _weighted(tracer: Tracer, block: Block, weight: Any) -> Block:
 
 def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
     dtype, is_sparse = tracer.float_type(block.traces), block.container == "sparse"
-    tracer.check_type(step, dtype, getattr(step, "min_", None), getattr(step, "center_", None))
+    tracer.check_type(dtype, getattr(step, "min_", None), getattr(step, "center_", None))
+    means = getattr(step, "mean_", None)
+    if means is not None and are_means_of_float32(means, step.n_samples_seen_):
+        tracer.check_type(dtype, FLOAT32)
     traces = [
         trace.then(Operation(_on_one_column(step, at, dtype, is_sparse)), dtype=dtype)
         for at, trace in enumerate(block.traces)
@@ -181,7 +185,7 @@ def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
 
 def _discretizer(tracer: Tracer, step: Any, block: Block) -> Block:
     given, ordinal = tracer.float_type(block.traces), copy(step)
-    tracer.check_type(step, given, *step.bin_edges_)
+    tracer.check_type(given, *step.bin_edges_)
     ordinal.encode = "ordinal"
     dtype = step.dtype or (given if given == np.float32 else FLOAT64)
     traces = [
@@ -198,7 +202,7 @@ def _imputer(tracer: Tracer, step: Any, block: Block) -> Block:
     computes = step.strategy not in ("constant", "most_frequent")
     dtype = tracer.float_type(block.traces) if computes else tracer.common_type(block.traces)
     dtype = step._fit_dtype if step._fit_dtype.kind == "O" else dtype
-    tracer.check_type(step, dtype, step._fit_dtype)
+    tracer.check_type(dtype, step._fit_dtype)
     blank = np.nan if step.missing_values is pandas_null() else step.missing_values
     if is_short_float(dtype) and blank is not None:
         blank = float(np.result_type(dtype, blank).type(blank))
@@ -257,7 +261,7 @@ def _looked_up(tracer: Tracer, encoder: Any, block: Block) -> list[Trace]:
     traces = []
     for trace, categories in zip(block.traces, encoder.categories_, strict=True):
         if not any(operation.outputs for operation in trace.operations):
-            tracer.check_type(encoder, trace.dtype, categories)
+            tracer.check_type(trace.dtype, categories)
         traces.append(trace.then(Lookup(categories.tolist())))
     return traces
 
@@ -302,9 +306,9 @@ def _gives_frames(step: Any) -> bool:
     return bool(_get_output_config("transform", step)["dense"] != "default")
 
 
-def _needs_example(step: Any, form: str) -> InputError:
+def needs_example(form: str) -> InputError:
     return InputError(
-        f"The pipeline's {type(step).__name__} was fitted on {form}, which can change a score. "
+        f"The pipeline seems to have been fitted on {form}, which can change a score. "
         "Pass a few rows as `example`, in the form used in training."
     )
 
