@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gbdtlr_export.errors import InputError, UnsupportedError, quoted
+from gbdtlr_export.importers import custom_links
 from gbdtlr_export.importers.calibrated import adopt_calibrated
 from gbdtlr_export.importers.catboost.catboost_source import CatBoostSource
 from gbdtlr_export.importers.estimator_source import EstimatorSource
@@ -53,8 +54,9 @@ def adopt(
 
 def adopt_as_converted(source: Any, model: Model, missing: float | None = None) -> Source:
     """Read a source with the example that `model` was converted with, if that fits it."""
+    link = model.metadata.get("parameters", {}).get(custom_links.PARAMETER)
     try:
-        return adopt(source, example=Example.of_model(model), missing=missing)
+        return adopt(source, example=Example.of_model(model), missing=missing, link=link)
     except InputError:
         return adopt(source, missing=missing)
 

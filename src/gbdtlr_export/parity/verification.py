@@ -26,14 +26,19 @@ from gbdtlr_export.parity.report import ParityReport
 from gbdtlr_export.parity.wide_probes import probes_for
 from gbdtlr_export.scoring import Router
 
-# The check of a conversion stops after this many (row, tree) pairs, to stay quicker than training.
-_ROUTED_PAIRS = 2**23
+# The check of a conversion stops after this many (row, tree) pairs, or rows, to stay quicker than
+# training. Few trees on very many categories have a probe row for each category.
+_ROUTED_PAIRS, _ROUTED_ROWS = 2**23, 2**17
 _SCORED_ROWS = 256
 _GROSS_ERROR = 1e-3
 
 _FLOAT32_SUMS = (
     "Every leaf agrees. The source adds in float32, so where large leaf values cancel, its own "
     "rounding can exceed what is allowed."
+)
+_STEEP_CURVE = (
+    "Every leaf agrees. The isotonic curve rises up to {:.0e} times as fast as the score under it, "
+    "and magnifies a difference in that score's last bit as much."
 )
 _ONLY_GIVEN_ROWS = (
     "The probe rows agree, so the given rows were read in two ways. The library may take columns "
@@ -83,7 +88,8 @@ def check_routing(model: Model, oracle: Oracle) -> None:
             faults.append(_other_tree_count(model, leaves))
             break
         scorer.check(batch, Answer(leaves, None))
-        if scorer.mismatches or scorer.result().rows * model.source_trees >= _ROUTED_PAIRS:
+        most_rows = min(_ROUTED_PAIRS / model.source_trees, _ROUTED_ROWS)
+        if scorer.mismatches or scorer.result().rows >= most_rows:
             break
     faults += map(str, scorer.mismatches.values())
 
@@ -142,8 +148,12 @@ class _Comparison:
         results = tuple(back_end.result() for back_end in self._back_ends)
         problems, notes = tuple(sorted(self._oracle.problems)), sorted(self._oracle.notes)
         leaves_agree = not (problems or any(result.leaf_mismatches for result in results))
-        if self._oracle.sums_in_float32 and leaves_agree and not all(r.ok for r in results):
-            notes.append(_FLOAT32_SUMS)
+        if leaves_agree and not all(result.ok for result in results):
+            calibration = self._model.calibration
+            if calibration and calibration.method == "isotonic":
+                notes.append(_STEEP_CURVE.format(calibration.knots.slope.max()))
+            elif self._oracle.sums_in_float32:
+                notes.append(_FLOAT32_SUMS)
         first_wrong = next((each.mismatches for each in self._back_ends if each.mismatches), {})
         source_leaves = slice(self._model.source_leaves)
         return ParityReport(

@@ -12,7 +12,6 @@ import sklearn
 from scipy import sparse
 
 from gbdtlr_export.importers import float32
-from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
 from gbdtlr_export.importers.pipelines.folding import Folding
@@ -32,7 +31,6 @@ from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, a
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.wrappers import is_pipeline, last_step, unwrapped
-from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.inputs.names import locate
 from gbdtlr_export.inputs.values import category_text, is_missing
 from gbdtlr_export.lazy import lazy
@@ -63,7 +61,7 @@ class PipelineSource(Source):
         self._traces = traces = _as_read_by(last.schema, block, steps[-1])
 
         form = self._form
-        if isinstance(last, XGBoostSource) and precisions and not form.is_known:
+        if last.sums_in_float32 and precisions and not form.is_known:
             _check_for_float32(steps, form, last)
         texts = {
             at
@@ -84,8 +82,9 @@ class PipelineSource(Source):
         self.scores_missing = last.scores_missing or not any(self._stays_missing)
         # A term is a line in the raw column, where the pipeline rounds each value on its way.
         is_rounded = any(map(is_short_float, (*precisions, *form.types.values())))
-        has_lines = isinstance(last, EstimatorSource) and last.to_model().regression.numeric_terms
-        self.sums_in_float32 = last.sums_in_float32 or bool(is_rounded and has_lines)
+        self.sums_in_float32 = last.sums_in_float32 or bool(
+            is_rounded and last.to_model().regression.numeric_terms
+        )
 
     def use_link(self, link: Link) -> None:
         self.last.use_link(link)
