@@ -16,9 +16,10 @@ from scipy import sparse
 
 import gbdtlr_export as gx
 from gbdtlr_export.model import Column, Feature, ForestBuilder, Model, Regression, Schema, Tree
+from gbdtlr_export.scoring.contributions import small_trees
 from gbdtlr_export.scoring.contributions.quadrature import gauss_legendre
 from tests.support.exactness import FLOAT32, assert_exact
-from tests.support.random_models import edge_rows, random_booster, random_model
+from tests.support.random_models import calibrated, edge_rows, random_booster, random_model
 from tests.support.shapley import brute_force
 
 
@@ -82,6 +83,8 @@ def test_xgboosts_own(table, classes):
         random_model(1, outputs=3),
         random_booster(2),
         random_model(3, leaves=1),
+        random_model(7, trees=9, leaves=5, outputs=2),
+        calibrated(random_model(8, terms=False), count=2),
         random_model(4, trees=2, leaves=50, categories=1500, tables=False),
     ],
 )
@@ -103,6 +106,14 @@ def test_leaves_that_no_training_row_reached(kept):
     model = random_model(5, terms=False, tables=False)
     is_kept = np.random.default_rng(0).random(model.forest.leaf_count) < kept
     model, rows = with_counts(model, model.forest.leaf_counts * is_kept), edge_rows(model, 40)
+    assert_exact(gx.Scorer(model).predict_encoded(rows, "contributions"), brute_force(model, rows))
+
+
+@pytest.mark.parametrize("room", [0, 100])
+def test_small_trees_are_walked_once_there_is_no_room_for_their_credits(room, monkeypatch):
+    monkeypatch.setattr(small_trees, "_MOST_CREDITS", room)
+    model = random_model(7, trees=9, leaves=5)
+    rows = edge_rows(model, 35)
     assert_exact(gx.Scorer(model).predict_encoded(rows, "contributions"), brute_force(model, rows))
 
 

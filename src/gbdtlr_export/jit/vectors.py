@@ -6,6 +6,7 @@ scalars too, so one function can serve a row and a vector of rows with the same 
 """
 
 import operator
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -122,6 +123,17 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(values[2], pointer, align=1)
 
     return (types.void(array, index, vector), build) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def sum_of_first(_: Any, vector: Any, lanes: Any) -> Any:
+    """`vector[0] + vector[1] + ...` of so many floats, added in that order."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        places = map(ir.IntType(32), range(lanes.literal_value))
+        return reduce(builder.fadd, [builder.extract_element(values[0], at) for at in places])
+
+    return vector.dtype(vector, lanes), build
 
 
 @intrinsic

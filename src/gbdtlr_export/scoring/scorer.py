@@ -13,14 +13,17 @@ from gbdtlr_export.inputs.binding import ROW_RUN_CELLS, BoundTable, Request
 from gbdtlr_export.inputs.compiled.hash_maps import fill_buckets
 from gbdtlr_export.inputs.compiled.request_steps import place_lists
 from gbdtlr_export.inputs.encoder import Encoder
+from gbdtlr_export.inputs.matrices import chosen_columns
 from gbdtlr_export.inputs.names import check_width
+from gbdtlr_export.inputs.tables import is_sparse
 from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.narrowing import is_wide, narrowed
 from gbdtlr_export.model.pruning import noticed_categories, pruned
 from gbdtlr_export.scoring.contributions.engine import ContributionEngine, zeros_for
-from gbdtlr_export.scoring.contributions.program import ROWS
+from gbdtlr_export.scoring.contributions.trees import ROWS
 from gbdtlr_export.scoring.engine import NO_LEAVES, NO_SCORES, Engine
 from gbdtlr_export.scoring.kernels.requests import score_record, score_request
 from gbdtlr_export.scoring.program.circuit import BLOCK
@@ -76,14 +79,21 @@ class Scorer:
 
     def predict_leaves(self, X: Any) -> Array:
         """The training library's own id of each leaf reached: int32, (n, trees)."""
-        return self._leaves(self._encoder.bind(X))
+        scorer, data = self._bind(X)
+        return scorer._leaves(data)
 
     def predict_contributions(self, X: Any) -> Array:
         """Each column's SHAP value, and last the expected raw score; they add up to `predict_raw`.
 
         float64, (n, columns + 1) or (n, classes, columns + 1). The first call loads a kernel.
         """
-        found = self._contributions(self._encoder.bind(X))
+        scorer, data = self._bind(X)
+        found = zeros_for(self.model, len(data))
+        if scorer is self:
+            self._contribute(data, found)
+        else:
+            narrow = scorer._contribute(data, zeros_for(scorer.model, len(data)))
+            found[..., np.append(self._narrow[1], -1)] = narrow
         return found[:, 0] if self._outputs == 1 else found
 
     def predict_one(self, row: Any) -> Any:
@@ -103,7 +113,7 @@ class Scorer:
         if output == "leaves":
             return self._leaves(rows)
         if output == "contributions":
-            return self._contributions(rows)
+            return self._contribute(rows, zeros_for(self.model, len(rows)))
         scores = np.empty((len(rows), self._outputs))
         self._fill(self._engine, rows, RAW if output == "raw" else PREDICTION, scores)
         return scores
@@ -120,6 +130,19 @@ class Scorer:
     def _contribution_engine(self) -> ContributionEngine:
         return ContributionEngine(self.model)  # not the pruned one, which has lost its leaf counts
 
+    @lazy
+    def _narrow(self) -> tuple["Scorer", Array]:
+        model, columns, _ = narrowed(self.model)
+        return Scorer(model, threads=self._threads), columns
+
+    def _bind(self, X: Any) -> tuple["Scorer", BoundTable]:
+        """Wide sparse rows go to a scorer of just the columns in use, which are made dense."""
+        data = self._encoder.bind(X)
+        if data.matrix is None or not (is_wide(self.model) and is_sparse(data.matrix)):
+            return self, data
+        scorer, columns = self._narrow
+        return scorer, scorer._encoder.bind(chosen_columns(data.matrix, columns))
+
     def _scores(self, X: Any, wanted: int) -> Array:
         engine = self._engine
         is_matrix = type(X) is ndarray and X.shape[1:] == self._row_shape and X.dtype in _FLOATS
@@ -130,9 +153,9 @@ class Scorer:
             else:
                 self._send(engine, (X, self._encoder.locator.in_order, 0), wanted, scores)
         else:
-            data = X if is_matrix and self._is_numeric else self._encoder.bind(X)
+            scorer, data = (self, X) if is_matrix and self._is_numeric else self._bind(X)
             scores = np.empty((len(data), self._outputs))
-            self._fill(engine, data, wanted, scores)
+            scorer._fill(scorer._engine, data, wanted, scores)
         return scores.ravel() if self._outputs == 1 else scores
 
     def _leaves(self, data: BoundTable | Array) -> Array:
@@ -140,8 +163,7 @@ class Scorer:
         self._fill(self._leaf_engine, data, LEAVES, leaves)
         return leaves
 
-    def _contributions(self, data: BoundTable | Array) -> Array:
-        out = zeros_for(self.model, len(data))
+    def _contribute(self, data: BoundTable | Array, out: Array) -> Array:
         engine = self._contribution_engine
 
         def fill_run(start: int, run: Array) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -23,7 +23,9 @@ from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Feature, Model, reference, require_model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.baseline import expected_raw, term_means
-from gbdtlr_export.scoring.contributions.engine import ContributionEngine, zeros_for
+
+if TYPE_CHECKING:
+    from gbdtlr_export.scoring.contributions.engine import ContributionEngine
 
 _BATCH = 1024
 _CACHED_CONJUNCTIONS = 1 << 14
@@ -138,7 +140,7 @@ class Explanation(Report):
     @lazy
     def _by_column(self) -> Array:
         """(columns, outputs)"""
-        found = zeros_for(self._model, 1)
+        found = np.zeros((1, self._model.outputs, self._encoded.shape[1] + 1))
         self._explainer.engine.fill(self._encoded, found)
         return found[0, :, :-1].T
 
@@ -236,7 +238,9 @@ class _Explainer:
         )
 
     @lazy
-    def engine(self) -> ContributionEngine:
+    def engine(self) -> "ContributionEngine":
+        from gbdtlr_export.scoring.contributions.engine import ContributionEngine
+
         return ContributionEngine(self.model)
 
     def __iter__(self) -> Iterator[Explanation]:

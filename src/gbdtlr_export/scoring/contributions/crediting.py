@@ -1,4 +1,4 @@
-"""The kernel: bin a few rows, credit their terms, walk every tree, and share the totals out."""
+"""The kernel: bin a few rows, credit their terms, add every tree, and share the totals out."""
 
 import numpy as np
 from numba import types
@@ -6,8 +6,10 @@ from numba import types
 from gbdtlr_export.jit import helper, inlined, kernel, reads, writes
 from gbdtlr_export.jit.memory import int64, item, put, tail
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.contributions.program import POINTS, ROWS, ContributionJob, Players
-from gbdtlr_export.scoring.contributions.walking import walk_tree
+from gbdtlr_export.scoring.contributions.looking_up import look_up_tree
+from gbdtlr_export.scoring.contributions.program import ContributionJob, Players
+from gbdtlr_export.scoring.contributions.trees import ROWS
+from gbdtlr_export.scoring.contributions.walking import walk_row, walk_rows
 from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, pick_of_term
 from gbdtlr_export.scoring.kernels.deriving import derive_row
 from gbdtlr_export.scoring.kernels.formulas import numeric_term
@@ -66,6 +68,19 @@ def _credit_terms(job: ContributionJob, out: Array, width: int) -> None:
         put(out, (output + 1) * width - 1, item(program.expected, output))
 
 
+@inlined
+def _add_tree(job: ContributionJob, addend: int, count: int) -> None:
+    leaves, starts = job.program.scoring.weights.leaves, job.program.small_trees.test_starts
+    tree = int64(item(leaves.groups, addend))
+    weights = tail(leaves.weights, int64(item(leaves.weight_starts, addend)))
+    if item(starts, tree) < item(starts, tree + 1):
+        look_up_tree(job, tree, addend, count)
+    elif count == 1:
+        walk_row(job, tree, weights)
+    else:
+        walk_rows(job, tree, weights)
+
+
 @helper
 def _credit_trees(job: ContributionJob, count: int, out: Array, width: int) -> None:
     """For the `count` rows in `job.bins`, whose results start at `out[0]`."""
@@ -73,12 +88,7 @@ def _credit_trees(job: ContributionJob, count: int, out: Array, width: int) -> N
     leaves, players = program.scoring.weights.leaves, program.trees.players
     for output in range(len(program.expected)):
         for addend in range(item(leaves.starts, output), item(leaves.starts, output + 1)):
-            tree = int64(item(leaves.groups, addend))
-            weights = tail(leaves.weights, int64(item(leaves.weight_starts, addend)))
-            if count == 1:
-                walk_tree(job, tree, weights, POINTS)
-            else:
-                walk_tree(job, tree, weights, ROWS)
+            _add_tree(job, addend, count)
         for place in range(len(players)):
             for lane in range(count):
                 start = (lane * len(program.expected) + output) * width

@@ -1,6 +1,7 @@
 """A model's program for contributions, and running it on encoded rows."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.scoring.contributions.crediting import contribute
-from gbdtlr_export.scoring.contributions.program import ROWS, build_program, new_job
+from gbdtlr_export.scoring.contributions.looking_up import fill_credits
+from gbdtlr_export.scoring.contributions.program import ContributionProgram, build_program, new_job
+from gbdtlr_export.scoring.contributions.trees import ROWS
 from gbdtlr_export.scoring.engine import Jobs
 
 MOST_CONTRIBUTIONS = 10**9  # in one call
@@ -31,24 +34,35 @@ def zeros_for(model: Model, rows: int) -> Array:
     return np.zeros((rows, *shape))
 
 
+def _steps_for_a_row(program: ContributionProgram) -> int:
+    trees, tests = program.trees, np.diff(program.small_trees.test_starts)
+    by_tree = np.where(tests, 3 * tests, np.diff(trees.split_starts) * (2 + trees.rule_sizes))
+    others = 10 * (program.scoring.place_count + len(program.term_means) + 1)
+    return int(by_tree[program.scoring.weights.leaves.groups].sum()) + others
+
+
 class ContributionEngine:
     """Finds the contributions of encoded rows. Callers see to it that their width is right."""
 
     def __init__(self, model: Model) -> None:
-        program = build_program(model)
+        self._model, program = model, build_program(model)
         self._jobs, self._contribute = Jobs(partial(new_job, program)), contribute.load()
-        trees, walked = program.trees, program.scoring.weights.leaves.groups
-        steps = int((np.diff(trees.split_starts) * (2 + trees.rule_sizes))[walked].sum())
-        steps += 10 * (program.scoring.place_count + len(program.term_means) + 1)
+        fill_credits.load()((job := self._jobs.take()).address)
+        self._jobs.give_back(job)
+        steps = _steps_for_a_row(program)
         self.rows_for_a_thread = 2 * ROWS * (1 + _STEPS_TO_WAKE_A_THREAD // (2 * ROWS * steps))
         # Short calls let Ctrl-C through, and keep a float64 copy of float32 rows small.
         rows = min(_STEPS_IN_A_CALL // steps, _CELLS_IN_A_CALL // len(model.schema.columns))
         self._rows_in_a_call = ROWS * (1 + rows // ROWS)
 
     def fill(self, rows: Array, out: Array) -> None:
-        """`out` is a run of rows from `zeros_for`."""
+        """`out` holds zeros, and is laid out as by `zeros_for`."""
         job = self._jobs.take()
         for start, stop in batch_bounds(len(rows), self._rows_in_a_call):
             values = np.asarray(rows[start:stop], np.float64)
             self._contribute(job.address, values, out[start:stop].ravel(), out.shape[2])
         self._jobs.give_back(job)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy builds a program of its own, since a program holds addresses."""
+        return ContributionEngine, (self._model,)

@@ -10,7 +10,7 @@ each split has these:
     prior      the product of the shares of that way, at those splits
     presence   t / (t + prior (1 - t)): the chance that a player who got here is present
     swing      follows * (goes left - share)
-    left       share + presence * swing: the chance of going left
+    chance     share + presence * swing: that of going left
     reach      the chance of getting here, times the point's weight
     mean       the expected weight from here on
 
@@ -18,149 +18,158 @@ and it credits its player with
 
     swing * gain * reach * (the left mean - the right mean),  gain = prior / (t + prior (1 - t))**2
 
-`reach` is found on the way down, and `mean` on the way back. The `lanes` hold `ROWS` rows, at one
-point after another; or else one row at `POINTS` points. Both do the same arithmetic in the same
-order, and so give the same bits.
+`reach` is found on the way down, and `mean` on the way back. A vector holds `ROWS` rows at one
+point, or else one row at `POINTS` points. Both walks do the same arithmetic in the same order, and
+so give the same bits. A split at `level` (its depth + 1) has the edges `2 * level` and the next.
 """
 
-import numpy as np
-
 from gbdtlr_export.jit import helper, inlined
-from gbdtlr_export.jit.memory import int64, item, put, tail, word_at
-from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, splat, store
+from gbdtlr_export.jit.memory import int64, item, put, tail
+from gbdtlr_export.jit.vectors import Lanes, load, splat, store, sum_of_first
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.scoring.contributions.program import (
-    CUT,
+from gbdtlr_export.scoring.contributions.program import ContributionJob
+from gbdtlr_export.scoring.contributions.sides import row_goes_left, rows_go_left
+from gbdtlr_export.scoring.contributions.trees import (
     EDGE,
-    FEATURE,
     FIELDS,
     LEFT_LEAF,
-    LOWEST_BIN,
     PLAYER,
     POINTS,
     PRIOR_EDGE,
     RIGHT_LEAF,
     ROWS,
-    SET_WORDS,
-    ContributionJob,
+    Trees,
 )
 
-_MOST_WORDS_TO_SCAN = 16
+
+@inlined
+def _level_of(trees: Trees, split: int) -> int:
+    return (int64(item(trees.splits, split * FIELDS + EDGE)) >> 1) + 1
 
 
 @inlined
-def _is_in_set(bits: Array, bin_: int) -> int:
-    return int64(item(bits, bin_ >> 3)) >> (bin_ & 7) & 1
-
-
-@inlined
-def _goes_left(job: ContributionJob, fields: Array, lanes: int) -> Lanes:
-    """1.0 or 0.0."""
-    trees, bins = job.program.trees, tail(job.bins, int64(item(fields, FEATURE)) * ROWS)
-    found = load(bins, 0, lanes) if lanes == ROWS else splat(item(bins, 0), lanes)
-    words, cut = item(fields, SET_WORDS), item(fields, CUT)
-    if words == 0:
-        return choose((found - item(fields, LOWEST_BIN)) & 0x7FFFFFFF <= cut, 1.0, 0.0)
-    bits = tail(trees.sets, item(trees.set_starts, cut))
-    if lanes != ROWS:
-        return splat(float(_is_in_set(bits, int64(item(bins, 0)))), lanes)
-    if words > _MOST_WORDS_TO_SCAN:
-        for row in range(ROWS):
-            put(job.spare_bits, row, _is_in_set(bits, int64(item(bins, row))))
-        return convert(load(job.spare_bits, 0, lanes), np.float64)
-    chosen = splat(np.uint32(word_at(bits, 0)), lanes)
-    for word in range(1, words):
-        chosen = choose(found >> 5 == word, np.uint32(word_at(bits, 4 * word)), chosen)
-    return convert(chosen >> (found & 31) & 1, np.float64)
-
-
-@inlined
-def _at_point(by_point: Array, start: int, run: int, lanes: int) -> Lanes:
-    return (
-        splat(item(by_point, start + run), lanes) if lanes == ROWS else load(by_point, start, lanes)
-    )
-
-
-@inlined
-def _go_down(
-    job: ContributionJob, split: int, level: int, first: int, runs: int, lanes: int
-) -> None:
-    trees = job.program.trees
-    fields, size = tail(trees.splits, split * FIELDS), runs * lanes
-    put(job.path, level, split)
-
-    follows = load(job.follows, int64(item(fields, PRIOR_EDGE)) * lanes, lanes)
-    follows_left = follows * _goes_left(job, fields, lanes)
-    store(job.follows, 2 * level * lanes, follows_left)
-    store(job.follows, (2 * level + 1) * lanes, follows - follows_left)
-    store(job.swings, level * lanes, follows_left - follows * item(trees.left_shares, split))
-
-    points, prior = load(trees.points, first, POINTS), item(trees.prior_shares, split)
+def _presence_and_gain(points: Lanes, prior: float) -> tuple[Lanes, Lanes]:
     inverse = 1.0 / (points + prior * (1.0 - points))
-    store(job.presences, level * POINTS, points * inverse)
-    store(job.gains, level * POINTS, prior * inverse * inverse)
-
-    if level == 1:
-        for run in range(runs):
-            reach = _at_point(trees.point_weights, first, run, lanes)
-            store(job.reaches, size + run * lanes, reach)
-        return
-    side = float(item(fields, EDGE) & 1)
-    sign = 1.0 - 2.0 * side
-    share = side + sign * item(trees.left_shares, item(job.path, level - 1))
-    swing = sign * load(job.swings, (level - 1) * lanes, lanes)
-    for run in range(runs):
-        chance = share + _at_point(job.presences, (level - 1) * POINTS, run, lanes) * swing
-        at = level * size + run * lanes
-        store(job.reaches, at, load(job.reaches, at - size, lanes) * chance)
+    return points * inverse, prior * inverse * inverse
 
 
 @inlined
-def _go_up(
-    job: ContributionJob, weights: Array, level: int, count: int, runs: int, lanes: int
-) -> None:
-    trees, split, size = job.program.trees, item(job.path, level), runs * lanes
+def _rows_down(job: ContributionJob, split: int, level: int, points: Lanes, count: int) -> None:
+    trees, size = job.program.trees, count * ROWS
+    fields, share = tail(trees.splits, split * FIELDS), item(trees.left_shares, split)
+    follows = load(job.follows, int64(item(fields, PRIOR_EDGE)) * ROWS, ROWS)
+    follows_left = follows * rows_go_left(job, fields)
+    swing = follows_left - follows * share
+    presence, gain = _presence_and_gain(points, item(trees.prior_shares, split))
+    put(job.path, level, split)
+    store(job.swings, level * ROWS, swing)
+    store(job.presences, level * POINTS, presence)
+    store(job.gains, level * POINTS, gain)
+
+    left_splits, right_splits = item(fields, LEFT_LEAF) < 0, item(fields, RIGHT_LEAF) < 0
+    if left_splits:
+        store(job.follows, 2 * level * ROWS, follows_left)
+    if right_splits:
+        store(job.follows, (2 * level + 1) * ROWS, follows - follows_left)
+    above, below = tail(job.reaches, item(fields, EDGE) * size), tail(job.reaches, 2 * level * size)
+    for point in range(count if left_splits or right_splits else 0):
+        reach = load(above, point * ROWS, ROWS)
+        left = reach * (share + item(job.presences, level * POINTS + point) * swing)
+        if left_splits:
+            store(below, point * ROWS, left)
+        if right_splits:
+            store(below, size + point * ROWS, reach - left)
+
+
+@inlined
+def _rows_up(job: ContributionJob, weights: Array, level: int, count: int) -> None:
+    trees, split, size = job.program.trees, item(job.path, level), count * ROWS
     fields, share = tail(trees.splits, split * FIELDS), item(trees.left_shares, split)
     left_leaf, right_leaf = item(fields, LEFT_LEAF), item(fields, RIGHT_LEAF)
-    left = splat(item(weights, max(left_leaf, 0)), lanes)
-    right = splat(item(weights, max(right_leaf, 0)), lanes)
-    swing, credit = load(job.swings, level * lanes, lanes), splat(0.0, lanes)
-    for run in range(runs):
+    left = splat(item(weights, max(left_leaf, 0)), ROWS)
+    right = splat(item(weights, max(right_leaf, 0)), ROWS)
+    above, below = item(fields, EDGE) * size, tail(job.means, 2 * level * size)
+    swing, credit = load(job.swings, level * ROWS, ROWS), splat(0.0, ROWS)
+    for point in range(count):
         if left_leaf < 0:
-            left = load(job.means, 2 * level * size + run * lanes, lanes)
+            left = load(below, point * ROWS, ROWS)
         if right_leaf < 0:
-            right = load(job.means, (2 * level + 1) * size + run * lanes, lanes)
-        gap = left - right
-        chance = share + _at_point(job.presences, level * POINTS, run, lanes) * swing
-        store(job.means, int64(item(fields, EDGE)) * size + run * lanes, right + chance * gap)
-        reach = load(job.reaches, level * size + run * lanes, lanes)
-        credit += _at_point(job.gains, level * POINTS, run, lanes) * reach * gap
-
+            right = load(below, size + point * ROWS, ROWS)
+        gap, at = left - right, above + point * ROWS
+        chance = share + item(job.presences, level * POINTS + point) * swing
+        store(job.means, at, right + chance * gap)
+        credit += item(job.gains, level * POINTS + point) * load(job.reaches, at, ROWS) * gap
     at = int64(item(fields, PLAYER)) * ROWS
-    if lanes == ROWS:
-        store(job.totals, at, load(job.totals, at, lanes) + swing * credit)
-    else:
-        store(job.spare_terms, 0, credit)
-        total = 0.0
-        for point in range(count):
-            total += item(job.spare_terms, point)
-        put(job.totals, at, item(job.totals, at) + item(job.swings, level * lanes) * total)
+    store(job.totals, at, load(job.totals, at, ROWS) + swing * credit)
 
 
 @helper
-def walk_tree(job: ContributionJob, tree: int, weights: Array, lanes: int) -> None:
+def walk_rows(job: ContributionJob, tree: int, weights: Array) -> None:
     """Add to `job.totals` what the tree, with these leaf weights, credits to each player."""
     trees = job.program.trees
-    start = item(trees.rule_starts, tree)
-    end = start + item(trees.rule_sizes, tree)
-    store(job.follows, 0, splat(1.0, lanes))
-    for first in range(start, end, POINTS):
-        count = min(POINTS, end - first)
-        runs, level = count if lanes == ROWS else 1, int64(1)
+    end = item(trees.rule_starts, tree) + item(trees.rule_sizes, tree)
+    store(job.follows, 0, splat(1.0, ROWS))
+    for first in range(item(trees.rule_starts, tree), end, POINTS):
+        points, count = load(trees.points, first, POINTS), min(POINTS, end - first)
+        for point in range(count):
+            store(job.reaches, point * ROWS, splat(item(trees.point_weights, first + point), ROWS))
         for split in range(item(trees.split_starts, tree), item(trees.split_starts, tree + 1)):
-            _go_down(job, split, level, first, runs, lanes)
-            next_level = (int64(item(trees.splits, (split + 1) * FIELDS + EDGE)) >> 1) + 1
+            level, next_level = _level_of(trees, split), _level_of(trees, split + 1)
+            _rows_down(job, split, level, points, count)
             while level >= next_level:
-                _go_up(job, weights, level, count, runs, lanes)
+                _rows_up(job, weights, level, count)
                 level -= 1
-            level = next_level
+
+
+@inlined
+def _row_down(job: ContributionJob, weights: Array, split: int, level: int, points: Lanes) -> None:
+    """To spare branches, each edge gets a leaf's weight; a split there will overwrite it."""
+    trees, below = job.program.trees, 2 * level * POINTS
+    fields, share = tail(trees.splits, split * FIELDS), item(trees.left_shares, split)
+    follows = item(job.follows, item(fields, PRIOR_EDGE))
+    follows_left = follows * row_goes_left(job, fields)
+    swing = follows_left - follows * share
+    put(job.path, level, split)
+    put(job.swings, level, swing)
+    put(job.follows, 2 * level, follows_left)
+    put(job.follows, 2 * level + 1, follows - follows_left)
+
+    presence, gain = _presence_and_gain(points, item(trees.prior_shares, split))
+    reach = load(job.reaches, int64(item(fields, EDGE)) * POINTS, POINTS)
+    chance = share + presence * swing
+    store(job.chances, level * POINTS, chance)
+    store(job.gains, level * POINTS, gain * reach)
+    store(job.reaches, below, reach * chance)
+    store(job.reaches, below + POINTS, reach - reach * chance)
+    store(job.means, below, splat(item(weights, max(item(fields, LEFT_LEAF), 0)), POINTS))
+    store(job.means, below + POINTS, splat(item(weights, max(item(fields, RIGHT_LEAF), 0)), POINTS))
+
+
+@inlined
+def _row_up(job: ContributionJob, level: int, count: int) -> None:
+    fields = tail(job.program.trees.splits, item(job.path, level) * FIELDS)
+    right = load(job.means, (2 * level + 1) * POINTS, POINTS)
+    gap = load(job.means, 2 * level * POINTS, POINTS) - right
+    mean = right + load(job.chances, level * POINTS, POINTS) * gap
+    store(job.means, int64(item(fields, EDGE)) * POINTS, mean)
+    by_point = load(job.gains, level * POINTS, POINTS) * gap
+    credit = sum_of_first(by_point, 4) if count <= 4 else sum_of_first(by_point, POINTS)
+    at = int64(item(fields, PLAYER)) * ROWS
+    put(job.totals, at, item(job.totals, at) + item(job.swings, level) * credit)
+
+
+@helper
+def walk_row(job: ContributionJob, tree: int, weights: Array) -> None:
+    """`walk_rows` for the first row alone. Points past the rule's end have no weight."""
+    trees = job.program.trees
+    end = item(trees.rule_starts, tree) + item(trees.rule_sizes, tree)
+    put(job.follows, 0, 1.0)
+    for first in range(item(trees.rule_starts, tree), end, POINTS):
+        points = load(trees.points, first, POINTS)
+        store(job.reaches, 0, load(trees.point_weights, first, POINTS))
+        for split in range(item(trees.split_starts, tree), item(trees.split_starts, tree + 1)):
+            level, next_level = _level_of(trees, split), _level_of(trees, split + 1)
+            _row_down(job, weights, split, level, points)
+            while level >= next_level:
+                _row_up(job, level, end - first)
+                level -= 1

@@ -1,0 +1,17 @@
+"""Among which columns a keyed table's contribution is divided."""
+
+from gbdtlr_export.model.model import Model
+
+# A section of (table, part) pairs: parts of keys to which the training library gives no credit.
+UNCREDITED_PARTS = "uncredited_parts"
+
+
+def credited_columns(model: Model) -> list[tuple[int, ...]]:
+    """For each table, the ascending columns of its key."""
+    pairs = model.sections.get(UNCREDITED_PARTS)
+    left_out = set() if pairs is None or pairs.ndim != 2 else set(map(tuple, pairs.tolist()))
+    found = []
+    for number, table in enumerate(model.tables):
+        parts = [part for at, part in enumerate(table.parts) if (number, at) not in left_out]
+        found.append(tuple(sorted({part.feature.column for part in parts or table.parts})))
+    return found
