@@ -1,7 +1,7 @@
-"""Writes the samples of a new format, once: `python -m tests.artifact.make_samples`.
+"""Writes the samples that the current format lacks: `python -m tests.artifact.make_samples`.
 
 Each is a small model of the synthetic click log, with rows and the Python model's own scores.
-The last is made up, so as to use all that keyed tables can hold.
+One is made up, so as to use all that keyed tables can hold.
 """
 
 import json
@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow
 import xgboost
 from scipy import sparse
+from sklearn.calibration import CalibratedClassifierCV
 
 import gbdtlr_export as gx
 from gbdtlr_export.artifact import FORMAT_VERSION
@@ -49,6 +50,13 @@ def samples():
         regressor = lightgbm.LGBMRegressor(**SMALL, objective=objective).fit(numbers, clicks)
         yield name, gx.convert(regressor), new_numbers, regressor.predict(new_numbers)
 
+    folds = CalibratedClassifierCV(classes, method="isotonic", cv=2)
+    folds.fit(numbers, clicks + (numbers[:, 4] > 2))
+    yield "isotonic", gx.convert(folds), new_numbers, folds.predict_proba(new_numbers)
+
+    smooth = CalibratedClassifierCV(trees, cv=2, ensemble=False).fit(numbers, clicks)
+    yield "sigmoid", gx.convert(smooth), new_numbers, smooth.predict_proba(new_numbers)[:, 1]
+
     keyed = replace(random_model(0, trees=12, categories=6), sections={"counts": np.arange(3)})
     encoded = np.nan_to_num(edge_rows(keyed, 24), nan=np.nan, posinf=9, neginf=-9)
     rows = pyarrow.table(
@@ -62,8 +70,10 @@ def samples():
 
 if __name__ == "__main__":
     folder = Path(__file__).with_name(f"format_{FORMAT_VERSION}")
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     for name, model, rows, scores in samples():
+        if (folder / f"{name}.gbdtlr").exists():
+            continue
         gx.save(model, folder / f"{name}.gbdtlr", tags={"data": "synthetic"})
         if isinstance(rows, np.ndarray):
             rows = np.where(np.isnan(rows), None, rows).tolist()

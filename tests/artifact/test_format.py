@@ -5,6 +5,7 @@ import json
 import math
 import struct
 from dataclasses import replace
+from functools import partial
 from itertools import islice, pairwise
 
 import pytest
@@ -13,7 +14,7 @@ import gbdtlr_export as gx
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import reference
 from tests.support.exactness import assert_exact
-from tests.support.random_models import edge_rows, random_booster, random_model
+from tests.support.random_models import calibrated, edge_rows, random_booster, random_model
 
 CODES = {"U8": "B", "BOOL": "?", "I32": "i", "I64": "q", "F32": "f", "F64": "d"}
 TYPES = {"U8": "uint8", "BOOL": "bool", "I32": "int32", "I64": "int64", "F64": "float64"}
@@ -118,7 +119,8 @@ class Reader:
             row += [position, *numbers[position]]
         return row
 
-    def raw(self, row):
+    def addends(self, row):
+        """Each row of `weights` that applies, and its factor."""
         arrays, features, row = self.arrays, self.model["features"], self.extend(row)
         terms = [(0, 1)]
         for tree, (start, end) in enumerate(pairwise(arrays["split_offsets"])):
@@ -135,10 +137,41 @@ class Reader:
             factor = (min(max(x, low), high) - center) / scale
             terms.append((place + 1, 1) if math.isnan(x) else (place, factor))
             place += 2
-        outputs = zip(*arrays["weights"], strict=True)
+        return terms
+
+    def raw(self, row):
+        terms, outputs = self.addends(row), zip(*self.arrays["weights"], strict=True)
         return [sum(weights[at] * factor for at, factor in terms) for weights in outputs]
 
+    def calibrated(self, row):
+        method, link, in_float32, calibrators = self.model["calibration"]
+        arrays, addends, found = self.arrays, iter(self.addends(row)[1:]), []
+        points = iter(arrays["curve_points"])
+
+        def rounded(x):
+            return struct.unpack("f", struct.pack("f", x))[0] if in_float32 else x
+
+        for at, (trees, sizes) in enumerate(calibrators):
+            z = arrays["calibrator_biases"][at]
+            for place, factor in islice(addends, trees if len(calibrators) > 1 else None):
+                pairs = zip(z, arrays["weights"][place], strict=True)
+                z = [rounded(total + weight * factor) for total, weight in pairs]
+            z = [x / arrays["calibrator_divisors"][at] for x in z]
+            if link == "sigmoid":
+                z = [rounded(1 / rounded(1 + rounded(math.exp(-x)))) for x in z]
+            elif link == "softmax":
+                powers = [rounded(math.exp(rounded(x - max(z)))) for x in z]
+                z = [rounded(power / rounded(sum(powers))) for power in powers]
+            curves = [list(islice(points, size)) for size in sizes]
+            values = list(map(partial(on_curve, method), curves, z))
+            if len(values) > 1:
+                values = [v / sum(values) if any(values) else 1 / len(values) for v in values]
+            found.append(values)
+        return [sum(values) / len(found) for values in zip(*found, strict=True)]
+
     def predict(self, row):
+        if self.model["link"] == "calibrated":
+            return self.calibrated(row)
         z = [self.arrays["link_scale"][0] * raw for raw in self.raw(row)]
         link = {
             "identity": lambda x: x,
@@ -147,6 +180,15 @@ class Reader:
             "exp": math.exp,
         }[self.model["link"]]
         return list(map(link, z))
+
+
+def on_curve(method, points, response):
+    if method == "sigmoid":
+        return 1 / (1 + math.exp(points[0][0] * response + points[0][1]))
+    for (x, y), (next_x, next_y) in pairwise(points):
+        if response < next_x:
+            return y + (next_y - y) / (next_x - x) * max(response - x, 0)
+    return points[-1][1]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +203,20 @@ class Reader:
 )
 def test_an_independent_reader_gets_the_same_id_and_scores(tmp_path, make, link, outputs, tables):
     model = make(len(link), trees=20, leaves=8, link=link, outputs=outputs, tables=tables)
-    model = replace(model, link_scale=1.5, sections={"counts": [1, 2]})
+    assert_the_reader_agrees(replace(model, link_scale=1.5, sections={"counts": [1, 2]}), tmp_path)
+
+
+def test_it_reads_calibrations_too(tmp_path):
+    bare = random_model(0, terms=False, tables=False)
+    for model in (
+        calibrated(random_model(0, tables=False), "sigmoid"),
+        calibrated(bare, link="sigmoid", in_float32=True),
+        calibrated(random_booster(0, tables=False), link="softmax", count=2, in_float32=True),
+    ):
+        assert_the_reader_agrees(model, tmp_path)
+
+
+def assert_the_reader_agrees(model, tmp_path):
     gx.save(model, tmp_path / "m")
     reader = Reader((tmp_path / "m").read_bytes())
     assert reader.id() == reader.header["id"] == model.id

@@ -13,11 +13,11 @@ from gbdtlr_export.artifact.migration import migrated
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.model import BoostedLeaves, Regression, identity
 from tests.artifact import test_format_1
-from tests.support.exactness import SCORER, assert_exact
+from tests.support.exactness import FLOAT32, SCORER, assert_exact
 from tests.support.random_models import random_booster, random_model
 
 FOLDER = Path(__file__).with_name("format_2")
-TOLERANCES = test_format_1.TOLERANCES | {"keyed": SCORER}
+TOLERANCES = test_format_1.TOLERANCES | {"keyed": SCORER, "isotonic": FLOAT32, "sigmoid": SCORER}
 
 
 @pytest.mark.parametrize("name", TOLERANCES)
@@ -34,6 +34,9 @@ def test_the_samples_use_all_that_the_format_adds():
     assert {part.groups is None for table in keyed.tables for part in table.parts} == {True, False}
     assert keyed.sections["counts"].tolist() == [0, 1, 2]
     assert gx.load(FOLDER / "multiclass.gbdtlr").regression.boosted
+    calibration = gx.load(FOLDER / "isotonic.gbdtlr").calibration
+    assert calibration.in_float32
+    assert len(calibration.calibrators) == 2
 
 
 def test_a_booster_has_the_id_of_its_matrix_and_migrates_back_from_it():

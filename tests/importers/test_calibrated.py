@@ -9,10 +9,13 @@ import pandas as pd
 import pytest
 import xgboost as xgb
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import gbdtlr_export as gx
 from gbdtlr_export.errors import InputError, UnsupportedError
@@ -109,6 +112,29 @@ def test_the_default_average_of_folds(make, classes):
     assert_exact(gx.Scorer(model).predict_raw(X), raw)
     if make is histograms:
         assert len({member.schema for member in members}) == 3
+
+
+@pytest.mark.parametrize("is_inside", [True, False])
+def test_a_pipeline_inside_or_around_it(is_inside):
+    X, y = table()
+    X, options = X.astype({"site": object}), {"method": "isotonic", "cv": 2}
+    encoder = OneHotEncoder(handle_unknown="ignore")
+    steps = make_column_transformer((encoder, ["site"]), (StandardScaler(), ["a", "b"]))
+    if is_inside:
+        source = CalibratedClassifierCV(make_pipeline(steps, xgboost()), **options)
+    else:
+        source = make_pipeline(steps, CalibratedClassifierCV(xgboost(), **options))
+    assert assert_converts(source.fit(X, y), X, FLOAT32).calibration.in_float32
+
+
+def test_verify_fails_on_a_wrong_curve_and_gives_its_slope():
+    X, y = table()
+    one, other = (on_top(lightgbm(), X, y, "isotonic") for _ in range(2))
+    other.calibrated_classifiers_[0].calibrators[0].fit([-9, 9], [0, 1])
+    report = gx.verify(gx.convert(one), other, exported=[])
+    assert not report.ok
+    assert report.leaf_mismatches == 0
+    assert "times as fast" in str(report)
 
 
 @has_temperature

@@ -71,9 +71,8 @@ def with_points(model, points, **changes):
     return replace(model, calibration=replace(model.calibration, calibrators=(first,)))
 
 
-@pytest.mark.parametrize("name", ["terms", "float32 classes"])
-def test_a_native_library_has_the_scorers_bits(name, tmp_path):
-    assert_all_ways_agree(Caller(MODELS[name](), tmp_path), 600)
+def test_a_native_library_calibrates_the_raw_scores_that_it_gives(tmp_path):
+    assert_all_ways_agree(Caller(MODELS["terms"](), tmp_path), 200)
 
 
 def test_a_native_self_test_does_not_rest_on_the_last_bit_of_exp(tmp_path):

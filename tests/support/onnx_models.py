@@ -16,7 +16,7 @@ from gbdtlr_export.model import (
     Schema,
     Tree,
 )
-from tests.support.random_models import random_booster, random_model
+from tests.support.random_models import calibrated, random_booster, random_model
 
 GRAPHS = ("folded", "leaves", "one_hot")
 
@@ -104,6 +104,9 @@ def awkward_models():
         "several stages": random_model(7, trees=150, leaves=30, outputs=3, tables=False),
         "a multiclass booster": random_booster(0),
         "a booster in stages": random_booster(1, trees=150, leaves=30, tables=False),
+        "calibrated folds": calibrated(
+            random_booster(2, trees=14, tables=False), link="softmax", count=2, in_float32=True
+        ),
         "keys of numbers alone": keyed_by_codes(whole),
         "more sets than orders": of_vocabularies(Column("a", "integer", range(300)), each=700),
         "whole codes": stumps(

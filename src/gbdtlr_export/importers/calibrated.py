@@ -138,7 +138,10 @@ class CalibratedSource(Source):
 
 
 def _interface(schema: Schema) -> tuple[Any, ...]:
-    return schema.absent_is_missing, *((column.name, column.kind) for column in schema.columns)
+    sparse_rule = schema.absent_is_missing and not schema.positions(
+        "string"
+    )  # Text is never sparse.
+    return sparse_rule, *((column.name, column.kind) for column in schema.columns)
 
 
 def _rounds_each_step(member: Source) -> bool:
