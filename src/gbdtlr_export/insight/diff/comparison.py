@@ -152,6 +152,7 @@ class Comparison:
 def _mean(values: Array, weights: Array) -> Estimate:
     mean = metrics.ratio(float(weights @ values), weights.sum())
     error = metrics.ratio(float(np.linalg.norm(weights * (values - mean))), weights.sum())
+    error = error if len(values) > 1 else nan
     return Estimate(mean, error, metrics.ratio(weights.sum() ** 2, float(weights @ weights)))
 
 

@@ -114,11 +114,9 @@ class Diff(Report):
 
     def _verdict(self) -> str:
         faults = ["would break callers of A"] * self.is_breaking
-        for at, check in enumerate(self.checks):
-            where = [slice_name(self.by, s.value) for s in self.slices if not s.checks[at].ok]
-            if where or not check.ok:
-                place = f" where {listed(where, printable)}" if check.ok else ""
-                faults.append(f"fails the limit on {check.name}{place}")
+        faults += [f"fails the limit on {check.name}" for check in self.checks if not check.ok]
+        if where := [slice_name(self.by, each.value) for each in self.slices if not each.ok]:
+            faults.append(f"fails a limit where {listed(where, printable)}")
         if faults:
             return f"FAILED: B {' and '.join(faults)}."
         if not self.checks:
@@ -207,6 +205,6 @@ def _change_text(quality: QualityChange) -> str:
         verdict = f"B is {words[low > 0]}" if low > 0 or high < 0 else "no clear difference"
         lines.append(
             f"{name} changes by {change:+.4f} "
-            f"({CONFIDENCE:.0%} interval {low:+.4f} to {high:+.4f}): {verdict}."
+            f"({CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}): {verdict}."
         )
     return "\n".join(lines)
