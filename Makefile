@@ -11,7 +11,7 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	$(PYTEST) -n 2 -m "not emulated and not runtimes and not integrations"
-	@echo "Left out: make test-kernels (other processors), make test-runtimes (the clients) and make test-integrations (MLflow, Spark)."
+	@echo "Left out: make test-kernels (other processors), make test-runtimes (the clients) and make test-integrations (MLflow, Spark, shap)."
 
 lint: .venv-full/ready
 	.venv-full/bin/ruff check .
@@ -33,12 +33,15 @@ test-runtimes: .venv/ready
 test-integrations: .venv-full/ready
 	.venv-full/bin/python -m pytest -m integrations
 
-bench: .venv-bench/ready .venv-lleaves/ready
+# XGBoost 3.4, a peer, needs Python 3.12 or later.
+bench: .venv-bench/ready .venv-lleaves/ready .venv-shap/ready
 	$(AVX2) $(BENCH) benchmarks.speed --plot docs/images/speed.png
 	$(BENCH) benchmarks.speed
 	NUMBA_CPU_NAME=generic $(BENCH) benchmarks.arm
 	$(BENCH) benchmarks.containers
 	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces
+	$(BENCH) benchmarks.catboost_models
+	$(BENCH) benchmarks.contributions
 	$(BENCH) benchmarks.native
 	$(BENCH) benchmarks.clients
 	$(BENCH) benchmarks.onnx_graphs
@@ -48,9 +51,10 @@ bench: .venv-bench/ready .venv-lleaves/ready
 
 .venv-demo/ready: INSTALL = -e .
 .venv/ready: INSTALL = -e ".[test]"
-.venv-full/ready: INSTALL = -e ".[test,lint,mlflow,spark]"
+.venv-full/ready: INSTALL = -e ".[test,lint,mlflow,spark]" shap
 .venv-bench/ready: INSTALL = -e ".[test,bench]"
 .venv-lleaves/ready: INSTALL = lleaves "llvmlite<0.45"
+.venv-shap/ready: INSTALL = "xgboost-cpu>=3.4" shapiq woodelf_explainer lightgbm
 
 %/ready: pyproject.toml
 	$(PYTHON) -m venv $*
