@@ -162,6 +162,14 @@ def test_unsigned_ids_are_hashed_as_they_were_written():
     assert gx.verify(model, trees, exported=[]).ok
 
 
+def test_a_number_among_text_is_its_digits():
+    train = X.assign(site=X["site"].astype(object).replace("a", -1))
+    trees = fitted(X=train, y=X["site"].isin(["a", "1"]))
+    model = gx.convert(trees, example=train)
+    assert_routes(model, trees, train)
+    assert_routes(model, trees, train.assign(site=train["site"].replace({-1: "-1", "1": 1})))
+
+
 def test_the_example_may_be_in_another_form(combined):
     as_text = X.astype({"user": str, "device": str}).assign(is_new=np.where(X["is_new"], "1", "0"))
     assert_routes(gx.convert(combined, example=as_text), combined, as_text)

@@ -79,7 +79,8 @@ class CatBoostSource(Source):
         metadata = provenance("catboost", settings.release, settings.parameters)
         if self._columns.unsigned:
             metadata[UNSIGNED] = [self.schema.names[at] for at in self._columns.unsigned]
-        return replace(self._model(regression, link, 1.0, None, metadata), classes=classes)
+        model = self._model(regression, link, 1.0, None, metadata)
+        return replace(model, classes=classes, sections=self.counter_tables.sections)
 
     def misreading(self) -> str | None:
         is_json = not (self.is_live or self._origin.startswith(MAGIC))

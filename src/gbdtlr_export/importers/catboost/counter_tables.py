@@ -16,6 +16,7 @@ from gbdtlr_export.importers.catboost.document import Combination, Counter, Docu
 from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
 from gbdtlr_export.model import Feature, KeyedTable, Part, table_columns
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.credited_columns import UNCREDITED_PARTS
 
 _MULTIPLIER = np.uint64(0x4906BA494954CB65)
 
@@ -67,6 +68,17 @@ class CounterTables:
             "on, with each category spelled, and each gap filled, as it was then. With "
             "counter_calc_method='Full', add the rows of `eval_set`."
         )
+
+    @property
+    def sections(self) -> dict[str, Array]:
+        """CatBoost's SHAP values credit a combination's whole categories, and not its tests."""
+        tests = [
+            (table, part)
+            for table, combination in enumerate(self._members)
+            for part, reading in enumerate(combination)
+            if reading.kind != "category"
+        ]
+        return {UNCREDITED_PARTS: np.array(tests, np.int32)} if tests else {}
 
     def keys_of(self, rows: Array) -> dict[Combination, Array]:
         """For each combination, CatBoost's key of each encoded row."""

@@ -19,6 +19,7 @@ from gbdtlr_export.inputs.tables import Table
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.category_texts import NUMBER_PREFIX, number_category, number_in
 from gbdtlr_export.model.schema import LARGEST_ID
 
 # CatBoost refuses a missing category in Python, and reads an empty cell of a file as "".
@@ -43,9 +44,7 @@ class HashedColumns:
             if example.rows is not None:
                 cells = _cells(example.rows, name, at)
                 found = infer_schema({name: cells}, [name]).columns[0]
-                columns[at] = replace(
-                    found, vocabulary=tuple(sorted(found.vocabulary)) if at in read else ()
-                )
+                columns[at] = replace(found, vocabulary=_vocabulary(found, at in read))
                 unsigned += [at] * (found.kind == "integer" and _has_unsigned_ids(cells))
             elif example.model is not None:
                 known = example.model.schema
@@ -79,7 +78,7 @@ class HashedColumns:
             if column.kind != "numeric":
                 known = column.vocabulary
                 values = (value % 2**64 for value in known) if at in self.unsigned else known
-                found[at] = [*map(str, values), *_UNSEEN_AND_MISSING]
+                found[at] = [*map(_text_of, values), *_UNSEEN_AND_MISSING]
         return found
 
     @lazy
@@ -96,7 +95,8 @@ class HashedColumns:
         for at, texts in self.texts.items():
             used, codes = np.unique(self.feature(at).slots(rows[:, at]), return_inverse=True)
             shown = pandas.Index([texts[slot] for slot in used.tolist()], object)
-            columns[at] = pandas.Categorical.from_codes(codes, shown)
+            same, distinct = shown.factorize()
+            columns[at] = pandas.Categorical.from_codes(same[codes], distinct)
         frame = pandas.DataFrame(columns)
         return frame.set_axis(names, axis=1) if names else frame
 
@@ -105,6 +105,22 @@ def _readings(document: Document) -> set[Reading]:
     """All that the model takes from the columns themselves."""
     of_trees = {test for test in document.tests if test.kind != "counter"}
     return of_trees.union(*(counter.combination for counter in document.counters))
+
+
+def _vocabulary(column: Column, is_read: bool) -> tuple[Any, ...]:
+    """To CatBoost, 1 and "1" are one category, so a column that has both kinds knows both."""
+    known = set(column.vocabulary)
+    numbers = column.number_categories if column.kind == "string" else []
+    if numbers:
+        known.update(map(_text_of, numbers))
+        whole = [text for text in known if type(n := number_in(text)) is int and str(n) == text]
+        known.update(number_category(int(text)) for text in whole)
+    return tuple(sorted(known) if is_read else sorted(numbers)[:1])
+
+
+def _text_of(category: str | int) -> str:
+    text = str(category)
+    return text[len(NUMBER_PREFIX) : -1] if text.startswith(NUMBER_PREFIX) else text
 
 
 def _cells(table: Table, name: str, at: int) -> Any:
