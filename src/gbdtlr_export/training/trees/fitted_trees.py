@@ -12,8 +12,9 @@ from gbdtlr_export.errors import UnsupportedError
 from gbdtlr_export.importers import Source, adopt
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Forest, Model
+from gbdtlr_export.model import Forest, KeyedTable, Model, table_columns
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.keyed_tables import extend
 from gbdtlr_export.scoring import Router
 from gbdtlr_export.training.data.labelled_rows import batches
 from gbdtlr_export.training.data.sparse_values import SparseValues, Values
@@ -42,6 +43,11 @@ class Trees:
     def forest(self) -> Forest:
         return self.view.restate(self.source.forest)
 
+    @property
+    def tables(self) -> tuple[KeyedTable, ...]:
+        """Those that `forest` reads. A source that has its own is shown no others."""
+        return self.source.tables or self.view.tables
+
     @lazy
     def own_model(self) -> Model | None:
         """The ensemble as a model by itself, if it can be one."""
@@ -64,9 +70,12 @@ class Trees:
         return self._ask_library(self.view.show(values))
 
     def blocks(self, values: Values, *, shown: bool = False) -> list[Levels]:
-        """Each tree's leaves, counted from its left, for encoded rows or for ones already shown."""
+        """Each tree's leaves, counted from its left, for encoded rows or for ones already shown.
+
+        Shown rows are extended by the source's own tables.
+        """
         values, forest = values if shown else self.view.show(values), self.source.forest
-        sizes, (route, width) = np.diff(forest.leaf_offsets), self._router(values)
+        sizes, (route, width) = np.diff(forest.leaf_offsets), self._router(values, shown)
         codes = np.empty((forest.tree_count, len(values)), code_type(sizes.max()))
         for batch in batches(len(values), forest.tree_count + width):
             positions = route(values[batch])
@@ -77,7 +86,8 @@ class Trees:
 
     def library_versions(self) -> dict[str, str]:
         packages = {kind.__module__.partition(".")[0] for kind in type(self.estimator).__mro__}
-        return {name: sys.modules[name].__version__ for name in packages & {"lightgbm", "xgboost"}}
+        packages &= {"lightgbm", "xgboost", "catboost"}
+        return {name: sys.modules[name].__version__ for name in packages}
 
     def leaf_values(self, outputs: int) -> Weights | None:
         """The ensemble's own leaf values, if they add up to log-odds."""
@@ -108,9 +118,15 @@ class Trees:
         is_numeric = self.source.schema.is_numeric
         return self.source.leaves(shown if is_numeric else self._encoder.decode(shown))
 
-    def _router(self, values: Values) -> tuple[Callable[[Values], Array], int]:
+    def _router(self, values: Values, is_extended: bool) -> tuple[Callable[[Values], Array], int]:
         """From shown rows to leaf positions, and how many of their columns that makes dense."""
         forest = self.source.forest
+        if tables := self.source.tables:
+            width = int(table_columns(len(self.source.schema.columns), tables)[-1])
+            route = Router(forest, width).positions
+            return lambda shown: route(
+                shown if is_extended else extend(dense(shown), tables)
+            ), width
         if len(values) < _ROWS_FOR_A_ROUTER:  # which is far faster, but takes time to build
             return lambda shown: self.index.positions(self._ask_library(shown)), 0
         if not isinstance(values, SparseValues):
@@ -121,6 +137,10 @@ class Trees:
         columns = [each.column for each in read] or [0]
         router = Router(replace(forest, features=features, feature=feature), len(columns))
         return lambda shown: router.positions(shown.matrix()[:, columns].toarray()), len(columns)
+
+
+def dense(values: Values) -> Array:
+    return np.asarray(values.matrix().toarray() if isinstance(values, SparseValues) else values)
 
 
 def frozen_trees(trees: Any, example: Any) -> Trees:

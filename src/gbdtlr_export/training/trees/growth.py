@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.importers import adopt
+from gbdtlr_export.importers.catboost.catboost_source import CatBoostSource
 from gbdtlr_export.model import Feature, KeyedTable, Part, Recoding, Schema
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.crosses import Cross
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.sparse_values import SparseValues, Values
 from gbdtlr_export.training.linear.column_blocks import Levels
+from gbdtlr_export.training.trees.counters import one_by_one, out_of_fold
 from gbdtlr_export.training.trees.defaults import limits_for_counted_rows
 from gbdtlr_export.training.trees.fitted_trees import Trees
 from gbdtlr_export.training.trees.libraries import Library
@@ -35,7 +37,7 @@ class Recipe:
         Whether a column of many categories is shown as target statistics even where the library
         could split it into sets, which overfits when most categories are rare.
     crosses
-        Their target statistics follow the table's own columns.
+        Their target statistics follow the table's own columns, unless the library has counters.
     """
 
     library: Library
@@ -44,6 +46,10 @@ class Recipe:
     is_default: bool = False
     prefers_statistics: bool = False
     crosses: tuple[Cross, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.library.has_counters:
+            object.__setattr__(self, "crosses", ())
 
     def with_params(self, **changes: Any) -> "Recipe":
         return replace(self, library=self.library.with_params(**changes))
@@ -56,12 +62,16 @@ class Recipe:
 
     def prepare(self, rows: Rows) -> Rows:
         """The rows to grow on. For target statistics, counted rows are cut up by fold."""
+        if self.library.has_counters and not self.schema.is_numeric:
+            return one_by_one(rows)
         needs_pieces = rows.is_divisible and (self.crosses or self._statistic_columns(rows))
         return split_by_fold(rows, self.seed) if needs_pieces else rows
 
     def grow(self, train: Rows, held: Rows | None = None) -> Trees:
         """`held` serves only to stop early."""
         train, library = self.prepare(train), self.library
+        if library.has_counters:
+            return self._grow_with_counters(train, held if library.stops_early else None)
         view, shown = self._show(train)
         train = replace(train, values=shown)
         if self.is_default and train.weights is not None:
@@ -82,7 +92,18 @@ class Recipe:
 
     def training_blocks(self, trees: Trees, train: Rows) -> list[Levels]:
         """The leaves that these rows reached while the trees were grown on them."""
-        return trees.blocks(self._show(train)[1], shown=True)
+        if not isinstance(trees.source, CatBoostSource):
+            return trees.blocks(self._show(train)[1], shown=True)
+        # Its own order of the rows is not saved, so folds keep their labels from them instead.
+        values = self.library.input_of(train.values)
+        return trees.blocks(out_of_fold(trees.source, train, values, self.seed), shown=True)
+
+    def _grow_with_counters(self, train: Rows, held: Rows | None) -> Trees:
+        """The library sees the categories themselves, so there is no view."""
+        library = self.library.with_seed(self.seed)
+        fitted = library.fit(train, held, self._native_columns, self.schema)
+        seen = np.vstack([library.input_of(rows.values) for rows in (train, held) if rows])
+        return Trees(fitted, CatBoostSource.of_trained(fitted, self.schema, seen))
 
     def _show(self, train: Rows) -> tuple[View, Values]:
         """The view for new rows, and these rows as it would show them without their own labels."""
@@ -136,6 +157,7 @@ class Recipe:
 
     @property
     def _native_columns(self) -> list[int]:
-        most = _FEW_CATEGORIES if self.prefers_statistics else np.inf
+        takes_all = self.library.has_counters or not self.prefers_statistics
+        most = np.inf if takes_all else _FEW_CATEGORIES
         columns = self.library.native_columns(self.schema)
         return [at for at in columns if len(self.schema.columns[at].vocabulary) <= most]

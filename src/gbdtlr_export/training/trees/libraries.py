@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
 from gbdtlr_export.measures.metrics import log_loss
 from gbdtlr_export.model import Schema
 from gbdtlr_export.training.data.folds import set_aside
@@ -37,6 +38,7 @@ class Library:
     _MONOTONE_PARAMETERS: tuple[str, ...] = ("monotonic_cst",)
     _ALWAYS_TAKES_MISSING = False
     _READS_FLOAT32 = True
+    has_counters = False  # its own target statistics, of categories and their combinations
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
@@ -45,6 +47,11 @@ class Library:
     def stops_early(self) -> bool:
         """Whether the estimator asks for held-out rows on which to stop."""
         return False
+
+    @property
+    def most_rounds(self) -> int | None:
+        """The rounds that a booster is asked for, if it is asked."""
+        return self.estimator.n_estimators  # type: ignore[no-any-return]
 
     @property
     def takes_sparse(self) -> bool:
@@ -88,6 +95,10 @@ class Library:
         changes[name] = tuple(signs.get(at, 0) for at in range(width))
         return self.with_params(**changes)
 
+    def with_seed(self, seed: int) -> Self:
+        """The estimator with this seed, if it has none and does not list `random_state`."""
+        return self
+
     def monotone_signs(self, schema: Schema) -> Signs:
         """The monotone constraints among the estimator's parameters."""
         given = self.estimator.get_params()
@@ -110,6 +121,10 @@ class Library:
         """The estimator, set to run so many rounds instead of stopping early."""
         raise NotImplementedError
 
+    def like(self, fitted: Any) -> "Library":
+        """The estimator, with what a fitted copy chose by the number of its rounds."""
+        return self
+
     def _with_sets(self, native: Sequence[int], schema: Schema) -> Any:
         """A copy whose `categorical_features` are positions: `native`, and any numbers it lists."""
         if not hasattr(self.estimator, "categorical_features"):
@@ -123,10 +138,7 @@ class Library:
     def _fit(self, estimator: Any, rows: Rows, **options: Any) -> Any:
         """Classes go in as positions: XGBoost takes nothing else, nor does LightGBM's `eval_y`."""
         if isinstance(by_class := getattr(estimator, "class_weight", None), dict):
-            labels = rows.classes.tolist()
-            if unknown := by_class.keys() - set(labels):
-                raise InputError(f"`class_weight` lists {unknown.pop()!r}, which is no class.")
-            estimator.set_params(class_weight=dict(enumerate(by_class.get(c, 1) for c in labels)))
+            estimator.set_params(class_weight=_by_position(by_class, "class_weight", rows))
         values = self.input_of(rows.values)
         return estimator.fit(values, rows.labels, sample_weight=rows.weights, **options)
 
@@ -256,7 +268,88 @@ class _XGBoost(Library):
         return self.with_params(n_estimators=rounds, early_stopping_rounds=None)
 
 
+class _CatBoost(Library):
+    _MONOTONE_PARAMETERS = ("monotone_constraints",)
+    _ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+    _STOPS = ("early_stopping_rounds", "od_wait", "od_pval", "od_type")
+    _ALWAYS_TAKES_MISSING = True
+    has_counters = True
+
+    @property
+    def stops_early(self) -> bool:
+        return bool(self._given(*self._STOPS))
+
+    @property
+    def most_rounds(self) -> int:
+        return int(self._given(*self._ROUNDS) or 1000)
+
+    @property
+    def takes_sparse(self) -> bool:
+        return False
+
+    def with_params(self, **changes: Any) -> Self:
+        """Its lists do not survive `clone`. None takes a parameter away."""
+        return type(self)(type(self.estimator)(**self.estimator.get_params() | changes))
+
+    def with_monotone(self, signs: Signs, width: int) -> Self:
+        if not signs:
+            return self
+        # A test of a number inside a combination would escape the constraint.
+        listed = [signs.get(at, 0) for at in range(width)]
+        return self.with_params(monotone_constraints=listed, max_ctr_complexity=1)
+
+    def with_seed(self, seed: int) -> Self:
+        is_seeded = self._given("random_seed", "random_state") is not None
+        return self if is_seeded else self.with_params(random_seed=seed)
+
+    def native_columns(self, schema: Schema) -> list[int]:
+        return _categorical(schema)
+
+    def fit(self, train: Rows, held: Rows | None, native: Sequence[int], schema: Schema) -> Any:
+        from catboost import Pool
+
+        asked = self._given("cat_features")
+        for at in _positions_of([] if asked is None else asked, "cat_features", schema):
+            if at not in native:
+                raise InputError(
+                    f"`cat_features` lists {schema.names[at]!r}, which holds numbers. List it in "
+                    "GBDTLRClassifier's `categorical`, which is passed on."
+                )
+        changes: dict[str, Any] = {"cat_features": None}
+        if self._given("verbose", "silent", "logging_level") is None:
+            changes["logging_level"] = "Silent"
+        if self._given("allow_writing_files", "train_dir", "save_snapshot") is None:
+            changes["allow_writing_files"] = False
+        if isinstance(by_class := self._given("class_weights"), dict):
+            changes["class_weights"] = _by_position(by_class, "class_weights", train)
+        columns, names = HashedColumns(schema), list(schema.names)
+
+        def pool(rows: Rows) -> Any:
+            shown = columns.library_input(self.input_of(rows.values), names)
+            return Pool(shown, rows.labels, list(native), weight=rows.weights, feature_names=names)
+
+        estimator = self.with_params(**changes).estimator
+        return estimator.fit(pool(train), eval_set=None if held is None else pool(held))
+
+    def rounds_of(self, fitted: Any) -> int:
+        return int(fitted.best_iteration_) + 1
+
+    def with_rounds(self, rounds: int) -> Library:
+        unset = dict.fromkeys((*self._ROUNDS, *self._STOPS, "use_best_model"))
+        return self.with_params(**unset | {"iterations": rounds})
+
+    def like(self, fitted: Any) -> Library:
+        return self.with_params(learning_rate=fitted.learning_rate_, eta=None)
+
+    def _given(self, *names: str) -> Any:
+        """The value of the first of these parameters that is set."""
+        given = self.estimator.get_params()
+        return next((given[name] for name in names if given.get(name) is not None), None)
+
+
 _LIBRARIES = {
+    "CatBoostClassifier": _CatBoost,
+    "CatBoostRegressor": _CatBoost,
     "LGBMModel": _LightGBM,
     "XGBModel": _XGBoost,
     "BaseHistGradientBoosting": _HistogramBoosting,
@@ -274,7 +367,8 @@ def library_of(estimator: Any, *, sparse: bool = False) -> Library:
             return library(estimator)
     raise UnsupportedError(
         f"Cannot train a {type(estimator).__name__} as `trees`. Pass an instance of an ensemble "
-        "from LightGBM, XGBoost or scikit-learn; give one that is fitted in a FrozenEstimator."
+        "from LightGBM, XGBoost, CatBoost or scikit-learn; give one that is fitted in a "
+        "FrozenEstimator."
     )
 
 
@@ -293,6 +387,13 @@ def _best_round(booster: Any, held: Rows, patience: int) -> int:
         elif rounds - best >= patience:
             break
     return best
+
+
+def _by_position(by_class: dict[Any, float], parameter: str, rows: Rows) -> dict[int, float]:
+    labels = rows.classes.tolist()
+    if unknown := by_class.keys() - set(labels):
+        raise InputError(f"`{parameter}` lists {unknown.pop()!r}, which is no class.")
+    return dict(enumerate(by_class.get(label, 1) for label in labels))
 
 
 def _positions_of(columns: Any, parameter: str, schema: Schema) -> list[int]:

@@ -15,11 +15,13 @@ from itertools import repeat
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers.catboost.catboost_source import CatBoostSource
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.linear.column_blocks import Levels
 from gbdtlr_export.training.linear.ridge import probabilities
-from gbdtlr_export.training.trees.fitted_trees import Trees
+from gbdtlr_export.training.trees.counters import has_counted
+from gbdtlr_export.training.trees.fitted_trees import Trees, dense
 
 _MOST_TREES = 200
 _FIRST_TREES = 8  # tested apart, since LightGBM's GOSS counts all rows only in its first trees
@@ -34,6 +36,17 @@ def check_overlap(trees: Trees, rows: Rows) -> bool:
     """Whether the trees have seen these rows. Refuses them if the trees can have memorized them."""
     if hasattr(trees.estimator, "one_hot_encoder_"):  # RandomTreesEmbedding reads no labels
         return False
+    source = trees.source
+    if (
+        isinstance(source, CatBoostSource)
+        and source.tables
+        and has_counted(source, dense(rows.values))
+    ):
+        raise InputError(
+            "The frozen trees' counters hold the labels of the rows that would tune the "
+            "regression, so the model would be overconfident. Pass rows that they have not seen "
+            "as X, and those that they were grown on as `example`."
+        )
     if not _has_overlap(trees, rows):
         return False
     if trees.forest.leaf_count * _NATS_FOR_A_LEAF > rows.entropy * rows.observations:

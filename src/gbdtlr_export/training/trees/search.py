@@ -85,7 +85,7 @@ class TreeSearch:
             log.info("Growing trial trees, with %s rows held out", f"{held:,}")
             if folds[0].is_in_sample and trees.library.stops_early:
                 # With no rows to stop on, the trees would grow until they knew every label.
-                asked = trees.library.estimator.n_estimators or _ROUNDS_UNCHECKED
+                asked = trees.library.most_rounds or _ROUNDS_UNCHECKED
                 library = trees.library.with_rounds(min(_ROUNDS_UNCHECKED, asked))
                 trees = replace(trees, library=library)
         self._trees, self._best = trees, _trials(trees, self._deciding)
@@ -180,7 +180,8 @@ def regrow(trials: Sequence[Trial], rows: Rows) -> Trial:
         found = _mean_rounds(recipe, trials)
         # More rows support a few more trees.
         rounds = found * (1 + held.observations / train.observations / 2)
-        rounds = min(rounds, max(found, library.estimator.n_estimators or 100))
+        rounds = min(rounds, max(found, library.most_rounds or 100))
+        library = library.like(trials[0].trees.estimator)
         recipe = replace(recipe, library=library.with_rounds(round(rounds)))
     return grow_once(recipe, rows)
 

@@ -11,13 +11,13 @@ from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.training.data.folds import deal, start_times
 from gbdtlr_export.training.data.labelled_rows import Rows
 
-_FOLDS = 10
+FOLDS = 10
 _PRIOR = 2.0  # observations at the overall rate
 
 
 def split_by_fold(rows: Rows, seed: int) -> Rows:
     """Counted rows, cut into a piece for each fold. A piece's group is its fold."""
-    parts = [rows.take(amounts) for amounts in deal(rows, _FOLDS, np.random.RandomState(seed))]
+    parts = [rows.take(amounts) for amounts in deal(rows, FOLDS, np.random.RandomState(seed))]
     folds = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return replace(Rows.joined(parts), groups=folds)
 
@@ -35,8 +35,8 @@ class TargetStatistics:
         outputs = rows.main_outputs
         self._targets = rows.targets[outputs]
         self._rates = self._targets @ self._weights / self._weights.sum()
-        self._folds = _folds_of(rows, np.random.RandomState(seed))
-        others = rows.observations - np.bincount(self._folds, rows.sizes, _FOLDS)
+        self._folds = folds_of(rows, np.random.RandomState(seed))
+        others = rows.observations - np.bincount(self._folds, rows.sizes, FOLDS)
         self._count_scales = rows.observations / others.clip(1)
         classes = [f"rate of class {at}" for at in outputs]
         rate_names = ["rate"] if rows.outputs == 1 else classes
@@ -46,14 +46,14 @@ class TargetStatistics:
         """The (size + 1, names) statistics of each key, and last of one that was never seen; and
         the (names, rows) statistics of each row's key without the row's fold. Key -1 is pooled.
         """
-        cells = np.where(keys < 0, size, keys) * _FOLDS + self._folds
+        cells = np.where(keys < 0, size, keys) * FOLDS + self._folds
 
         def totals(amounts: Array) -> Array:
             """(size + 1, folds + 1): without each fold, and then with all."""
-            by_fold = np.bincount(cells, amounts, (size + 1) * _FOLDS).reshape(-1, _FOLDS)
+            by_fold = np.bincount(cells, amounts, (size + 1) * FOLDS).reshape(-1, FOLDS)
             by_fold[size] = 0
             # Not the total less the fold's, whose rounding error would betray the fold's labels.
-            return np.asarray(by_fold @ (1 - np.eye(_FOLDS, _FOLDS + 1)))
+            return np.asarray(by_fold @ (1 - np.eye(FOLDS, FOLDS + 1)))
 
         uses = totals(self._sizes)
         is_kept = uses >= fewest_uses  # as a key would be, had the fold not been there
@@ -70,13 +70,13 @@ class TargetStatistics:
         )
 
 
-def _folds_of(rows: Rows, random: np.random.RandomState) -> Array:
+def folds_of(rows: Rows, random: np.random.RandomState) -> Array:
     """A group shares a fold. Given times, a fold is a stretch of time, with whole visits."""
     if rows.groups is None:
         lots = random.permutation(len(rows))
     else:
         lots = random.permutation(rows.groups.max() + 1)[rows.groups]
     if rows.times is None:
-        return np.asarray(lots % _FOLDS)
+        return np.asarray(lots % FOLDS)
     turns = start_times(rows) * (lots.max() + 1) + lots
-    return np.asarray(np.searchsorted(np.sort(turns), turns) * _FOLDS // len(rows))
+    return np.asarray(np.searchsorted(np.sort(turns), turns) * FOLDS // len(rows))
