@@ -11,7 +11,12 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.model.category_texts import bounds_in, number_category
+from gbdtlr_export.model.category_texts import (
+    NUMBERS_AS_TEXT,
+    as_plain_text,
+    bounds_in,
+    number_category,
+)
 from gbdtlr_export.model.schema import LARGEST_ID, SMALLEST_ID, Column, Kind
 
 FLOAT_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
@@ -138,7 +143,7 @@ def as_text(column: Column, value: Any) -> str | None:
         if column.interval_categories:
             return column.interval_categories.get(bounds, text)
     elif column.number_categories:
-        return text
+        return as_plain_text(text) if column.number_categories == [NUMBERS_AS_TEXT] else text
     raise mismatch(column.name, "string", value)
 
 

@@ -55,6 +55,7 @@ def find_start(
             start = max(_headers(sep, rows, at), key=matches)
             if matches(start) > len(names) / 2 and header is not False:
                 starts.append(start)
+                break
     if starts:
         start = min(starts, key=lambda start: start.row)
         return _with_row_index(start, previews[start.sep])
@@ -78,6 +79,8 @@ def is_placeholder(name: str) -> bool:
 def _headers(sep: str, rows: Preview, at: int) -> Iterator[Start]:
     """This row as a header, and then with more rows as its levels, as pandas writes those."""
     yield Start(sep, at, 1, rows[at])
+    if any(map(_VALUE.match, rows[at])):
+        return
     for levels in range(2, min(_MOST_LEVELS, len(rows) - at) + 1):
         if len(rows[at + levels - 1]) != len(rows[at]):
             return
