@@ -1,5 +1,6 @@
 """Telling model files apart by their first bytes, so that one in the wrong place is named."""
 
+import os
 import re
 from typing import Literal
 
@@ -21,6 +22,14 @@ _STARTS: dict[FileKind, bytes] = {
     # A record of settings, and the names of the objective and the booster, each after its length.
     "old xgboost": rb".{136,200}(\x06\0{7}gbtree|\x04\0{7}dart|\x08\0{7}gblinear)",
 }
+
+
+def kind_at(given: object) -> FileKind | None:
+    """The kind of file that this names, if it is the path of one."""
+    if not (isinstance(given, str | os.PathLike) and os.path.isfile(given)):
+        return None
+    with open(given, "rb") as file:
+        return kind_of(file.read(START_BYTES))
 
 
 def kind_of(start: bytes) -> FileKind | None:

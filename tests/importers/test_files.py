@@ -242,6 +242,8 @@ def test_our_own_files_in_the_wrong_place_are_named(read, tmp_path):
     (tmp_path / "library").write_bytes(b"\x7fELF\x02\x01\x01" + bytes(57))
     with pytest.raises(ModelError, match="already a saved gbdtlr model"):
         gx.convert(tmp_path / "saved")
+    with pytest.raises(ModelError, match="is a saved model, not an ONNX file"):
+        gx.onnx_feed(tmp_path / "saved", {})
     for name, kind in (("graph", "an ONNX graph"), ("library", "a native library")):
         with pytest.raises(ModelError, match=f"is {kind}, which is an export"):
             gx.convert(tmp_path / name)

@@ -8,14 +8,14 @@ that follows the library itself.
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from gbdtlr_export.errors import InputError, ModelError
+from gbdtlr_export.file_kinds import START_BYTES, kind_at, kind_of
 from gbdtlr_export.files import StrPath, is_irregular
 
-_ELF_START, _MAGIC = b"\x7fELF", b"GBDTLRSO"
+_MAGIC = b"GBDTLRSO"
 _LENGTH_BYTES, _HASH_BYTES = 8, 32
 
 
@@ -27,7 +27,7 @@ def sealed(code: bytes, description: dict[str, Any]) -> bytes:
 
 def unsealed(content: bytes, name: object = "The file") -> tuple[bytes, dict[str, Any]]:
     """The library and its description."""
-    if not content.startswith(_ELF_START):
+    if kind_of(content[:START_BYTES]) != "native":
         raise ModelError(f"{name} is not a native library.")
     if not content.endswith(_MAGIC):
         raise ModelError(
@@ -53,7 +53,4 @@ def read_sealed(path: StrPath) -> tuple[bytes, dict[str, Any]]:
 
 def is_library(given: object) -> bool:
     """Whether this is the path of a file that starts as a native library does."""
-    if not (isinstance(given, str | os.PathLike) and os.path.isfile(given)):
-        return False
-    with open(given, "rb") as file:
-        return file.read(len(_ELF_START)) == _ELF_START
+    return kind_at(given) == "native"

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto
 
 from gbdtlr_export.errors import InputError, ModelError
+from gbdtlr_export.file_kinds import kind_at
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.description import description_of
@@ -84,6 +85,10 @@ def _read_proto(path: object) -> ModelProto:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except DecodeError:
+        if ours := {"saved": "a saved model", "native": "a native library"}.get(
+            kind_at(path) or ""
+        ):
+            raise ModelError(f"{path} is {ours}, not an ONNX file. `to_onnx` writes one.") from None
         raise ModelError(f"{path} is not an ONNX file, or it is damaged.") from None
 
 

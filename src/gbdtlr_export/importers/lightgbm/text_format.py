@@ -102,7 +102,7 @@ def parse(text: str) -> ModelText:
 
 
 def _check_limits(text: str) -> None:
-    """Ahead of the trees, which take a thousand times as long to read as to count."""
+    """Ahead of the trees, which take minutes to read where there are that many."""
     require_within_limit("trees", text.count("\nTree="))
     leaves = re.findall(r"\nnum_leaves=(\d{1,9})\n", text)
     splits = sum(map(int, leaves)) - len(leaves)
