@@ -22,11 +22,11 @@ def convert(
     Parameters
     ----------
     source
-        A fitted `GBDTLRClassifier`, a fitted ensemble from LightGBM, XGBoost or scikit-learn, or
-        the path of a LightGBM or XGBoost model file.
+        A fitted `GBDTLRClassifier`, or trees from LightGBM, XGBoost, CatBoost or scikit-learn:
+        alone, or in a `Pipeline`, a search or a calibrated classifier. Or a model file's path.
     example
-        Rows in the form used in training, for what an ensemble or a file does not record: column
-        names, which columns hold categories, or that it was trained sparse or on integers.
+        Rows in the form used in training, for what the source does not record: column names,
+        which columns hold categories, or that it was trained sparse, on integers or on float32.
         From 100 rows up, they also give the model a profile for `drift`.
     link
         For a custom objective, what follows the sum of the leaves. The default is nothing.
