@@ -48,6 +48,8 @@ class Example:
         False if there were no rows, so that this holds only what the source records.
     rows, model
         The table itself, or the converted model, from which these facts were taken.
+    given
+        Dense rows just as they were passed, for a pipeline's steps.
     """
 
     width: int
@@ -59,6 +61,7 @@ class Example:
     is_given: bool = True
     rows: Table | None = None
     model: Model | None = None
+    given: Any = None
 
     @property
     def column_names(self) -> Sequence[str]:
@@ -86,7 +89,7 @@ class Example:
         dtype = None
         if table.matrix is not None and not categories:
             dtype = (np.asarray(rows) if isinstance(rows, list | tuple) else table.matrix).dtype
-        return cls(table.width, table.names, categories, dtype=dtype, rows=table)
+        return cls(table.width, table.names, categories, dtype=dtype, rows=table, given=rows)
 
     @classmethod
     def of_file(cls, table: Any, categorical: Collection[str]) -> "Example":

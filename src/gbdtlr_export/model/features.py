@@ -87,6 +87,14 @@ class Feature:
     def is_categorical(self) -> bool:
         return self.rule != "number"
 
+    @lazy
+    def are_ranges(self) -> bool:
+        """Whether the intervals cover every number, and so are ranges of an amount and not ids."""
+        low, high = self.intervals.T
+        with np.errstate(over="ignore"):
+            starts = np.append(-np.inf, np.nextafter(high[:-1], np.inf))
+        return bool(len(low) and high[-1] == np.inf and (low == starts).all())
+
     @property
     def reading(self) -> tuple[Any, ...]:
         """Equal for features that read a column in the same way."""

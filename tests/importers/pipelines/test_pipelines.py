@@ -235,3 +235,18 @@ def test_any_other_step_is_refused_by_name_with_advice_that_works(step):
             gx.convert(make_pipeline(*steps, tree).fit(NUMBERS, Y))
     computed = step.fit_transform(NUMBERS)
     converted(make_pipeline(MinMaxScaler(), tree).fit(computed, Y), computed)
+
+
+@pytest.mark.parametrize("output", ["pandas", "default"])
+def test_catboost_is_shown_the_categories_that_the_steps_make(output):
+    from tests.support.catboost_models import QUIET, catboost
+
+    steps = make_column_transformer(
+        (SimpleImputer(strategy="constant", fill_value="none"), ["site", "device"]),
+        (StandardScaler(), ["price"]),
+    ).set_output(transform=output)
+    last = catboost.CatBoostClassifier(5, depth=3, cat_features=[0, 1], **QUIET)
+    pipeline = make_pipeline(steps, last).fit(FRAME, Y)
+    model = converted(pipeline, FRAME, example=FRAME)
+    assert model.tables
+    assert gx.verify(model, pipeline, FRAME, exported=[]).ok

@@ -17,7 +17,9 @@ from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import machine_numbers
 from gbdtlr_export.inputs.names import match_names
 from gbdtlr_export.inputs.tables import Table, is_sparse
+from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.landmarks import landmarks
 from gbdtlr_export.model.schema import made_up_names
 
 
@@ -85,6 +87,17 @@ class InputForm:
             trace = trace.then(rounding_to(dtype)) if is_short_float(dtype) else trace
             traces.append(trace.then(LEAVE_OUT_ZEROS) if self.is_sparse else trace)
         return Block(traces, "sparse" if self.is_sparse else "frame" if self.names else "array")
+
+    def every_category(self, model: Model) -> Any:
+        """Rows for the pipeline that hold each category of the model that was made from it."""
+        marks, positions = landmarks(model), {name: at for at, name in enumerate(self.column_names)}
+        rows = np.column_stack([np.resize(own, max(map(len, marks))) for own in marks])
+        columns = {
+            positions[column.name]: RawColumn.of_column(column, place)
+            for place, column in enumerate(model.schema.columns)
+            if column.name in positions
+        }
+        return self.rows_for_pipeline(columns, rows)
 
     def rows_for_pipeline(self, columns: Mapping[int, RawColumn], rows: Array) -> Any:
         """Encoded rows in this form. The columns that the model lacks are missing."""

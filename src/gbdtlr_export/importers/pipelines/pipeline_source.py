@@ -11,7 +11,9 @@ import numpy as np
 import sklearn
 from scipy import sparse
 
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import float32
+from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
 from gbdtlr_export.importers.pipelines.folding import Folding
@@ -57,7 +59,13 @@ class PipelineSource(Source):
         self._given_form = InputForm.of(require_supported(steps[0]), example)
         self._form, block, precisions = _traced(steps, self._given_form)
         self._is_sparse = block.container == "sparse"
-        self.last = last = adopt_last(estimator, _last_example(self._form, block))
+        try:
+            last = adopt_last(estimator, _last_example(self._form, block))
+        except InputError:  # CatBoost must be shown the categories themselves.
+            if example is None or (example.given is None and example.model is None):
+                raise
+            last = adopt_last(estimator, self._transformed_example(example))
+        self.last = last
         self._traces = traces = _as_read_by(last.schema, block, steps[-1])
 
         form = self._form
@@ -82,9 +90,9 @@ class PipelineSource(Source):
         self.scores_missing = last.scores_missing or not any(self._stays_missing)
         # A term is a line in the raw column, where the pipeline rounds each value on its way.
         is_rounded = any(map(is_short_float, (*precisions, *form.types.values())))
-        self.sums_in_float32 = last.sums_in_float32 or bool(
-            is_rounded and last.to_model().regression.numeric_terms
-        )
+        is_hybrid = isinstance(last, EstimatorSource) and last.to_model().regression.numeric_terms
+        has_lines = bool(is_hybrid or last.extra_trees)
+        self.sums_in_float32 = last.sums_in_float32 or (is_rounded and has_lines)
 
     def use_link(self, link: Link) -> None:
         self.last.use_link(link)
@@ -103,8 +111,14 @@ class PipelineSource(Source):
 
     def _library_input(self, rows: Array) -> Any:
         """What the steps make of the rows, even of those that they would usually refuse."""
-        raw = self._form.rows_for_pipeline(self._columns, rows)
-        with sklearn.config_context(assume_finite=True):
+        return self._tolerantly(self._form.rows_for_pipeline(self._columns, rows))
+
+    def _transformed_example(self, example: Example) -> Example:
+        raw = self._form.every_category(example.model) if example.model else example.given
+        return replace(Example.of_rows(self._tolerantly(raw)), model=example.model)
+
+    def _tolerantly(self, raw: Any) -> Any:
+        with sklearn.config_context(assume_finite=True), warnings.catch_warnings(action="ignore"):
             return _transformed(self._tolerant_steps, raw)
 
     def _ask(self, method: Callable[[Any], Array], rows: Array) -> Array:
@@ -113,8 +127,8 @@ class PipelineSource(Source):
         is_predict = method == self.library_predict
         ask = self._last_predictions if is_predict else partial(self._ask_last, method)
         size = len(rows) if self._is_sparse else _DENSE_CELLS // len(self._traces) + 1
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # They are about the probe rows, not the caller's.
+        # Any warning is about the probe rows, and not the caller's.
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             parts = (rows[start:stop] for start, stop in batch_bounds(len(rows), size))
             return np.concatenate([ask(self._library_input(part)) for part in parts])
 

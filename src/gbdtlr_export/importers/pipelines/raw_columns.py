@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,11 +10,13 @@ import numpy as np
 
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
 from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text, is_missing
-from gbdtlr_export.model import Column, Feature
+from gbdtlr_export.model import UNSEEN, Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
 
 _Reading = tuple[Operation, ...]
+_NAN = np.array([np.nan])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,17 @@ class RawColumn:
     place: int
     missing: Array
     values: Array | None = None
+
+    @classmethod
+    def of_column(
+        cls, column: Column, place: int, missing: Array = _NAN, known: Sequence[Any] | None = None
+    ) -> "RawColumn":
+        """`known` are the categories as the pipeline has them, if the vocabulary may differ."""
+        if column.kind == "numeric":
+            return cls(column, place, missing)
+        (unseen,) = Encoder(Schema((column,))).decode(np.array([[UNSEEN]]))[column.name]
+        values = [*(column.vocabulary if known is None else known), unseen, *missing]
+        return cls(column, place, missing, np.array(values, object))
 
     @property
     def vocabulary(self) -> Feature:
@@ -85,11 +97,11 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
 
     if is_only_compared and (are_string_categories(categories) if categories else is_text):
         column = Column(name, "string", tuple(category_text(name, value) for value in known))
-        return _with_values(column, place, missing, known, (f"unseen-{n}" for n in count()))
+        return RawColumn.of_column(column, place, missing, known)
     if is_only_compared and are_all(Integral) and kinds - {bool}:
         known = [int(value) for value in known if not isinstance(value, str) and value % 1 == 0]
         column = Column(name, "integer", tuple(as_id(name, value) for value in known))
-        return _with_values(column, place, missing, known, count(-1, -1))
+        return RawColumn.of_column(column, place, missing, known)
     if are_all(Real | np.bool_):
         return RawColumn(Column(name), place, missing)
     listed = " and ".join(sorted(kind.__name__ for kind in kinds))
@@ -100,19 +112,10 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
     )
 
 
-def _with_values(
-    column: Column, place: int, missing: Array, known: list[Any], others: Iterable[Any]
-) -> RawColumn:
-    taken = {*known, *column.vocabulary}
-    unseen = next(value for value in others if value not in taken)
-    return RawColumn(column, place, missing, np.array([*known, unseen, *missing], object))
-
-
 def _missing_value(name: str, singled_out: list[Any], lookups: list[_Reading]) -> Array:
-    nan = np.array([np.nan], object)
     if not any(value is None for value in singled_out):
-        return nan.astype(np.float64)
-    if any(applied(each, nan)[0] < len(each[-1].exceptions) for each in lookups):
+        return _NAN
+    if any(applied(each, _NAN.astype(object))[0] < len(each[-1].exceptions) for each in lookups):
         raise refusal(
             f"a pipeline that tells None from NaN in column {name!r}",
             "Fit it with NaN for every missing value: `frame.fillna(numpy.nan)`.",

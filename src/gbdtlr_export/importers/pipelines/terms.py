@@ -76,8 +76,8 @@ class Terms:
         if (are_off := are_exceptions(trace.operations, ends)).any():
             wanted = self._added(term, rows, applied(trace.operations, ends[are_off]))[0]
             given = np.outer(np.sign(slope) * line.standardize(ends[are_off]) + offset, weight)
-            feature = Feature.of_intervals(raw.place, intervals_of(ends)[are_off])
-            self._category_term(feature)[0, :-2] = wanted - given
+            feature = Feature.of_intervals(raw.place, intervals_of(ends))
+            self._category_term(feature)[0, np.flatnonzero(are_off)] = wanted - given
 
     def build(self, leaves: Array) -> Regression:
         """`leaves` are the old numbers of the forest's leaves."""
