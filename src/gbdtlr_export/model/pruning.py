@@ -10,18 +10,22 @@ from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import SPLIT_VALUES, Forest
 from gbdtlr_export.model.model import Model
 from gbdtlr_export.model.regression import BoostedLeaves, Regression
+from gbdtlr_export.model.symmetry import symmetric_trees
 
 
 def pruned(model: Model) -> Model:
     """A model with the same scores, to the bit, but other leaves and another id.
 
     A subtree whose leaves weigh the same becomes one leaf; trees and terms that weigh zero go.
+    A symmetric tree is faster whole, so it stays so unless all its leaves weigh the same.
     """
     forest, regression = model.forest, model.regression
     weights = regression.stored_leaves
     # A split matters if the weight changes between any two neighbouring leaves below it.
     changes = offsets_of((weights[1:] != weights[:-1]).any(axis=1))
     splits = changes[forest.spans.end - 1] > changes[forest.spans.first]
+    tree = owners_of(forest.split_offsets)
+    splits |= symmetric_trees(forest)[tree] & splits[forest.split_offsets[tree]]
     trees = np.logical_or.reduceat(weights.any(axis=1), forest.leaf_offsets[:-1])
     trees[0] |= not trees.any()  # a forest needs a tree
     rows = regression.term_rows - regression.term_rows[0]

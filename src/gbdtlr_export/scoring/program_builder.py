@@ -11,6 +11,11 @@ from gbdtlr_export.scoring.program.key_searches import build_key_searches
 from gbdtlr_export.scoring.program.masks import Masks, build_masks, no_masks
 from gbdtlr_export.scoring.program.nodes import Nodes, build_nodes, no_nodes
 from gbdtlr_export.scoring.program.splits import bin_forest
+from gbdtlr_export.scoring.program.symmetric import (
+    SymmetricTrees,
+    build_symmetric_trees,
+    no_symmetric_trees,
+)
 from gbdtlr_export.scoring.program.weights import Weights, build_weights, no_weights
 
 
@@ -21,14 +26,17 @@ class ProgramBuilder:
     def of_model(cls, model: Model) -> "ProgramBuilder":
         terms = model.regression.term_columns
         places = places_of(model.forest, len(model.schema.columns), terms, model.tables)
-        return cls(model.forest, places, build_weights(model, places))
+        return cls(model.forest, places, build_weights(model, places), model)
 
     @classmethod
     def of_forest(cls, forest: Forest, width: int) -> "ProgramBuilder":
         places = places_of(forest, width, ())
         return cls(forest, places, no_weights(places))
 
-    def __init__(self, forest: Forest, places: Places, weights: Weights) -> None:
+    def __init__(
+        self, forest: Forest, places: Places, weights: Weights, model: Model | None = None
+    ) -> None:
+        self._model = model
         self._binned, self._places, self._weights = bin_forest(forest, places), places, weights
         self._keys = build_key_searches(places, self._binned.keyed_numbers)
 
@@ -37,7 +45,9 @@ class ProgramBuilder:
         binned, places, keys = self._binned, self._places, self._keys
         # An integer takes half of a value's room.
         plan = plan_for(binned, self._weights, places.count + keys.integer_count // 2, target)
-        walks = not plan.uses_masks or plan.fewest_for_block < plan.fewest_for_circuit
+        symmetric = self._symmetric if plan.uses_symmetry else no_symmetric_trees()
+        row_walks = not plan.uses_masks and symmetric.count < binned.forest.tree_count
+        walks = row_walks or plan.fewest_for_block < plan.fewest_for_circuit
         program = Program(
             places.columns,
             places.count,
@@ -52,12 +62,17 @@ class ProgramBuilder:
             binned.forest.leaf_offsets[:-1],
             plan.fewest_for_block,
             plan.fewest_for_circuit,
+            symmetric,
         )
         return program, plan.rows_for_a_thread
 
     @lazy
     def _masks(self) -> Masks:
         return build_masks(self._binned)
+
+    @lazy
+    def _symmetric(self) -> SymmetricTrees:
+        return build_symmetric_trees(self._binned, self._model)
 
     @lazy
     def _nodes(self) -> Nodes:

@@ -111,9 +111,8 @@ def _first_equal_sets(binned: BinnedForest) -> Array:
     """For each categorical split, the first that tests the same."""
     found = np.zeros(binned.forest.split_count, np.int64)
     by_feature = grouped(binned.feature, len(binned.bin_counts))[binned.number_count :]
-    for splits, bits in zip(by_feature, binned.sets, strict=True):
-        rows = bits.view(f"V{bits.shape[1]}").ravel()
-        _, firsts, which = np.unique(rows, return_index=True, return_inverse=True)
+    for splits in by_feature:
+        _, firsts, which = np.unique(binned.cut[splits], return_index=True, return_inverse=True)
         found[splits] = splits[firsts[which]]
     return found
 

@@ -112,7 +112,11 @@ def _read_leaves(job: BlockJob, tree: int, size: int, step: int) -> None:
     for four in range(0, (4 if bits <= 4 else 8) if len(job.leaf_bytes) else 16, 4):
         for bit in range(four, four + 4):
             store(wires, (PLANES + bit) * size, plane)
-    for bit in range(bits - 1, -1, -1):
+    root, past = item(circuit.level_starts, tree), item(circuit.level_starts, tree + 1)
+    for level in range(root, past):  # of a symmetric tree
+        test = _read(wires, item(circuit.level_tests, level), size)
+        store(wires, (PLANES + past - 1 - level) * size, test)
+    for bit in range(bits - (past - root) - 1, -1, -1):  # of any other
         wire = first + (size << bit)
         while wire < end:
             plane ^= load(wires, wire, size)

@@ -18,6 +18,7 @@ from gbdtlr_export.scoring.kernels.bit_slicing import (
 from gbdtlr_export.scoring.kernels.deriving import derive_block
 from gbdtlr_export.scoring.kernels.predictions import put_predictions
 from gbdtlr_export.scoring.kernels.sums import add_apart, add_weights
+from gbdtlr_export.scoring.kernels.symmetric import add_block_in_lanes
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.circuit import BLOCK, NARROW, WIDE
 from gbdtlr_export.scoring.program.jobs import (
@@ -180,6 +181,8 @@ def score_blocks(
             _write_leaf_ids(job, job.leaves, int64(BLOCK), leaf_ids, leaves[first : first + count])
         elif wanted == PREDICTION and len(job.apart):
             add_apart(job, count, byte_pitch)
+        elif byte_pitch and len(job.lane_sums):
+            add_block_in_lanes(job, byte_pitch, count)
         else:
             add_weights(job, count, byte_pitch)
         if wanted == PREDICTION:

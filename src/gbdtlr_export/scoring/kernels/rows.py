@@ -10,6 +10,11 @@ from gbdtlr_export.scoring.kernels.binning import bin_of_number, look_up_value, 
 from gbdtlr_export.scoring.kernels.deriving import derive_row
 from gbdtlr_export.scoring.kernels.formulas import as_float32, numeric_term
 from gbdtlr_export.scoring.kernels.predictions import put_predictions
+from gbdtlr_export.scoring.kernels.symmetric import (
+    add_row_in_lanes,
+    put_outcomes,
+    route_symmetric_trees,
+)
 from gbdtlr_export.scoring.kernels.walking import put_inputs, walk
 from gbdtlr_export.scoring.program.jobs import LEAVES, LINK_LANES, MOST_WALKERS, PREDICTION, RowJob
 from gbdtlr_export.scoring.program.masks import MASK_CHUNK
@@ -29,7 +34,10 @@ def _note_bin(job: RowJob, feature: int, bin_: int) -> None:
     masks = job.program.masks
     if masks.width:
         put(job.mask_starts, feature, (item(masks.first_masks, feature) + bin_) * masks.width)
-    else:
+        return
+    if job.program.symmetric.count:
+        put_outcomes(job, feature, bin_)
+    if len(job.inputs):
         put_inputs(job.inputs, 0, feature, splat(np.uint32(bin_), ABREAST))
 
 
@@ -66,12 +74,12 @@ def _route_by_masks(job: RowJob) -> None:
 
 @inlined
 def _route_by_walking(job: RowJob) -> None:
-    nodes = job.program.nodes
-    for tree in range(len(nodes.roots)):
+    nodes, start = job.program.nodes, job.program.symmetric.count
+    for tree in range(start, len(nodes.roots)):
         put(job.leaves, tree, item(nodes.roots, tree))
     # All trees read the same inputs, so there is no pitch, and nothing to prefetch.
     trees, zero = len(job.program.leaf_starts), int64(0)
-    for first in range(0, trees, MOST_WALKERS):
+    for first in range(start, trees, MOST_WALKERS):
         count = min(MOST_WALKERS, trees - first)
         walk(nodes, tail(job.leaves, first), count, job.walkers, job.inputs, zero, zero)
 
@@ -128,9 +136,12 @@ def score_rows(
             if program.masks.width:
                 _route_by_masks(job)
             else:
+                route_symmetric_trees(job)
                 _route_by_walking(job)
             if wanted == PREDICTION and len(job.apart):
                 _add_apart(job, row - first)
+            elif wanted != LEAVES and len(program.symmetric.leaf_lanes):
+                add_row_in_lanes(job, row - first)
             elif wanted != LEAVES:
                 _add_weights(job, row - first)
             for tree in range(leaves.shape[1]):

@@ -9,6 +9,7 @@ A *wire* holds one bit for each row of the block. Number a tree's leaves from le
 Rows that never come to the split are in both of those wires or in neither, so its test does them no
 harm. The bins of a numeric feature are the leaves of a tree as well, with one bit of the bin's
 number as the test of each level, and its wires `from[k]` are just the tests that the splits need.
+A symmetric tree takes no gate: the tests of its levels are already the bits of its leaf's number.
 
 A wire of `n` bytes has row `r` in bit `r // n` of byte `r % n`. Transposing the bits of eight such
 wires gives a byte for each row, in order, and the reverse: that is how bins enter and leaves leave.
@@ -52,6 +53,8 @@ class Circuit(Packed):
         wires of the feature's bins, from `FIRST_FREE` on.
     first_leaves, leaf_counts
         Each tree's wire `from[0]`, which the others follow.
+    level_starts, level_tests
+        Each symmetric tree's tests, from the root down. Other trees have none.
     """
 
     wire_count: int
@@ -66,6 +69,8 @@ class Circuit(Packed):
     first_leaves: I64
     leaf_counts: I64
     leaf_bits: I64
+    level_starts: I64
+    level_tests: U32
 
 
 class _Wiring:
@@ -96,7 +101,9 @@ def build_circuit(binned: BinnedForest) -> Circuit:
     sets = [_wire_sets(wiring, feature) for feature in range(numbers, len(binned.bin_counts))]
     results, part_counts, parts = ([found[at] for found in sets] for at in range(3))
     gates = np.vstack((*stages, _wire_trees(wiring, group, first_leaves)))
-    gate_counts = [*map(len, stages), *np.diff(binned.forest.split_offsets[group_starts])]
+    gate_counts = [*map(len, stages), *np.add.reduceat(tree_gates(binned), starts)]
+    level_starts = offsets_of(binned.symmetric_depths.clip(0))
+    shifts = (binned.forest.split_offsets - level_starts)[owners_of(level_starts)]
     return Circuit(
         wire_count=wiring.count,
         bin_counts=binned.bin_counts,
@@ -110,7 +117,14 @@ def build_circuit(binned: BinnedForest) -> Circuit:
         first_leaves=first_leaves * WIRE,
         leaf_counts=np.diff(offsets),
         leaf_bits=_bit_lengths(np.diff(offsets) - 1),
+        level_starts=level_starts,
+        level_tests=wiring.tests[np.arange(len(shifts)) + shifts] * WIRE,
     )
+
+
+def tree_gates(binned: BinnedForest) -> Array:
+    """How many gates each tree takes."""
+    return np.asarray(np.diff(binned.forest.split_offsets) * (binned.symmetric_depths < 0))
 
 
 def _bit_lengths(numbers: Array) -> Array:
@@ -145,7 +159,8 @@ def _wire_sets(wiring: _Wiring, feature: int) -> tuple[Array, Array, Array]:
     """
     binned = wiring.binned
     order, nearest, changes = binned.set_recipes[feature - binned.number_count]
-    wires = wiring.tests[wiring.splits_of[feature][order]] = wiring.take(len(order))
+    wires, splits = wiring.take(len(order)), wiring.splits_of[feature]
+    wiring.tests[splits] = wires[np.argsort(order)[binned.cut[splits]]]
     changed = np.flatnonzero(np.unpackbits(changes, bitorder="little").view(bool))
     owner, bin_ = np.divmod(changed, 8 * changes.shape[1])
     counts = np.bincount(owner, minlength=len(order))
@@ -172,7 +187,8 @@ def _wire_trees(wiring: _Wiring, group: Array, first_leaves: Array) -> Array:
         )
     )
     # Level by level, so that no gate waits for the one just before it.
-    return gates[np.lexsort((forest.depths, group[tree]))]
+    order = np.lexsort((forest.depths, group[tree]))
+    return gates[order[wiring.binned.symmetric_depths[tree[order]] < 0]]
 
 
 def no_circuit() -> Circuit:

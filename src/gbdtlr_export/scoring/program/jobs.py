@@ -1,6 +1,6 @@
 """All that a kernel is handed: the program, and scratch space of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,6 +10,12 @@ from gbdtlr_export.scoring.program.key_searches import KeySearches
 from gbdtlr_export.scoring.program.lookups import Lookups
 from gbdtlr_export.scoring.program.masks import Masks
 from gbdtlr_export.scoring.program.nodes import ABREAST, Nodes
+from gbdtlr_export.scoring.program.symmetric import (
+    OUTCOME_CHUNK,
+    OUTPUT_LANES,
+    SymmetricTrees,
+    no_symmetric_trees,
+)
 from gbdtlr_export.scoring.program.thresholds import Thresholds
 from gbdtlr_export.scoring.program.weights import Weights
 
@@ -37,8 +43,9 @@ class Program(Packed):
     Of `place_count` values, the first are the input's `columns`, and `keys` derives the rest. The
     features are the `numbers`, then the derived ones up to `number_count`, then the `categories`.
 
-    Fewer than `fewest_for_block` rows go one at a time: by `masks` if there are any, or else by
-    `nodes`. A block takes the `circuit` from `fewest_for_circuit` rows on, and `nodes` below that.
+    Fewer than `fewest_for_block` rows go one at a time: by `masks` if there are any, or else as
+    `symmetric` trees and the rest by `nodes`. A block takes the `circuit` from `fewest_for_circuit`
+    rows on, and `nodes` below that.
     """
 
     columns: I64
@@ -54,6 +61,7 @@ class Program(Packed):
     leaf_starts: I64
     fewest_for_block: int
     fewest_for_circuit: int
+    symmetric: SymmetricTrees = field(default_factory=no_symmetric_trees)
 
 
 @dataclass(eq=False)
@@ -68,6 +76,8 @@ class RowJob(Packed):
     inputs: U32
     mask_starts: I64
     possible: U8
+    outcomes: U8
+    lane_sums: F64
     walkers: U32
     leaves: U32
     picks: U32
@@ -98,6 +108,7 @@ class BlockJob(Packed):
     inputs: U32
     walkers: U32
     leaf_bytes: U8
+    lane_sums: F64
     leaves: U32
     picks: U32
     raw: F64
@@ -120,16 +131,20 @@ def _input_count(program: Program) -> int:
 
 
 def new_row_job(program: Program) -> RowJob:
-    inputs = 0 if program.masks.width else ABREAST * _input_count(program)
+    walks = not program.masks.width and program.symmetric.count < len(program.leaf_starts)
     return RowJob(
         program,
         values=np.zeros(program.place_count),
         integers=np.zeros(program.keys.integer_count, np.uint32),
         codes=np.zeros(len(program.keys.seeds), np.uint64),
         records=np.zeros(len(program.keys.seeds), np.int64),
-        inputs=aligned_zeros(inputs, np.uint32),
+        inputs=aligned_zeros(ABREAST * _input_count(program) * walks, np.uint32),
         mask_starts=np.zeros(_input_count(program) // 2, np.int64),
         possible=np.zeros(program.masks.width + 8, np.uint8),  # the last tree is read as a word too
+        outcomes=np.zeros(
+            program.symmetric.outcome_starts.max(initial=0) + OUTCOME_CHUNK, np.uint8
+        ),
+        lane_sums=np.zeros(OUTPUT_LANES),
         walkers=np.zeros(MOST_WALKERS, np.uint32),
         leaves=np.zeros(len(program.leaf_starts) + ABREAST, np.uint32),
         picks=np.zeros(len(program.weights.term_picks.places), np.uint32),
@@ -160,6 +175,7 @@ def new_block_job(program: Program) -> BlockJob:
         inputs=runs(_input_count(program) * walks, np.uint32),
         walkers=np.zeros(MOST_WALKERS, np.uint32),
         leaf_bytes=runs(trees * takes_bytes, np.uint8),
+        lane_sums=runs(OUTPUT_LANES * (len(program.symmetric.leaf_lanes) > 0), np.float64),
         leaves=runs(trees * (walks or not takes_bytes), np.uint32),
         picks=runs(len(program.weights.term_picks.places), np.uint32),
         raw=runs(len(program.weights.bias), np.float64, PITCH),

@@ -15,6 +15,7 @@ from gbdtlr_export.model import Feature, Forest
 from gbdtlr_export.model.arrays import Array, grouped, offsets_of
 from gbdtlr_export.model.bins import LeftSlots, category_bins
 from gbdtlr_export.model.checks import require_within_limit
+from gbdtlr_export.model.symmetry import symmetric_trees
 from gbdtlr_export.scoring.program.columns import Places
 from gbdtlr_export.scoring.program.lookups import Lookups, build_lookups
 from gbdtlr_export.scoring.program.thresholds import LARGEST_FIRST_BIN, Thresholds, build_thresholds
@@ -23,9 +24,9 @@ FROM_ALL, FROM_NONE, FROM_PREVIOUS = range(3)
 
 
 class SetRecipe(NamedTuple):
-    """How to make the bins that go right at each split of a feature, taking them in `order`.
+    """How to make the bins that go right at each test of a feature, taking them in `order`.
 
-    Each starts from whichever is `nearest`: all bins, none, or those of the split before it. The
+    Each starts from whichever is `nearest`: all bins, none, or those of the test before it. The
     last makes nested sets, which ordered categories give, as cheap as thresholds. `changes` has a
     row of bits for each: the bins to add or remove.
     """
@@ -59,7 +60,7 @@ class BinnedForest:
     zero_goes_right : (splits,)
         Whether a split on a number also sends bin 0, for missing values, to the right.
     sets
-        For each categorical feature, a row of bits for each of its splits: the bins that go left.
+        For each categorical feature, a row of bits for each distinct test: the bins that go left.
     """
 
     forest: Forest
@@ -79,6 +80,17 @@ class BinnedForest:
     @lazy
     def set_recipes(self) -> list[SetRecipe]:
         return list(map(_recipe, self.sets, self.bin_counts[self.number_count :]))
+
+    @lazy
+    def symmetric_depths(self) -> Array:
+        """(trees,): the levels of each symmetric tree, and -1 for any other."""
+        levels = np.log2(np.diff(self.forest.leaf_offsets)).astype(np.int64)
+        return np.where(symmetric_trees(self.forest), levels, -1)
+
+    @property
+    def leading_symmetric(self) -> int:
+        """How many trees come before the first that is not symmetric."""
+        return int(np.append(self.symmetric_depths, -1).argmin())
 
     def set_starts(self) -> Array:
         """(splits,): the byte at which a categorical split's bits start, were `sets` joined."""
@@ -106,9 +118,10 @@ def bin_forest(forest: Forest, places: Places) -> BinnedForest:
     for feature, splits in zip(features, grouped(feature_of, len(used)), strict=True):
         if feature.is_categorical:
             bin_of_slot, left_sets = _bin_categories(forest, feature, splits)
-            cut[splits] = np.arange(len(splits))
+            as_bytes = left_sets.view(f"V{left_sets.shape[1]}").ravel()
+            _, firsts, cut[splits] = np.unique(as_bytes, return_index=True, return_inverse=True)
             bins_of_slots.append(bin_of_slot)
-            sets.append(left_sets)
+            sets.append(left_sets[firsts])
             counts.append(bin_of_slot.max() + 1)
         else:
             distinct, ranks = np.unique(forest.threshold[splits], return_inverse=True)
