@@ -63,10 +63,13 @@ def _coded(schema: Schema, table: "Table", given: Any, argument: str) -> tuple[A
     import pyarrow.compute as pc
 
     from gbdtlr_export.inputs import arrow
+    from gbdtlr_export.inputs.cells import as_list
     from gbdtlr_export.inputs.tables import cells_of
 
     is_name = isinstance(given, str)
     cells = named_cells(schema, table, given, "to group by") if is_name else cells_of(given)
+    if arrow.holds_intervals(cells):
+        cells = [None if interval is None else str(interval) for interval in as_list(cells)]
     try:
         values = cells if arrow.is_arrow(cells) else pa.array(cells, from_pandas=True)
         values = pa.chunked_array([arrow.plain(c) for c in getattr(values, "chunks", [values])])
