@@ -1,22 +1,19 @@
 """`gbdtlr inspect`."""
 
-import os
 from argparse import Namespace
 from typing import Any
 
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.terminal import show
+from gbdtlr_export.file_kinds import kind_at
 from gbdtlr_export.insight import aligned, sections, summarize
-from gbdtlr_export.native.seal import is_library, read_sealed
-
-# An ONNX file starts with the tag of its IR version; a saved model with eight bytes, then JSON.
-_ONNX_START, _HEADER_START = b"\x08", b"{"
+from gbdtlr_export.native.seal import read_sealed
 
 
 def run(args: Namespace) -> bool:
-    if is_library(args.model):
+    if (kind := kind_at(args.model)) == "native":
         _show_export(read_sealed(args.model)[1], ("target", "abi"), args)
-    elif _is_onnx(args.model):
+    elif kind == "onnx":
         from gbdtlr_export.onnx_export import read_description
 
         _show_export(read_description(args.model), ("graph", "dtype"), args)
@@ -24,14 +21,6 @@ def run(args: Namespace) -> bool:
         summary = summarize(load(args.model), top=args.top)
         show(summary, summary.to_dict(), args.json)
     return True
-
-
-def _is_onnx(path: str) -> bool:
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        start = file.read(9)
-    return start.startswith(_ONNX_START) and not start.endswith(_HEADER_START)
 
 
 def _show_export(found: dict[str, Any], own_keys: tuple[str, ...], args: Namespace) -> None:
