@@ -24,12 +24,10 @@ from gbdtlr_export.insight.text import Report, sections
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.measures.sampling import full_log_weights, negative_rate
 from gbdtlr_export.model import Label, Model, require_model
-from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.model.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_VALUES_PER_BATCH = 1 << 20
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +117,7 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
-    from gbdtlr_export.inputs.encoder import Encoder
+    from gbdtlr_export.profiles.watched_model import WatchedModel
     from gbdtlr_export.scoring import Scorer
 
     require_model(model)
@@ -130,12 +128,12 @@ def evaluate(
     slices = {} if by is None else slice_rows(model.schema, table, by)
     groups = group_numbers(model.schema, table, group)
 
-    bound = Encoder(model.schema, optional).bind(table)
-    scorer, shares = Scorer(model, threads=threads), ColumnShares(model)
+    watched, stop = WatchedModel(model, optional), 0
+    scorer, shares = Scorer(watched.model, threads=threads), ColumnShares(watched.model)
     predictions, has_unseen = np.empty((table.rows, model.outputs)), np.empty(table.rows, bool)
-    batch_rows = max(_VALUES_PER_BATCH // len(model.feature_names), 256)
-    for start, stop in batch_bounds(table.rows, batch_rows):
-        rows, repeats = bound.encode(start, stop), full_log_weights(labels[start:stop], rate)
+    for rows in watched.batches(table):
+        start, stop = stop, stop + len(rows)
+        repeats = full_log_weights(labels[start:stop], rate)
         predictions[start:stop] = scorer.predict_encoded(rows)
         has_unseen[start:stop] = shares.update(rows, repeats)
     require_probabilities(predictions)
