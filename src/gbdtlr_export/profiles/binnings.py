@@ -116,6 +116,7 @@ def category_features(model: Model) -> dict[int, Feature]:
     split = [forest.features[at] for at in np.unique(forest.feature)]
     numbers |= {feature.column for feature in split if not feature.is_categorical}
     coded = sorted((*forest.features, *model.regression.category_terms), key=lambda f: f.size)
+    numbers |= {feature.column for feature in coded if feature.are_ranges}
     found = {f.column: f for f in coded if f.rule == "intervals" and f.column not in numbers}
     for at, column in enumerate(columns):
         if column.kind != "numeric":
