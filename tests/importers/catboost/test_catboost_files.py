@@ -115,3 +115,12 @@ def test_the_command_line_takes_the_training_file(trees, tmp_path, capsys):
     assert "--example" in capsys.readouterr().err
     assert main([*command, "--example", str(tmp_path / "train.csv")]) == 0
     assert_exact(gx.Scorer(gx.load(out)).predict(NEW), trees.predict_proba(NEW)[:, 1])
+
+
+def test_the_native_library_takes_the_raw_categories(trees, tmp_path):
+    pytest.importorskip("ziglang")
+    model = gx.convert(trees, example=X, check=False)
+    gx.to_native(model, tmp_path / "model.so")
+    report = gx.verify(model, trees, NEW, exported=tmp_path / "model.so")
+    assert report.ok
+    assert [engine.name for engine in report.engines] == ["Scorer", "Native"]

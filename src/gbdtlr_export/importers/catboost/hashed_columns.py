@@ -19,7 +19,7 @@ from gbdtlr_export.inputs.tables import Table
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.category_texts import NUMBER_PREFIX, number_category, number_in
+from gbdtlr_export.model.category_texts import NUMBERS_AS_TEXT, as_plain_text
 from gbdtlr_export.model.schema import LARGEST_ID
 
 # CatBoost refuses a missing category in Python, and reads an empty cell of a file as "".
@@ -78,7 +78,7 @@ class HashedColumns:
             if column.kind != "numeric":
                 known = column.vocabulary
                 values = (value % 2**64 for value in known) if at in self.unsigned else known
-                found[at] = [*map(_text_of, values), *_UNSEEN_AND_MISSING]
+                found[at] = [*map(str, values), *_UNSEEN_AND_MISSING]
         return found
 
     @lazy
@@ -95,8 +95,7 @@ class HashedColumns:
         for at, texts in self.texts.items():
             used, codes = np.unique(self.feature(at).slots(rows[:, at]), return_inverse=True)
             shown = pandas.Index([texts[slot] for slot in used.tolist()], object)
-            same, distinct = shown.factorize()
-            columns[at] = pandas.Categorical.from_codes(same[codes], distinct)
+            columns[at] = pandas.Categorical.from_codes(codes, shown)
         frame = pandas.DataFrame(columns)
         return frame.set_axis(names, axis=1) if names else frame
 
@@ -107,20 +106,12 @@ def _readings(document: Document) -> set[Reading]:
     return of_trees.union(*(counter.combination for counter in document.counters))
 
 
-def _vocabulary(column: Column, is_read: bool) -> tuple[Any, ...]:
-    """To CatBoost, 1 and "1" are one category, so a column that has both kinds knows both."""
-    known = set(column.vocabulary)
-    numbers = column.number_categories if column.kind == "string" else []
-    if numbers:
-        known.update(map(_text_of, numbers))
-        whole = [text for text in known if type(n := number_in(text)) is int and str(n) == text]
-        known.update(number_category(int(text)) for text in whole)
-    return tuple(sorted(known) if is_read else sorted(numbers)[:1])
-
-
-def _text_of(category: str | int) -> str:
-    text = str(category)
-    return text[len(NUMBER_PREFIX) : -1] if text.startswith(NUMBER_PREFIX) else text
+def _vocabulary(found: Column, is_read: bool) -> tuple[Any, ...]:
+    """CatBoost hashes an integer among text, as `fillna(-999)` leaves, as its digits."""
+    known = set(found.vocabulary if is_read else ())
+    if found.kind == "string" and found.number_categories:
+        known = {*map(as_plain_text, known), NUMBERS_AS_TEXT}
+    return tuple(sorted(known))
 
 
 def _cells(table: Table, name: str, at: int) -> Any:

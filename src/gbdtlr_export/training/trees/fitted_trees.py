@@ -146,4 +146,7 @@ def dense(values: Values) -> Array:
 def frozen_trees(trees: Any, example: Any) -> Trees:
     """Trees that were fitted elsewhere: an ensemble, a `FrozenEstimator` or a model file."""
     estimator = trees.estimator if isinstance(trees, FrozenEstimator) else trees
-    return Trees(estimator, adopt(estimator, example=example))
+    source = adopt(estimator, example=example)
+    if source.extra_trees:
+        raise UnsupportedError("A GBDTLRClassifier cannot be another's trees. Pass an ensemble.")
+    return Trees(estimator, source)
