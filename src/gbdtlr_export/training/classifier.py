@@ -87,7 +87,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
     Parameters
     ----------
     trees
-        An unfitted ensemble from LightGBM, XGBoost or scikit-learn, or a fitted one in a
+        An unfitted ensemble from LightGBM, XGBoost, CatBoost or scikit-learn, or a fitted one in a
         `FrozenEstimator`. By default, LightGBM trees tuned by cross-validation.
     linear
         An unfitted scikit-learn logistic model. By default, a stack of ridge regressions.
@@ -163,6 +163,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        example: Any = None,
     ) -> Self:
         """Train on a table of numbers, strings and ids, any of which may be missing.
 
@@ -175,6 +176,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         `validation` is `(X, y)` or `(X, y, sample_weight)`: rows on which to tune in place of
         cross-validation. They are not trained on. `X_val`, `y_val` and `sample_weight_val` are the
         same in parts, so that a `Pipeline` with `transform_input=["X_val"]` can transform them.
+
+        `example` is for frozen trees, as for `convert`: CatBoost's need their own training table.
         """
         self._check_parameters()
         validation = joined_validation(validation, X_val, y_val, sample_weight_val)
@@ -190,7 +193,10 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             check_table(X := without_column(X, time))
         random = check_random_state(self.random_state)
         seed = int(random.randint(2**31 - 1))
-        frozen = frozen_trees(self.trees, X) if isinstance(self.trees, FrozenEstimator) else None
+        example = X if example is None else example
+        frozen = (
+            frozen_trees(self.trees, example) if isinstance(self.trees, FrozenEstimator) else None
+        )
         schema = _schema_of(frozen, X) if frozen else infer_schema(X, categorical)
         given = training_rows(schema, X, y, sample_weight, groups, times)
         rows, upstream_rate = self._without_copies(given)

@@ -131,7 +131,7 @@ class Plan:
         trees, rows = final.trees, final.rows
         # The library's own counts may be of a subsample, or sums of hessians.
         counts = np.concatenate([np.bincount(tree.codes, rows.sizes, tree.size) for tree in leaves])
-        terms, tables = self.terms.crossed(crosses, rows), trees.view.tables
+        terms, tables = self.terms.crossed(crosses, rows), trees.tables
         if not (final.recipe and final.recipe.crosses):  # whose tables have the same keys
             tables += terms.crosses
         forest = replace(trees.forest, leaf_counts=counts)
