@@ -47,7 +47,7 @@ def leaf_conjunction(model: Model, leaf: int) -> Conjunction:
     for split, left in _path(forest, leaf):
         feature = forest.feature_of(split)
         # Tests of one column merge, unless their features turn numbers into different categories.
-        own = feature if feature.rule == "intervals" else None
+        own = feature if feature.rule == "intervals" and not feature.are_ranges else None
         by_column[feature.column, own].append((split, left))
     conditions = [_merge(model, turns) for turns in by_column.values()]
     return Conjunction(tuple(each for each in conditions if not each.is_certain))
@@ -62,6 +62,8 @@ def slot_conjunction(model: Model, feature: Feature, slot: int) -> Conjunction:
         }
         conditions = [_has_digit(model, *pair) for pair in digits.values()]
         return Conjunction(tuple(each for each in conditions if not each.is_certain))
+    if feature.are_ranges:
+        return Conjunction((_has_digit(model, Part(feature), slot),))
     passes = np.arange(feature.size + 2) == slot
     return Conjunction((Members(extended_column(model, feature.column), feature, passes),))
 
@@ -89,7 +91,7 @@ def _merge(model: Model, turns: list[_Turn]) -> Condition:
     forest = model.forest
     features = [forest.feature_of(split) for split, _ in turns]
     feature, column = features[0], extended_column(model, features[0].column)
-    if feature.is_categorical:
+    if feature.is_categorical and not feature.are_ranges:
         taken = [forest.left_slots(split) == left for split, left in turns]
         return Members(column, feature, np.all(taken, axis=0))
 
@@ -97,7 +99,9 @@ def _merge(model: Model, turns: list[_Turn]) -> Condition:
         return np.all([forest.goes_left(split, values) == left for split, left in turns], axis=0)
 
     below = [(-np.inf, forest.threshold[split]) for split, _ in turns]
-    intervals = np.vstack([below, *(each.missing for each in features)])
+    intervals = np.vstack(
+        [below, *(each.missing for each in features), *(each.intervals for each in features)]
+    )
     found = _ranges(column, feature.column, intervals, takes_path)
     if found.is_certain or _can_be_missing(model, feature.column):
         return found

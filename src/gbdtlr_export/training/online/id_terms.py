@@ -27,7 +27,8 @@ def with_id_terms(model: Model, constrained: Collection[str]) -> tuple[Model, li
         if column.kind != "numeric"
     }
     for feature in (*model.forest.features, *terms):
-        if feature.rule == "intervals" and names[feature.column] not in constrained:
+        holds_ids = feature.rule == "intervals" and not feature.are_ranges
+        if holds_ids and names[feature.column] not in constrained:
             wanted[feature.column] = Feature.of_intervals(feature.column, (), feature.missing)
     weighed = [model.derivation(term.column)[0] for term in terms if term.column >= width]
     crosses = [at for at in weighed if len(tables[at].columns) > 1]
