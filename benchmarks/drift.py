@@ -1,6 +1,6 @@
 """How often `drift` fails on fresh rows of the real tables, and how often on broken ones.
 
-    python -m benchmarks.drift
+python -m benchmarks.drift
 """
 
 import logging

@@ -203,8 +203,6 @@ def _change_text(quality: QualityChange) -> str:
             continue
         low, high = interval
         verdict = f"B is {words[low > 0]}" if low > 0 or high < 0 else "no clear difference"
-        lines.append(
-            f"{name} changes by {change:+.4f} "
-            f"({CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}): {verdict}."
-        )
+        span = f"{CONFIDENCE:.0%} interval {number(low, '+.4f')} to {number(high, '+.4f')}"
+        lines.append(f"{name} changes by {change:+.4f} ({span}): {verdict}.")
     return "\n".join(lines)
