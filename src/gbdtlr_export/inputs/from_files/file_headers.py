@@ -58,13 +58,13 @@ def find_start(
                 break
     if starts:
         start = min(starts, key=lambda start: start.row)
-        return _with_row_index(start, previews[start.sep])
+        return _with_row_index(start, previews[start.sep], names)
 
     sep = max(previews, key=lambda sep: _evenness(previews[sep], sep == notation.decimal))
     rows = previews[sep]
     at = _filled(rows)[0]
     is_header = _is_header(rows[at:], notation) if header is None else header
-    return _with_row_index(Start(sep, at, int(is_header), rows[at]), rows)
+    return _with_row_index(Start(sep, at, int(is_header), rows[at]), rows, names)
 
 
 def is_position(reference: str) -> bool:
@@ -88,7 +88,7 @@ def _headers(sep: str, rows: Preview, at: int) -> Iterator[Start]:
         yield Start(sep, at, levels, [str(cells) if cells[0] else "" for cells in columns])
 
 
-def _with_row_index(start: Start, rows: Preview) -> Start:
+def _with_row_index(start: Start, rows: Preview, wanted: Collection[str]) -> Start:
     """Allow for the ways in which pandas and R write a row index, where the rows leave no doubt."""
     below = [rows[at] for at in _filled(rows) if at >= start.row + start.header_rows]
     if start.header_rows > 1:
@@ -102,7 +102,16 @@ def _with_row_index(start: Start, rows: Preview) -> Start:
     # The preview may end within its last row. One long row alone is more likely a mistake.
     whole = rows[:-1] if len(rows) > 2 else rows
     are_long = len(whole) > 1 and all(len(row) == len(start.names) + 1 for row in whole)
-    if not (start.header_rows and are_long and any(row[-1] for row in whole)):
+    if not (start.header_rows and are_long):
+        return start
+    if not any(row[-1] for row in whole):  # a trailing separator, or an empty last column
+        first = [row[0] for row in whole]
+        counts_up = first in (list(map(str, range(n, n + len(first)))) for n in (0, 1))
+        if counts_up and len(first) > 2 and flattened(start.names[0]) in wanted:
+            raise InputError(
+                "its rows have one more cell than its header, which could be a row index or a "
+                "trailing separator. Add a separator to the start or the end of the header."
+            )
         return start
     labels = {row[0] for row in whole if row[0] and not re.match(FRACTION, row[0])}
     return start._replace(names=["", *start.names]) if len(labels) == len(whole) else start
