@@ -16,8 +16,9 @@ from gbdtlr_export.importers import float32
 
 LLEAVES_PYTHON = os.environ.get("LLEAVES_PYTHON", ".venv-lleaves/bin/python")
 
-# lleaves takes 7 GB and many minutes to compile 76,000 splits; lignum stalls gcc on a deep forest.
-SLOW_COMPILERS, MOST_SPLITS_TO_COMPILE = ("lleaves", "lignum compiled"), 100_000
+# Compiling 76,000 splits takes each many minutes and lleaves 7 GB, for code that is slower than
+# lignum's interpreter.
+SLOW_COMPILERS, MOST_SPLITS_TO_COMPILE = ("lleaves", "lignum compiled", "TL2cgen"), 50_000
 
 
 def _compiled(path, suffix):
