@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from sklearn import model_selection, tree
+from sklearn.base import clone
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import gbdtlr_export as gx
@@ -46,3 +47,14 @@ def test_a_search_without_a_fitted_model_is_refused():
         gx.convert(search)
     with pytest.raises(gx.InputError, match=r"refit=False.*best_params_"):
         gx.convert(search.set_params(refit=False).fit(X, Y))
+
+
+def test_a_subclass_of_pipeline_is_refused_with_advice_that_works():
+    class Resampling(Pipeline):
+        pass
+
+    fitted = Resampling(clone(SCALED).steps).fit(X, Y)
+    with pytest.raises(gx.UnsupportedError, match=r"Resampling.*`Pipeline` of its fitted steps"):
+        gx.convert(fitted)
+    model = gx.convert(Pipeline(fitted.steps))
+    assert_exact(gx.Scorer(model).predict(X), fitted.predict_proba(X)[:, 1])

@@ -26,6 +26,8 @@ from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.model import Link, Model
 
 _ADVICE = {
+    "Pipeline": "It is a subclass, which may work in its own way. Make a scikit-learn `Pipeline` "
+    "of its fitted steps, without any that only resample in training.",
     "CVBooster": "Pass one of its `boosters`.",
 }
 
@@ -98,7 +100,7 @@ def _adopt_object(source: Any, example: Example | None, missing: float | None) -
             return reader(require_fitted(source), example)
     advice = next(
         (_ADVICE[name] for name in ancestry if name in _ADVICE),
-        "Pass a GBDTLRClassifier, a tree ensemble from LightGBM, XGBoost or scikit-learn, or "
-        "the path of a LightGBM or XGBoost model file.",
+        "Pass a GBDTLRClassifier, trees from LightGBM, XGBoost, CatBoost or scikit-learn, a "
+        "Pipeline that ends in one of those, or the path of a model file.",
     )
     raise UnsupportedError(f"Cannot convert a {type(source).__name__}. {advice}")

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from scipy import sparse
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.example import Categories, Example, aligned
 from gbdtlr_export.importers.pipelines.raw_columns import RawColumn
-from gbdtlr_export.importers.pipelines.steps import FLOAT64, Block, is_short_float
+from gbdtlr_export.importers.pipelines.steps import FLOAT64, Block, Tracer, is_short_float
 from gbdtlr_export.importers.pipelines.traces import LEAVE_OUT_ZEROS, Trace, rounding_to
+from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs import arrow
 from gbdtlr_export.inputs.cells import machine_numbers
 from gbdtlr_export.inputs.names import match_names
@@ -71,6 +73,12 @@ class InputForm:
     @property
     def column_names(self) -> Sequence[str]:
         return self.names or made_up_names(self.width)
+
+    @property
+    def texts(self) -> set[int]:
+        """The columns that the example shows to hold text."""
+        listed = self.categories.items()
+        return {at for at, own in listed if all(isinstance(value, str) for value in own.values)}
 
     def as_metadata(self) -> dict[str, Any]:
         """From this, `verify` gives the pipeline its probe rows in the same form."""
@@ -133,3 +141,26 @@ def _own_values(raw: RawColumn, rows: Array) -> Array:
     if raw.values is None:
         return np.where(np.isnan(encoded), raw.missing, encoded)
     return raw.values[raw.vocabulary.slots(encoded)]
+
+
+def traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[np.dtype[Any]]]:
+    """The form in which to ask the pipeline, its steps' output, and their precisions.
+
+    A column of small integers is scaled in the short float type of its neighbours. It is then
+    taken to have that type, which holds all of its values and those of the probe rows too.
+    """
+
+    def run(form: InputForm) -> tuple[Tracer, Block]:
+        tracer = Tracer(form.is_known)
+        return tracer, reduce(lambda block, step: tracer.through(step, block), steps, form.block())
+
+    tracer, block = run(given)
+    form = replace(given, types={**given.types, **tracer.promoted})
+    if tracer.promoted:
+        second, block = run(form)
+        if second.precisions != tracer.precisions:
+            raise refusal(
+                "a pipeline that scales one column of small integers in two float types",
+                "Give that column a float type, and fit the pipeline again.",
+            )
+    return form, block, tracer.precisions

@@ -9,43 +9,37 @@ from typing import Any
 
 import numpy as np
 import sklearn
-from scipy import sparse
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import float32
+from gbdtlr_export.importers import wrappers
 from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.pipelines import last_step
 from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
 from gbdtlr_export.importers.pipelines.folding import Folding
-from gbdtlr_export.importers.pipelines.input_form import InputForm
+from gbdtlr_export.importers.pipelines.input_form import InputForm, traced
 from gbdtlr_export.importers.pipelines.raw_columns import raw_columns
 from gbdtlr_export.importers.pipelines.steps import (
     FLOAT32,
-    Block,
-    Tracer,
     flattened,
     is_short_float,
     needs_example,
     require_supported,
     tolerant,
 )
-from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
+from gbdtlr_export.importers.pipelines.traces import Trace, applied
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source
-from gbdtlr_export.importers.wrappers import is_pipeline, last_step, unwrapped
-from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.values import category_text, is_missing
+from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import MISSING, UNSEEN, Column, Link, Model, Schema, reference
+from gbdtlr_export.model import Link, Model, Schema
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
 AdoptLast = Callable[[Any, Example | None], Source]
 
-_DENSE_CELLS = 2**23  # at a time, of what the last step is given
-
 
 def adopt_pipeline(pipeline: Any, example: Example | None, adopt_last: AdoptLast) -> Source:
-    steps, last = _preprocessing(pipeline), last_step(pipeline)
+    steps, last = _preprocessing(pipeline), wrappers.last_step(pipeline)
     return PipelineSource(steps, last, example, adopt_last) if steps else adopt_last(last, example)
 
 
@@ -57,30 +51,27 @@ class PipelineSource(Source):
     ) -> None:
         self._steps = steps
         self._given_form = InputForm.of(require_supported(steps[0]), example)
-        self._form, block, precisions = _traced(steps, self._given_form)
+        self._form, block, precisions = traced(steps, self._given_form)
         self._is_sparse = block.container == "sparse"
         try:
-            last = adopt_last(estimator, _last_example(self._form, block))
+            last = adopt_last(estimator, last_step.example_for(self._form, block))
         except InputError:  # CatBoost must be shown the categories themselves.
             if example is None or (example.given is None and example.model is None):
                 raise
             last = adopt_last(estimator, self._transformed_example(example))
         self.last = last
-        self._traces = traces = _as_read_by(last.schema, block, steps[-1])
+        self._traces = traces = last_step.as_read_by(last.schema, block, steps[-1])
 
         form = self._form
         if last.sums_in_float32 and precisions and not form.is_known:
             _check_for_float32(steps, form, last)
-        texts = {
-            at
-            for at, found in form.categories.items()
-            if all(isinstance(value, str) for value in found.values)
-        }
         # Without names, columns are known by position, so the dropped ones must keep theirs.
-        self._columns = raw_columns(form.column_names, traces, texts, form.recorded is None)
+        self._columns = raw_columns(form.column_names, traces, form.texts, form.recorded is None)
         columns = tuple(raw.column for raw in self._columns.values())
         # Scalers alone hand a sparse matrix on, whose absent entries are missing to XGBoost.
-        hands_on = last.schema.absent_is_missing and not form.is_sparse and all(self._stays_missing)
+        hands_on = (
+            last.schema.absent_is_missing and not self._is_sparse and all(self._stays_missing)
+        )
         self.schema = Schema(columns, form.names is not None, hands_on)
         if example and example.rows:
             _check_example(example, self.schema, last.schema.absent_is_missing and form.is_sparse)
@@ -124,45 +115,14 @@ class PipelineSource(Source):
     def _ask(self, method: Callable[[Any], Array], rows: Array) -> Array:
         """The steps run here, so any other method than our own two is given their output."""
         method = self.last.library_leaves if method == self.library_leaves else method
-        is_predict = method == self.library_predict
-        ask = self._last_predictions if is_predict else partial(self._ask_last, method)
-        size = len(rows) if self._is_sparse else _DENSE_CELLS // len(self._traces) + 1
+        ask = partial(last_step.ask, self.last, method)
+        if method == self.library_predict:
+            ask = partial(last_step.predictions_of, self.last)
+        size = len(rows) if self._is_sparse else last_step.DENSE_CELLS // len(self._traces) + 1
         # Any warning is about the probe rows, and not the caller's.
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             parts = (rows[start:stop] for start, stop in batch_bounds(len(rows), size))
             return np.concatenate([ask(self._library_input(part)) for part in parts])
-
-    def _last_predictions(self, shown: Any) -> Array:
-        if self.last.scores_missing:
-            return self._ask_last(self.last.library_predict, shown)
-        # The rows that the library only routes are scored by the last step's own model.
-        rows = np.asarray(self.last._encoder.encode(shown), np.float64)
-        found, is_refused = self.last.predict(np.nan_to_num(rows)), np.isnan(rows).any(axis=1)
-        if is_refused.any():
-            own = reference.predict(self.last.to_model(), rows[is_refused])
-            found[is_refused] = own.reshape(found[is_refused].shape)
-        return found
-
-    def _ask_last(self, method: Callable[[Any], Array], shown: Any) -> Array:
-        """Sparse rows go to the library as they are, unless it may refuse or misread a value."""
-
-        def restated(part: Any) -> Array:
-            encoded = np.asarray(self.last._encoder.encode(part), np.float64)
-            return _by_row(self.last._ask(method, encoded), len(encoded))
-
-        if not sparse.issparse(shown):
-            return restated(shown)
-        shown = sparse.csr_matrix(shown)
-        sizes, is_xgboost = np.abs(shown.data), self.last.schema.absent_is_missing
-        is_odd = sizes > float32.LARGEST
-        if not is_xgboost:
-            is_odd |= np.isnan(sizes) | ((sizes > 0) & (sizes < 1e-30))
-        odd = np.unique(shown.tocoo().row[is_odd])
-        usual = np.setdiff1d(np.arange(shown.shape[0]), odd)
-        found = [_by_row(method(shown[usual]), len(usual))] if len(usual) else []
-        bounds = batch_bounds(len(odd), _DENSE_CELLS // shown.shape[1] + 1)
-        found += [restated(shown[odd[start:stop]]) for start, stop in bounds]
-        return np.concatenate(found)[np.argsort(np.append(usual, odd))]
 
     @lazy
     def _tolerant_steps(self) -> list[Any]:
@@ -178,32 +138,9 @@ class PipelineSource(Source):
 
 def _preprocessing(pipeline: Any) -> list[Any]:
     """The steps ahead of the last, through any pipelines that are nested at the end."""
-    if not is_pipeline(pipeline := unwrapped(pipeline)):
+    if not wrappers.is_pipeline(pipeline := wrappers.unwrapped(pipeline)):
         return []
     return flattened(pipeline[:-1]) + _preprocessing(pipeline[-1])
-
-
-def _traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[np.dtype[Any]]]:
-    """The form in which to ask the pipeline, its steps' output, and their precisions.
-
-    A column of small integers is scaled in the short float type of its neighbours. It is then
-    taken to have that type, which holds all of its values and those of the probe rows too.
-    """
-
-    def run(form: InputForm) -> tuple[Tracer, Block]:
-        tracer = Tracer(form.is_known)
-        return tracer, reduce(lambda block, step: tracer.through(step, block), steps, form.block())
-
-    tracer, block = run(given)
-    form = replace(given, types={**given.types, **tracer.promoted})
-    if tracer.promoted:
-        second, block = run(form)
-        if second.precisions != tracer.precisions:
-            raise refusal(
-                "a pipeline that scales one column of small integers in two float types",
-                "Give that column a float type, and fit the pipeline again.",
-            )
-    return form, block, tracer.precisions
 
 
 def _check_example(example: Example, schema: Schema, zeros_are_missing: bool) -> None:
@@ -219,58 +156,11 @@ def _check_example(example: Example, schema: Schema, zeros_are_missing: bool) ->
 def _check_for_float32(steps: list[Any], form: InputForm, last: Source) -> None:
     """It matters most to XGBoost, where rows often lie right on a threshold."""
     short = replace(form, is_known=True, types=dict.fromkeys(range(form.width), FLOAT32))
-    traces = list(map(Trace.stored_in_full, _traced(steps, short)[1].traces))
+    traces = list(map(Trace.stored_in_full, traced(steps, short)[1].traces))
     if are_cuts_of_float32(last.forest, traces):
         raise needs_example("float32 columns")
-
-
-def _last_example(form: InputForm, block: Block) -> Example | None:
-    """What the raw example tells of the last step's input."""
-    traces = block.traces
-    if block.container == "frame" and form.is_known:
-        untouched = {at: trace.column for at, trace in enumerate(traces) if not trace.operations}
-        found = {
-            at: form.categories[raw] for at, raw in untouched.items() if raw in form.categories
-        }
-        return Example(len(traces), categories=found)
-    if block.container == "array" and traces[0].dtype.kind in "iub":
-        return Example(len(traces), dtype=traces[0].dtype)
-    return None
-
-
-def _as_read_by(schema: Schema, block: Block, last_transformer: Any) -> list[Trace]:
-    """A trace for each of the last step's columns, which ends in that column's encoded values."""
-    traces = block.traces
-    if len(traces) != len(schema.columns):  # A GBDTLRClassifier leaves useless columns out.
-        names = list(last_transformer.get_feature_names_out())
-        traces = [traces[at] for at in locate(schema, names, ()) if at is not None]
-    if not (block.container == "sparse" and schema.absent_is_missing):
-        traces = list(map(Trace.stored_in_full, traces))
-    return [
-        trace if column.kind == "numeric" else _encoded(trace, column)
-        for trace, column in zip(traces, schema.columns, strict=True)
-    ]
-
-
-def _encoded(trace: Trace, column: Column) -> Trace:
-    def spelled(values: Array) -> Array:
-        if column.kind == "string":
-            values = np.array([category_text(column.name, v) or v for v in values], object)
-        return np.where(values == column.stand_in, np.nan, values)
-
-    # The last step takes empty text as missing, but an imputer ahead of it does not.
-    blanks = [column.stand_in] if trace.operations and column.kind == "string" else []
-    codes = np.append(np.arange(len(column.vocabulary)), (MISSING, UNSEEN))
-    lookup = Lookup([*column.vocabulary, np.nan])
-    return trace.then(Operation(spelled, [*blanks, np.nan]), lookup, Operation(codes.take))
 
 
 def _transformed(steps: list[Any], X: Any) -> Any:
     # A step with copy=False writes into its input.
     return reduce(lambda rows, step: step.transform(rows), steps, deepcopy(X))
-
-
-def _by_row(found: Any, rows: int) -> Array:
-    """A column for each tree or output; a single one is flat."""
-    found = np.reshape(found, (rows, -1))
-    return np.asarray(found[:, 0] if found.shape[1] == 1 else found)
