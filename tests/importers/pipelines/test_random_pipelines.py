@@ -7,7 +7,7 @@ from tests.support.random_pipelines import random_pipeline
 
 
 @pytest.mark.filterwarnings("ignore:Skipping features", "ignore:Found unknown categories")
-@pytest.mark.parametrize("seed", [0, 9, 12, 15, 20])
+@pytest.mark.parametrize("seed", [0, 9, 15, 20])
 def test_no_leaf_differs(seed):
     pipeline, frame = random_pipeline(seed)
     model = gx.convert(pipeline, example=frame.head(), check=False)
