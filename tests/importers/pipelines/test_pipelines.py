@@ -250,3 +250,14 @@ def test_catboost_is_shown_the_categories_that_the_steps_make(output):
     model = converted(pipeline, FRAME, example=FRAME)
     assert model.tables
     assert gx.verify(model, pipeline, FRAME, exported=[]).ok
+
+
+def test_long_ids_that_are_also_read_as_floats_are_refused_with_advice_that_works():
+    def fitted(imputed):
+        filled = make_pipeline(SimpleImputer(strategy="most_frequent"), OrdinalEncoder())
+        steps = make_column_transformer((OneHotEncoder(), ["user"]), (filled, imputed))
+        return make_pipeline(steps, light()).fit(FRAME, Y)
+
+    with pytest.raises(gx.UnsupportedError, match=r"'user', whose ids.*an imputer of its own"):
+        gx.convert(fitted(["user", "size"]))
+    converted(fitted(["user"]), FRAME)

@@ -11,7 +11,7 @@ import numpy as np
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text, is_missing
+from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text, is_missing, whole_floats_end
 from gbdtlr_export.model import UNSEEN, Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
 
@@ -103,6 +103,11 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
         column = Column(name, "integer", tuple(as_id(name, value) for value in known))
         return RawColumn.of_column(column, place, missing, known)
     if are_all(Real | np.bool_):
+        if any(isinstance(v, int) and abs(v) >= whole_floats_end(np.float64) for v in categories):
+            raise refusal(
+                f"column {name!r}, whose ids are too long for a float but are also read as one,",
+                "Give it only to encoders, or to an imputer of its own ahead of them.",
+            )
         return RawColumn(Column(name), place, missing)
     listed = " and ".join(sorted(kind.__name__ for kind in kinds))
     raise refusal(
