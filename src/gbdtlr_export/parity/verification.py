@@ -29,6 +29,7 @@ from gbdtlr_export.scoring import Router
 # The check of a conversion stops after this many (row, tree) pairs, or rows, to stay quicker than
 # training. Few trees on very many categories have a probe row for each category.
 _ROUTED_PAIRS, _ROUTED_ROWS = 2**23, 2**17
+_TREES_FOR_A_TABLE = 16  # A keyed table makes a probe row cost about as much as so many trees.
 _SCORED_ROWS = 256
 _GROSS_ERROR = 1e-3
 
@@ -88,7 +89,8 @@ def check_routing(model: Model, oracle: Oracle) -> None:
             faults.append(_other_tree_count(model, leaves))
             break
         scorer.check(batch, Answer(leaves, None))
-        most_rows = min(_ROUTED_PAIRS / model.source_trees, _ROUTED_ROWS)
+        cost = model.source_trees + _TREES_FOR_A_TABLE * len(model.tables_in_use)
+        most_rows = min(_ROUTED_PAIRS / cost, _ROUTED_ROWS)
         if scorer.mismatches or scorer.result().rows >= most_rows:
             break
     faults += map(str, scorer.mismatches.values())
