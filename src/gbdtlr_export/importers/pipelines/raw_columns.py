@@ -11,7 +11,13 @@ import numpy as np
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text, is_missing, whole_floats_end
+from gbdtlr_export.inputs.values import (
+    are_string_categories,
+    as_id,
+    category_text,
+    is_missing,
+    whole_floats_end,
+)
 from gbdtlr_export.model import UNSEEN, Column, Feature, Schema
 from gbdtlr_export.model.arrays import Array
 
