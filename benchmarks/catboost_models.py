@@ -10,6 +10,7 @@ and its fastest counts.
 import sys
 from contextlib import suppress
 from functools import partial
+from itertools import product
 
 import catboost
 import numpy as np
@@ -52,34 +53,36 @@ def trained(name):
 
 
 def containers(rows, has_categories, size):
-    """The rows in batches of this size, in each container."""
-    if not has_categories:
-        kinds = (np.float32, np.float64)
-        return [batches(np.ascontiguousarray(rows, kind), size) for kind in kinds]
-    forms = [batches(rows.to_numpy(object), size), batches(rows.to_numpy(object).tolist(), size)]
-    if size > 1:
+    """The rows in batches of this size, in each container. One row also comes by itself."""
+    kinds = (object,) if has_categories else (np.float32, np.float64)
+    forms = [batches(np.ascontiguousarray(rows, kind), size) for kind in kinds]
+    if size == 1:
+        return [*forms, rows.to_numpy(object).tolist(), rows.to_dict("records")]
+    if has_categories:
         frames = batches(rows, size)
         forms += [frames, [pa.Table.from_pandas(f, preserve_index=False) for f in frames]]
     return forms
 
 
 def engines(trees, path, train):
+    """Each engine's ways to score."""
+    scorer = gx.Scorer(gx.convert(trees, example=train, check=False), threads=1)
     found = {
-        "Scorer": gx.Scorer(gx.convert(trees, example=train, check=False), threads=1).predict,
-        "CatBoost": partial(trees.predict_proba, thread_count=1),
+        "Scorer": [scorer.predict, scorer.predict_one],
+        "CatBoost": [partial(trees.predict_proba, thread_count=1)],
     }
     if trees.get_all_params()["grow_policy"] == "SymmetricTree":  # It takes no other.
-        found["lignum"] = lignum_interpreted(path)
+        found["lignum"] = [lignum_interpreted(path)]
     return found
 
 
 def fastest_times(functions, forms, expected):
     """Each engine's median seconds for a call, on the container that suits it best."""
     contenders = {}
-    for name, function in functions.items():
-        for at, inputs in enumerate(forms):
+    for name, ways in functions.items():
+        for at, (function, inputs) in enumerate(product(ways, forms)):
             with suppress(TypeError, ValueError, catboost.CatBoostError):  # not one that it takes
-                assert agrees(function(inputs[0]), expected[: len(inputs[0])]), name
+                assert agrees(function(inputs[0]), expected), name
                 contenders[name, at] = function, inputs
     times = medians(contenders, seconds=0.02, rounds=5)
     return [min(time for (name, _), time in times.items() if name == each) for each in functions]
@@ -93,7 +96,7 @@ def main(names):
         expected = expected[:, 1] if expected.shape[1] == 2 else expected
         for size in SIZES:
             forms = containers(rows, bool(trees.get_cat_feature_indices()), size)
-            ours, *theirs = times = fastest_times(functions, forms, expected)
+            ours, *theirs = times = fastest_times(functions, forms, expected[:size])
             for_a_row = [figure(1e6 * time / size) for time in times] + ["-"] * (3 - len(times))
             lines.append([name, f"{size:,}", *for_a_row, f"{min(theirs) / ours:.1f}x"])
     header = ["Model", "Rows", "Scorer", "CatBoost", "lignum", "Against the faster"]

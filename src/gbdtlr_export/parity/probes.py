@@ -1,6 +1,7 @@
 """Rows made from the model alone, which reach every leaf and try every split."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gbdtlr_export.model.landmarks import landmarks, values_for_keys
 from gbdtlr_export.parity.keyed_trials import KeyedTrials
 from gbdtlr_export.parity.packed_trials import PackedTrials
 
-KEYS_OF_A_TABLE = 1024
+KEYS_OF_A_TABLE, KEYS_OF_ALL_TABLES = 1024, 2**14
 _FEWEST_FURTHER_ROWS = 64
 
 
@@ -19,7 +20,8 @@ class Probes:
     """The probe rows of a model, the same on every run. `batches` can be read once.
 
     First come the rows that try the splits. More then hold each of the model's `landmarks` that no
-    trial needed, and each table's keys, up to `KEYS_OF_A_TABLE` of them.
+    trial needed, and each table's keys, up to `KEYS_OF_A_TABLE` of them. Many tables share
+    `KEYS_OF_ALL_TABLES`.
     """
 
     def __init__(self, model: Model, dtype: Any = np.float64) -> None:
@@ -57,11 +59,21 @@ class Probes:
             fixed = {column: indices[start:stop] for column, indices in enumerate(rest)}
             yield self._rows(stop - start, fixed)
 
-        for table in self._model.tables_in_use.values():
-            keys = table.keys[self._random.permutation(table.size)[:KEYS_OF_A_TABLE]]
+        # Each batch looks up every table, so the tables' rows go together.
+        tables = self._model.tables_in_use.values()
+        most = min(KEYS_OF_A_TABLE, ceil(KEYS_OF_ALL_TABLES / max(1, len(tables))))
+        waiting = np.empty((0, len(self._values)))
+        for table in tables:
+            keys = table.keys[self._random.permutation(table.size)[:most]]
             held = {at: values_for_keys(table, keys, at, self._values[at]) for at in table.columns}
             for start, stop in batch_bounds(len(keys), size):
-                yield self._rows(stop - start, {at: own[start:stop] for at, own in held.items()})
+                if len(waiting) + stop - start > size:
+                    yield waiting
+                    waiting = waiting[:0]
+                fixed = {at: own[start:stop] for at, own in held.items()}
+                waiting = np.vstack((waiting, self._rows(stop - start, fixed)))
+        if len(waiting):
+            yield waiting
 
     def _rows(self, count: int, fixed: dict[int, Array]) -> Array:
         """Rows that start with these landmarks, and have random ones everywhere else."""
