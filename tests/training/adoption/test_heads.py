@@ -57,6 +57,18 @@ def test_a_pipeline_of_an_encoder_and_a_regression(originals):
     assert_scores(from_fitted(TREES, head), expected, fresh)
 
 
+@pytest.mark.parametrize("width", [2, 6])
+def test_leaves_may_be_named_like_the_columns_of_the_trees(width):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, width))).add_prefix("x")
+    trees = lightgbm.LGBMClassifier(**TREES.get_params()).fit(X, Y)
+    encoder = OneHotEncoder(sparse_output=False).set_output(transform="pandas")
+    design = encoder.fit_transform(trees.predict(X, pred_leaf=True))
+    assert "x1_3" in design
+    linear = LogisticRegression().fit(design, Y)
+    for declared in (None, encoder):
+        assert_scores(from_fitted(trees, linear, declared), linear.predict_proba(design), X)
+
+
 def test_any_other_step_is_refused_by_name():
     head = make_pipeline(OneHotEncoder(), MaxAbsScaler(), LogisticRegression()).fit(LEAVES, Y)
     with pytest.raises(gx.InputError, match="the step MaxAbsScaler"):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.names import underscored
 from gbdtlr_export.model import Column, Feature, Schema
+from gbdtlr_export.training.adoption.layouts import leaf_prefix
 from gbdtlr_export.training.linear.design import NO_COLUMN
 
 # What `get_dummies` and `OneHotEncoder` call a missing value.
@@ -35,9 +36,13 @@ def indicators_in(names: Sequence[str], schema: Schema) -> dict[int, Indicator]:
                 for value in _values(schema.columns[at], positions[at], text):
                     yield Indicator(at, value)
 
+    read = {name: list(readings(name)) for name in names if underscored(name) not in columns}
+    # An encoder calls leaf 3 of the first tree "x0_3", even if the trees have a column "x0".
+    of_leaves = leaf_prefix([name for name, fits in read.items() if not fits] or read)
     found: dict[Indicator, int] = {}
     for place, name in enumerate(names):
-        if schema.named and underscored(name) not in columns and (fits := list(readings(name))):
+        is_leaf = of_leaves is not None and leaf_prefix([name]) == of_leaves
+        if schema.named and not is_leaf and (fits := read.get(name)):
             if len(fits) > 1 or fits[0] in found:
                 raise InputError(
                     f"The regression's column {name!r} could stand for more than one value, or "

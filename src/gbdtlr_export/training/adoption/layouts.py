@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, product
 from typing import Any, NamedTuple
 
@@ -67,20 +67,26 @@ def of_encoder(encoder: Any, leaves: list[Leaf], best_tree_count: int | None = N
     return Layout("the encoder's order", places, len(groups))
 
 
+def leaf_prefix(names: Iterable[str]) -> str | None:
+    """What most often comes before the two numbers, among the names that end like a leaf's."""
+    prefixes = Counter(match[1] for match in map(_LEAF_NAME.fullmatch, names) if match)
+    return prefixes.most_common(1)[0][0] if prefixes else None
+
+
 def numbers_in(names: list[str]) -> list[tuple[int, int]]:
     """The two numbers that end each name, as in `gbdt_leaf_3_17`. Empty if no name ends so."""
-    matches = [_LEAF_NAME.fullmatch(name) for name in names]
-    if not (found := [match for match in matches if match]):
+    if (prefix := leaf_prefix(names)) is None:
         return []
-    prefix, _ = Counter(match[1] for match in found).most_common(1)[0]
-    for name, match in zip(names, matches, strict=True):
-        if not match or match[1] != prefix:
+    pairs = []
+    for name in names:
+        if not (match := _LEAF_NAME.fullmatch(name)) or match[1] != prefix:
             raise InputError(
                 f"The regression's column {name!r} is neither a leaf, like {prefix}3_17, nor a "
                 "numeric column of the trees, nor a value that they know, like site_news. If they "
                 "were trained without names, pass `example`."
             )
-    return [(int(match[2]), int(match[3])) for match in found]
+        pairs.append((int(match[2]), int(match[3])))
+    return pairs
 
 
 def of_names(
