@@ -222,6 +222,15 @@ def test_a_category_that_would_become_the_stand_in_stays():
     assert len(updated.schema.columns[2].vocabulary) == 3
 
 
+@pytest.mark.parametrize("value", [-1, pd.Interval(0, 1)])
+def test_a_column_of_text_goes_on_taking_numbers_and_intervals(value):
+    X, y = ad_log(range(40), 300)
+    X["site"] = pd.Series([value, *X["site"][1:]], dtype=object)
+    model = gx.GBDTLRClassifier(small_trees(), random_state=0).fit(X, y).to_model()
+    updated = gx.refit(model, X.assign(site=X["ad"].astype(str)), y, max_ids=2)
+    assert 0 < gx.Scorer(updated).predict(X[:1])[0] < 1
+
+
 def test_bad_caps_and_sightings_are_refused(model):
     X, y = ad_log(range(50), 100)
     for cap in (-1, 1.5, 10**9):

@@ -28,7 +28,7 @@ def pool_rare_categories(schema: Schema, rows: Rows, *, is_tuned: bool = False) 
             uses = np.bincount(slots, rows.sizes, size)[:size]
             fewest = 1 if is_tuned and _one_sighting_tells(slots, size, rows) else _FEWEST_USES
             # Commonest first again, now that copies are gone and `counts` are known.
-            common = {*common_categories(uses, fewest).tolist(), *_not_text(column)}
+            common = {*common_categories(uses, fewest).tolist(), *not_text(column)}
             kept = sorted(common, key=lambda k: (-uses[k], column.vocabulary[k]))
             codes = np.append(np.full(size + 1, UNSEEN), MISSING)
             codes[kept] = np.arange(len(kept))
@@ -43,7 +43,7 @@ def common_categories(uses: Array, fewest: int = _FEWEST_USES) -> Array:
     return np.sort(commonest[uses[commonest] >= fewest])
 
 
-def _not_text(column: Column) -> list[int]:
+def not_text(column: Column) -> list[int]:
     """One number and one interval stay, however rare, or the column would refuse such values."""
     if column.kind != "string":
         return []

@@ -12,6 +12,7 @@ import numpy as np
 from gbdtlr_export.model import Feature, KeyedTable, Model, Part, table_columns
 from gbdtlr_export.model.arrays import Array, grouped
 from gbdtlr_export.model.bins import LeftSlots, category_bins
+from gbdtlr_export.training.data.rare_categories import not_text
 
 
 def with_id_terms(model: Model, constrained: Collection[str]) -> tuple[Model, list[int]]:
@@ -92,6 +93,7 @@ def pinned_ids(model: Model, learning: Collection[int]) -> dict[int, Array]:
         elif raw.kind == "string":
             shorter = ["?" * length for length in range(len(str(raw.stand_in)))]
             pinned[at][list(map(raw.vocabulary.index, shorter))] = True
+            pinned[at][not_text(raw)] = True
     return {at: pinned[terms[at].column] for at in learning}
 
 
