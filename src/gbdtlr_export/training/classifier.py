@@ -389,7 +389,8 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         self, arguments: ColumnArguments, monotone: Any, schema: Schema, rows: Rows
     ) -> set[int]:
         crosses = arguments.crosses(self.crosses, schema, category_features(schema, rows, ()))
-        return {*parse_signs(monotone, schema), *(at for c in crosses or () for at in c.columns)}
+        crossed = (at for cross in crosses or () for at in cross.columns)
+        return {*map(schema.names.index, monotone), *crossed}
 
     def _trees_have_seen(self, frozen: Trees | None, *forms: Rows) -> bool:
         """Ask before thinning the rows, which changes how they fill the leaves."""

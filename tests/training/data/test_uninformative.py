@@ -58,6 +58,7 @@ def test_the_model_is_that_of_a_table_without_the_column(name, values, why, capl
     [
         ("cents_paid", DISTINCT),
         ("rank", np.argsort(np.argsort(USEFUL["bid"]))),
+        ("day", (np.argsort(np.argsort(Y)) - (~Y).sum() // 2) % ROWS),  # positives in the middle
         ("user_id", DISTINCT % 50),
         ("coupon", [f"c{n}" if n % 2 else None for n in DISTINCT]),
         ("flag", np.where(Y, 1, np.nan)),
@@ -77,6 +78,10 @@ def test_a_column_that_may_tell_something_stays(name, values):
 )
 def test_a_column_stays_if_a_parameter_may_count_on_it(asked):
     assert fit(beside("country", "nl"), **asked).left_out_ == []
+
+
+def test_a_column_stays_if_monotone_leaves_it_free():
+    assert fit(beside("version", 3.0), options={"monotone": {"version": 0}}).left_out_ == []
 
 
 def test_positions_in_parameters_are_those_of_the_given_table():

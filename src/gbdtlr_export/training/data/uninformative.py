@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.stats import kruskal
+from scipy.stats import chi2_contingency, kruskal
+from scipy.stats.contingency import crosstab
 
 from gbdtlr_export.errors import listed, quoted
 from gbdtlr_export.model import Schema
@@ -21,7 +22,7 @@ _FEWEST_ROW_IDS = 100
 _ID_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid)|index|row([\W_]?num(ber)?)?|unnamed: 0|)|.*[a-z]I[dD]"
 )
-_BY_CHANCE = 1e-4
+_BY_CHANCE, _STRETCHES = 1e-4, 16
 
 
 def may_name_columns(trees: Any) -> bool:
@@ -56,9 +57,15 @@ def _is_row_id(name: str, values: Array, labels: Array) -> bool:
         return False
     if (values % 1).any() or len(np.unique(values)) < len(values):
         return False
-    # A count that goes with the label may be a rank.
-    by_class = (values[labels == label] for label in np.unique(labels))
-    return is_called_id or bool(kruskal(*by_class).pvalue > _BY_CHANCE)
+    return is_called_id or not _goes_with_labels(values - values.min(), labels)
+
+
+def _goes_with_labels(places: Array, labels: Array) -> bool:
+    """Whether the labels follow a count: all along it, as a rank, or in stretches, as a season."""
+    by_class = (places[labels == label] for label in np.unique(labels))
+    by_stretch = crosstab(places * _STRETCHES // len(places), labels).count
+    tests = kruskal(*by_class), chi2_contingency(by_stretch)
+    return any(test.pvalue <= _BY_CHANCE for test in tests)
 
 
 def unvarying(schema: Schema, rows: Rows) -> dict[int, str]:
