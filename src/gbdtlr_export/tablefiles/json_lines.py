@@ -13,6 +13,7 @@ _READ = f"read_json({FILE}, records=true, case_insensitive_keys=true"
 _KEPT_TYPES = ("BIGINT", "DOUBLE", "BOOLEAN")
 # Values of mixed types, and integers that may not fit a signed 64 bits.
 _UNTYPED = ("JSON", "UBIGINT", "HUGEINT")
+_NESTED_ENDS = ("]", ")")  # of types such as JSON[] and STRUCT(a JSON)
 _ADVICE = (
     "Each line must be one JSON object, with keys that are distinct and not empty. "
     "Correct it, or see --format and --encoding."
@@ -43,4 +44,5 @@ def open_json_lines(file: LocalFile, encoding: str | None) -> TableFile:
             yield Batch(batch.columns[1:], np.zeros(len(batch), bool))
 
     untyped = {at for at, kind in enumerate(types.values()) if kind in _UNTYPED}
-    return TableFile(list(types), read, untyped)
+    nested = {at for at, kind in enumerate(types.values()) if kind.endswith(_NESTED_ENDS)}
+    return TableFile(list(types), read, untyped, nested=nested)

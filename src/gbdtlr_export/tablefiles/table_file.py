@@ -32,6 +32,8 @@ class TableFile:
         The columns that come as text because the file gives them no type: in CSV, all of them.
     categorical, index
         The columns that the file's writer marked as categories, and as its row index.
+    nested
+        The columns of JSON lists or objects, which come as their text.
     sep
         What separates the cells, if the file is delimited text.
     has_header
@@ -49,6 +51,7 @@ class TableFile:
     untyped: Collection[int] = ()
     categorical: Collection[int] = ()
     index: Collection[int] = ()
+    nested: Collection[int] = ()
     sep: str | None = None
     has_header: bool = True
     title_rows: int = 0
