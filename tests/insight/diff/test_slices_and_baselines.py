@@ -108,19 +108,19 @@ def test_bad_input_is_named(changes, message):
         diff(**{"a": TRUE, "b": TRUE, "X": {"x": [0, 5]}, "y": [1, 0]} | changes)
 
 
-def test_a_calibration_shows_and_breaks_no_caller():
+def test_a_calibration_shows_and_breaks_callers_only_as_a_change_of_link():
     model = calibrated(random_model(0))
     plain = replace(model, calibration=None, link="sigmoid")
     first, *rest = model.calibration.calibrators
     moved = replace(
         model.calibration, calibrators=(replace(first, divisor=first.divisor + 1), *rest)
     )
-    for a, b, text in (
-        (plain, model, f"calibration changed from none to {model.calibration.method}"),
-        (model, replace(model, calibration=moved), "calibration's curves changed"),
+    for a, b, ok, text in (
+        (plain, model, False, f"calibration changed from none to {model.calibration.method}"),
+        (model, replace(model, calibration=moved), True, "calibration's curves changed"),
     ):
         found = diff(a, b)
-        assert (found.ok, found.weights_changed, found.trees_changed) == (True, True, False)
+        assert (found.ok, found.weights_changed, found.trees_changed) == (ok, True, False)
         assert text in str(found)
     assert not diff(model, model).changes
     assert summarize(model).to_dict()["calibration"]["method"] in str(summarize(model))

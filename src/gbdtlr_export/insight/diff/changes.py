@@ -93,16 +93,15 @@ def _output_changes(a: Model, b: Model) -> Iterator[Change]:
     for what, old, new in (
         ("the classes", a.classes, b.classes),
         ("the number of outputs", a.outputs, b.outputs),
+        ("the link", a.link, b.link),
     ):
         if old != new:
             yield Change(f"{what} changed from {reprlib.repr(old)} to {reprlib.repr(new)}")
     before, after = calibration_text(a), calibration_text(b)
-    if before != after:  # Callers get probabilities either way.
+    if before != after:
         yield Change(f"the calibration changed from {before} to {after}", breaking=False)
     elif _calibration_contents(a) != _calibration_contents(b):
         yield Change("the calibration's curves changed", breaking=False)
-    elif a.link != b.link:
-        yield Change(f"the link changed from {a.link!r} to {b.link!r}")
 
 
 def _schema_changes(a: Schema, b: Schema) -> Iterator[Change]:
