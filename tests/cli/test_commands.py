@@ -198,6 +198,17 @@ def test_diff_reports_a_new_column_even_if_the_data_lacks_it(gbdtlr, clicks, fit
     assert (outcome.status, "BREAKING" in outcome.out) == (1, True)
 
 
+def test_diff_measures_a_candidate_with_a_new_column_if_the_data_has_it(gbdtlr, clicks, fit, write):
+    narrow = fit(clicks.frame[["hour", "bid"]], clicks.frame["click"])
+    gate = ["diff", narrow.path, clicks.path, "--label", "click", "--data", write(clicks.csv)]
+    shift = json.loads(gbdtlr(*gate, "--json").out)["shift"]
+    assert shift["mean"] == pytest.approx(abs(clicks.expected - narrow.expected).mean())
+
+    lacking = write(clicks.frame[["hour", "bid", "click"]].to_csv(index=False), "lacking.csv")
+    outcome = gbdtlr(*gate, lacking, "--plot", lacking.with_suffix(".png"))
+    assert (outcome.status, outcome.out[:7], "no plot" in outcome.err) == (1, "FAILED:", True)
+
+
 def test_explain(gbdtlr, clicks, write):
     data = write(clicks.csv)
     found = reported(gbdtlr("explain", clicks.path, data, data, "--rows", "2,300-301", "--json"))

@@ -41,7 +41,14 @@ class _Plan:
         for model in models:
             elsewhere = every_name.difference(model.feature_names)
             optional = check_optional(model.schema, set(args.optional) - elsewhere)
-            positions = _positions(file, model, others, optional)
+            if self.features.keys() >= set(model.feature_names):
+                continue
+            try:
+                positions = _positions(file, model, others, optional)
+            except InputError:
+                if model is self.model:
+                    raise
+                continue  # The file lacks a candidate's new columns, which `diff` reports.
             for column, at in zip(model.schema.columns, positions, strict=True):
                 self.features.setdefault(column.name, (at, ColumnReader(column, file.notation)))
         self.positions = [at for at, _ in self.features.values() if at is not None]
@@ -148,7 +155,8 @@ def read_sample(args: Namespace, *models: Model) -> Sample:
 
 
 def _joined(batches: Sequence[dict[str, pa.Array]]) -> dict[str, Any]:
-    return {name: _one_column([batch[name] for batch in batches]) for name in batches[0]}
+    names = (name for name in batches[0] if all(name in batch for batch in batches))
+    return {name: _one_column([batch[name] for batch in batches]) for name in names}
 
 
 def _one_column(parts: Sequence[pa.Array]) -> Any:

@@ -99,6 +99,7 @@ def test_a_column_of_scores_stands_for_the_model_that_gave_them():
         ({"a": [2, 3], "max_entropy_increase": 0}, "only rank"),
         ({"a": "live", "X": None, "y": None}, "Expected a Model"),
         ({"max_grouped_auc_decrease": 0}, "needs groups"),
+        ({"max_score_shift": np.nan}, "score shift is NaN"),
         ({"y": None, "group": "x"}, "needs labelled rows"),
         ({"X": None, "y": None, "by": "x"}, "need rows"),
     ],

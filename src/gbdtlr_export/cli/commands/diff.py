@@ -6,7 +6,7 @@ from dataclasses import replace
 from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.model_data import read_sample
 from gbdtlr_export.cli.outputs import check_outputs
-from gbdtlr_export.cli.terminal import show
+from gbdtlr_export.cli.terminal import show, tell
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import Diff, diff
 from gbdtlr_export.model import Model
@@ -22,7 +22,9 @@ def run(args: Namespace) -> bool:
     paths = [args.a] if args.baseline else [args.a, args.b]
     check_outputs(args.plot, inputs=[*paths, *(args.data or ())])
     result = _compare(args, list(map(load, paths)))
-    if args.plot:
+    if args.plot and args.label and result.quality is None:
+        tell("There is no plot, since B cannot score these rows.")
+    elif args.plot:
         result.plot(args.plot)
     show(result, result.to_dict(), args.json)
     return result.ok
@@ -34,8 +36,7 @@ def _compare(args: Namespace, models: list[Model]) -> Diff:
     a, b = models[0], models[-1]
     if not args.data:
         return diff(a, b, **options)
-    # The rows may lack the candidate's new columns, and `diff` reports that better than a reader.
-    rows = read_sample(args, *([a] if args.baseline or diff(a, b).is_breaking else models))
+    rows = read_sample(args, *models)
     result = diff(
         rows.baseline.numbers() if rows.baseline else a,
         b,

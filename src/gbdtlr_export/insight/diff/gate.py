@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,6 +75,9 @@ def diff(
         require_model(model)
     given = max_entropy_increase, max_calibration_error, max_score_shift, max_grouped_auc_decrease
     limits = {name: float(v) for name, v in zip(MEASURES, given, strict=True) if v is not None}
+    for name, limit in limits.items():
+        if isnan(limit):
+            raise InputError(f"The limit on {name} is NaN. Give a number, or leave it out.")
     if X is None and any(v is not None for v in (y, sample_weight, by, max_score_shift)):
         raise InputError(
             "Labels, weights, slices and a limit on score shift need rows. Give the data too."
