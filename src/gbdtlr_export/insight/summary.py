@@ -23,6 +23,7 @@ from gbdtlr_export.insight.text import (
 )
 from gbdtlr_export.measures.json_data import json_ready
 from gbdtlr_export.model import Model, require_model
+from gbdtlr_export.model.narrowing import is_wide
 from gbdtlr_export.profiles.profile import has_profile
 
 _PROVENANCE_WIDTH = 160
@@ -110,6 +111,9 @@ class Summary(Report):
         return _pairs(facts)
 
     def _columns(self) -> str:
+        if is_wide(self.model):
+            columns = counted(len(self.model.schema.columns), "column")
+            return f"{columns}, which `to_dict()` and --json list."
         rows = [
             (c.name, c.kind, "" if c.kind == "numeric" else f"{len(c.vocabulary):,}")
             for c in self.model.schema.columns
