@@ -1,4 +1,4 @@
-"""Reads a printed conjunction as docs/insight.md defines it, knowing nothing of how it was made."""
+"""Reads a printed conjunction as docs/reasons.md defines it, knowing nothing of how it was made."""
 
 import ast
 import operator

@@ -247,7 +247,7 @@ def _explain(command: _Parser) -> None:
         metavar="1,5-8",
         help="the rows to explain, counted from 1, or all (default: the first 10)",
     )
-    _top(command, "terms")
+    _top(command, "columns and terms")
     add("--class", dest="of_class", metavar="CLASS", help="of several classes, the one to explain")
     _reading_for_a_model(command)
 
@@ -352,5 +352,5 @@ _COMMANDS = {
     "inspect": (_inspect, "Describe a model, an ONNX file or a native library."),
     "diff": (_diff, "Compare a live model with a candidate, and fail past the limits given."),
     "drift": (_drift, "Compare unlabelled rows with the training rows, and fail past a limit."),
-    "explain": (_explain, "Write rows' scores as the terms that add up to them."),
+    "explain": (_explain, "Divide rows' scores among their columns, and among the model's terms."),
 }

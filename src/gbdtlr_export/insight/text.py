@@ -59,6 +59,11 @@ def calibration_text(model: Model) -> str:
     return found.method + (f" (the mean of {count:,} calibrators)" if count > 1 else "")
 
 
+def check_rows(count: int) -> None:
+    if not count:
+        raise InputError("The data has no rows, so there is nothing to measure. Pass some.")
+
+
 def check_top(top: int | None) -> None:
     if top is not None and top < 0:
         raise InputError(f"Cannot list the top {top}. Ask for zero or more.")

@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def _explain(model: Model, args: Namespace) -> Iterator[tuple[int, Explanation]]
             count += len(numbers)
             chosen = np.any([(numbers >= s.start) & (numbers < s.stop) for s in ranges], axis=0)
             if chosen.any():
-                features = replace(batch, rows=batch.rows.take(np.flatnonzero(chosen))).features()
+                features = batch.take(np.flatnonzero(chosen)).features()
                 explanations = explain_rows(model, features, top=args.top, label=args.of_class)
                 yield from zip(numbers[chosen].tolist(), explanations, strict=True)
             if count >= end:

@@ -16,6 +16,7 @@ from gbdtlr_export.insight.explain.importance import feature_importance
 from gbdtlr_export.insight.text import (
     Report,
     aligned,
+    check_rows,
     counted,
     number,
     percent,
@@ -162,8 +163,7 @@ def drift(
         )
     watched, spreads = WatchedModel(model, optional), profile.spreads
     counts = _count(watched, profile, X if isinstance(X, Iterator) else [X], threads)
-    if not (rows := int(counts[0].sum())):
-        raise InputError("The data has no rows, so there is nothing to measure. Pass some.")
+    check_rows(rows := int(counts[0].sum()))
     rate = _FALSE_ALARM_RATE / len(spreads)
     distances = [Distance.of(*pair, rate) for pair in zip(spreads, counts, strict=True)]
 

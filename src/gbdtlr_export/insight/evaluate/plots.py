@@ -53,7 +53,7 @@ def draw(
 ) -> "Figure":
     """The curves of one or two named models on the same rows and, of one, the importance."""
     if find_spec("matplotlib") is None:
-        raise GbdtlrError("Plots need Matplotlib. Run: pip install 'gbdtlr-export[plot]'")
+        raise GbdtlrError("Plots need Matplotlib. Run: pip install matplotlib")
     if path is not None and Path(path).suffix[1:].lower() not in _FORMATS:
         raise InputError(f"Cannot draw to {path}. End its name in .{', .'.join(_FORMATS)}.")
     from matplotlib import rc_context, rcParams

@@ -12,7 +12,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs.labels import label_indices, row_weights
 from gbdtlr_export.insight.evaluate.curves import Ranking
 from gbdtlr_export.insight.evaluate.grouped_auc import group_areas
-from gbdtlr_export.insight.text import aligned, number
+from gbdtlr_export.insight.text import aligned, check_rows, number
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.measures import metrics
 from gbdtlr_export.measures.sampling import full_log_weights
@@ -162,8 +162,7 @@ def read_rows(
     from gbdtlr_export.inputs.tables import open_table
 
     table = open_table(X)
-    if table.rows == 0:
-        raise InputError("The data has no rows, so there is nothing to measure. Pass some.")
+    check_rows(table.rows)
     weights = row_weights(sample_weight, table.rows)
     if weights is not None and not weights.any():
         raise InputError("Every weight is zero, so there is nothing to measure. Weigh some rows.")

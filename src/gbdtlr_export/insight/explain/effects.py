@@ -50,19 +50,6 @@ class TreeEffects:
         return totals[:, 0], _divide(totals[:, 1:], totals[:, :1])
 
 
-def shared_out(model: Model, amounts: Array, *, divided: bool = True) -> Array:
-    """Amounts by column of the extended rows, as amounts by input column.
-
-    Those of a keyed table are divided equally among its columns, or else count in full for each.
-    """
-    starts = model.table_columns
-    shared = amounts[: starts[0]].copy()
-    for at, table in enumerate(model.tables):
-        total = amounts[starts[at] : starts[at + 1]].sum(axis=0)
-        shared[table.columns] += total / len(table.columns) if divided else total
-    return shared
-
-
 def _counts_are_rows(model: Model) -> bool:
     # Older files do not say. They name XGBoost, unless its trees were adopted from a model file.
     implied = "hessians" if "xgboost" in model.metadata.get("libraries", {}) else "rows"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr_export.insight.explain.effects import TreeEffects, shared_out
+from gbdtlr_export.insight.explain.effects import TreeEffects
 from gbdtlr_export.measures.metrics import ratio
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array
@@ -36,9 +36,9 @@ def feature_importance(model: Model) -> list[Importance]:
     forest, width, trees = model.forest, model.extended_width, TreeEffects(model)
     columns = trees.split_columns
     source = slice(forest.split_offsets[model.source_trees])
-    splits = shared_out(model, np.bincount(columns[source], minlength=width), divided=False)
-    gains = shared_out(model, np.bincount(columns[source], forest.gains[source], width) + 0.0)
-    effects = shared_out(
+    splits = _shared_out(model, np.bincount(columns[source], minlength=width), divided=False)
+    gains = _shared_out(model, np.bincount(columns[source], forest.gains[source], width) + 0.0)
+    effects = _shared_out(
         model, np.bincount(columns, trees.split_spreads(), width) + _term_spreads(model)
     )
     effect, gain, names = effects.sum(), gains.sum(), model.feature_names
@@ -46,6 +46,19 @@ def feature_importance(model: Model) -> list[Importance]:
         Importance(names[at], ratio(effects[at], effect), ratio(gains[at], gain), splits.item(at))
         for at in np.argsort(-effects, kind="stable")
     ]
+
+
+def _shared_out(model: Model, amounts: Array, *, divided: bool = True) -> Array:
+    """Amounts by column of the extended rows, as amounts by input column.
+
+    Those of a keyed table are divided equally among its columns, or else count in full for each.
+    """
+    starts = model.table_columns
+    shared = amounts[: starts[0]].copy()
+    for at, table in enumerate(model.tables):
+        total = amounts[starts[at] : starts[at + 1]].sum(axis=0)
+        shared[table.columns] += total / len(table.columns) if divided else total
+    return shared
 
 
 def _term_spreads(model: Model) -> Array:
