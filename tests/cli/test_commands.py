@@ -209,10 +209,19 @@ def test_diff_measures_a_candidate_with_a_new_column_if_the_data_has_it(gbdtlr, 
     assert (outcome.status, outcome.out[:7], "no plot" in outcome.err) == (1, "FAILED:", True)
 
 
+def test_a_feature_can_be_the_weight_but_not_the_label(gbdtlr, clicks, write):
+    command, frame = ["evaluate", clicks.path, write(clicks.csv), "--label"], clicks.frame
+    found = reported(gbdtlr(*command, "click", "--weight", "bid", "--json"))
+    expected = log_loss(frame["click"], clicks.expected, sample_weight=frame["bid"])
+    assert found["log_loss"] == pytest.approx(expected)
+    gbdtlr(*command, "bid").refused("needs 'bid' as a feature")
+
+
 def test_explain(gbdtlr, clicks, write):
     data = write(clicks.csv)
     found = reported(gbdtlr("explain", clicks.path, data, data, "--rows", "2,300-301", "--json"))
     assert [each["row"] for each in found] == [2, 300, 301]
     assert_exact([each["prediction"] for each in found], clicks.expected[[1, 299, 0]])
+    gbdtlr("explain", clicks.path, data, "--class", "7").refused("no class '7'. It has 0, 1")
     outcome = gbdtlr("explain", clicks.path, data)
     assert (outcome.out.count("raw score"), "--rows" in outcome.err) == (10, True)

@@ -120,7 +120,9 @@ def test_only_counts_of_rows_are_reported_as_shares_of_rows():
 
 
 def test_a_wide_model_s_columns_are_counted_and_not_printed():
-    summary = summarize(ladder(tuple(Column(f"x{at}") for at in range(10_000)), (7, 1, True, False)))
+    summary = summarize(
+        ladder(tuple(Column(f"x{at}") for at in range(10_000)), (7, 1, True, False))
+    )
     assert "10,000 columns" in str(summary)
     assert len(str(summary).splitlines()) < 30
     assert len(summary.to_dict()["columns"]) == 10_000

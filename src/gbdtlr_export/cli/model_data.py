@@ -32,9 +32,11 @@ class _Plan:
         self, file: DataFile, args: Namespace, models: Sequence[Model], first_index: int
     ) -> None:
         self.flagged, self.model, self.first_index = file.flagged(args), models[0], first_index
-        # A column that is kept or grouped by may be a feature too.
-        others = {*self.flagged["label"], *self.flagged["weight"], *self.flagged.pop("drop")}
-        others.update(self.flagged["baseline"])
+        # A column that is kept or grouped by may be a feature too. So may a weight or a baseline,
+        # where the features are found by name.
+        others = {*self.flagged["label"], *self.flagged.pop("drop")}
+        if not (file.contents.has_header and self.model.schema.named):
+            others.update(self.flagged["weight"], self.flagged["baseline"])
         self.features: dict[str, tuple[int | None, ColumnReader]] = {}
         models = () if file.contents.is_sparse else models
         every_name = {name for model in models for name in model.feature_names}
@@ -184,6 +186,11 @@ def _positions(
     try:
         found = locate(model.schema, [file.names[at] for at in free], optional)
     except InputError as error:
+        if taken := {file.names[at] for at in others} & (set(model.feature_names) - {*optional}):
+            raise InputError(
+                f"{file.path}: the model needs {listed(sorted(taken))} as a feature, so a flag "
+                "such as --label or --drop cannot name it."
+            ) from None
         raise InputError(
             f"{file.path}: {error} See --optional and --drop. {file.describe()}"
         ) from None

@@ -98,6 +98,6 @@ def test_what_cannot_be_drawn_says_why_and_leaves_no_file(tmp_path, monkeypatch)
     with pytest.raises(GbdtlrError, match=r"End its name in \.png"):
         evaluation.plot(tmp_path / "plot.csv")
     monkeypatch.setattr(plots, "find_spec", lambda name: None)
-    with pytest.raises(GbdtlrError, match=r"gbdtlr-export\[plot\]"):
+    with pytest.raises(GbdtlrError, match="pip install matplotlib"):
         evaluation.plot(tmp_path / "plot.png")
     assert not list(tmp_path.iterdir())

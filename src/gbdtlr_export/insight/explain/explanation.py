@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gbdtlr_export.errors import InputError
+from gbdtlr_export.errors import InputError, listed, quoted
 from gbdtlr_export.inputs.labels import label_indices
 from gbdtlr_export.insight.explain.conditions import written_name, written_number
 from gbdtlr_export.insight.explain.conjunctions import (
@@ -262,7 +262,11 @@ def _conjunction_at(model: Model, place: int) -> Conjunction:
 
 
 def _output_of(model: Model, label: Any) -> int:
-    position = int(label_indices(model.classes, [label])[0])
+    try:
+        position = int(label_indices(model.classes, [label])[0])
+    except InputError:
+        known = listed(model.classes or ()) or "none"
+        raise InputError(f"The model has no class {quoted(label)}. It has {known}.") from None
     if model.outputs > 1:
         return position
     if position == 0:
