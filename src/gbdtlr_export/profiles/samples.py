@@ -9,7 +9,7 @@ import numpy as np
 from gbdtlr_export.model import Feature, Model
 from gbdtlr_export.model.arrays import Array
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 50_000, 200, 20_000_000
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 50_000, 200, 4_000_000
 _USES_THAT_EARN_A_CODE = 20  # LightGBM puts no rarer code in a split's set
 
 

@@ -12,7 +12,7 @@ from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.narrowing import is_wide, narrowed
 
-_CELLS_IN_A_BATCH, _FEWEST_ROWS_IN_A_BATCH = 1 << 20, 8
+_CELLS_IN_A_BATCH, _FEWEST_ROWS_IN_A_BATCH = 1 << 18, 8
 
 
 class WatchedModel:
