@@ -4,14 +4,17 @@ PYTEST = .venv/bin/python -m pytest
 AVX2 = NUMBA_CPU_NAME=haswell NUMBA_CPU_FEATURES=+avx,+avx2,+bmi,+bmi2,+fma
 BENCH = LLEAVES_PYTHON=.venv-lleaves/bin/python .venv-bench/bin/python -m
 
-.PHONY: demo test lint test-kernels test-runtimes test-integrations bench
+.PHONY: demo test test-slow lint test-kernels test-runtimes test-integrations bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/demo.py
 
 test: .venv/ready
-	$(PYTEST) -n 2 -m "not emulated and not runtimes and not integrations"
-	@echo "Left out: make test-kernels (other processors), make test-runtimes (the clients) and make test-integrations (MLflow, Spark, shap)."
+	$(PYTEST) -n 2 -m "not slow and not emulated and not runtimes and not integrations"
+	@echo "Left out: make test-slow (long fits, native builds), make test-kernels (other processors), make test-runtimes (the clients) and make test-integrations (MLflow, Spark, shap)."
+
+test-slow: .venv/ready
+	$(PYTEST) -n 2 -m slow
 
 lint: .venv-full/ready
 	.venv-full/bin/ruff check .

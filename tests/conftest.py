@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import settings
 
 # Test workers already fill the cores, and OpenMP pools that share a core crawl.
@@ -9,6 +10,41 @@ os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # where LightGBM takes its thr
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+# What `make test` leaves to `make test-slow`, to stay within five minutes on two cores: by test id.
+SLOW = (
+    # Each process that builds a native library may first compile it.
+    "tests/native/",
+    "tests/cli/test_native.py",
+    "tests/importers/catboost/test_catboost_files.py::test_the_native",
+    "tests/model/test_calibration.py::test_a_native",
+    "tests/test_manual.py::test_a_pages_snippets_run_in_order[native.md]",
+    "tests/test_manual.py::test_a_pages_snippets_run_in_order[ranker.md]",
+    # Compiling from cold.
+    "tests/jit/test_cache.py",
+    "tests/test_precompiling.py",
+    # Many fits, or large ones.
+    "tests/cli/test_real_tables.py",
+    "tests/cli/test_same_as_python.py",
+    "tests/test_manual.py::test_an_example_runs",
+    "tests/training/data/test_repeats.py",
+    "tests/training/linear/test_monotone.py",
+    "tests/training/test_defaults.py",
+    "tests/training/test_estimator.py::test_scikit_learn_checks",
+    "tests/training/test_estimator.py::test_training_needs_no_pandas",
+    "tests/training/test_sparse.py",
+    # Sweeps.
+    "tests/artifact/test_bad_files.py::test_every_cut",
+    "tests/importers/lightgbm/test_shared_models.py",
+    "tests/test_conversion.py::test_any_threshold_moved",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW) and not item.get_closest_marker("emulated"):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_terminal_summary(terminalreporter):
