@@ -281,6 +281,13 @@ def test_a_faulty_first_row_is_not_taken_for_a_header(gbdtlr, fit, write):
     gbdtlr("score", fitted.path, write("oops,1.5\n2,3\n4,5\n")).refused("--no-header")
 
 
+@pytest.mark.parametrize("value", [[1, 2], {"a": 1}])
+def test_json_lists_and_objects_are_no_features(gbdtlr, write, value):
+    data = write(json.dumps({"bid": 1.5, "tags": value, "click": 1}), "a.jsonl")
+    outcome = gbdtlr("train", data, "--label", "click", "--out", data.with_name("model"))
+    outcome.refused("'tags'", "lists or objects", "--drop")
+
+
 def test_faulty_json_and_parquet(gbdtlr, clicks, write):
     lines = json_lines(clicks.frame)
     stray = with_line(lines, 4, lambda line: json.dumps(json.loads(line) | {"bid": "high"}))

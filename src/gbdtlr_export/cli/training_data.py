@@ -104,6 +104,12 @@ def _feature_positions(file: DataFile, flagged: Mapping[str, Sequence[int]]) -> 
             continue
         if file.is_index(at) and at not in flagged["categorical"]:
             tell(f"{file.path}: left out {quoted(name)}, which is a row index or has no name.")
+        elif at in file.contents.nested and at not in flagged["categorical"]:
+            raise InputError(
+                f"{file.path}: column {quoted(name)} holds lists or objects, where one value "
+                "belongs. Give each item a column of its own, or leave it out with --drop. "
+                "With --categorical, the whole text of each is one category."
+            )
         else:
             positions.append(at)
     if not positions:
