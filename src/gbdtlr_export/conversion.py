@@ -1,9 +1,15 @@
 """`convert` and `verify`: from any source to a checked model."""
 
-import sys
 from typing import Any
 
-from gbdtlr_export.importers import Example, adopt, adopt_as_converted, refuse_missing, unwrapped
+from gbdtlr_export.importers import (
+    Example,
+    adopt,
+    adopt_as_converted,
+    is_gbdtlr,
+    refuse_missing,
+    unwrapped,
+)
 from gbdtlr_export.model import Link, Model, Schema, require_model
 from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
 from gbdtlr_export.profiles.examples import with_example_profile
@@ -27,6 +33,7 @@ def convert(
     example
         Rows in the form used in training, for what the source does not record: column names,
         which columns hold categories, or that it was trained sparse, on integers or on float32.
+        CatBoost's categories need the whole training table.
         From 100 rows up, they also give the model a profile for `drift`.
     link
         For a custom objective, what follows the sum of the leaves. The default is nothing.
@@ -45,7 +52,7 @@ def convert(
     model: Model
     if hasattr(example, "read_all"):  # an Arrow stream, which is needed twice
         example = example.read_all()
-    if _is_estimator(estimator := unwrapped(source)) and link is None:
+    if is_gbdtlr(estimator := unwrapped(source)) and link is None:
         model = estimator.to_model()
         oracle = _estimator_oracle(estimator, model, missing)
     else:
@@ -76,7 +83,7 @@ def verify(
         As for `convert`. For a booster or a file, the default is what the model was converted with.
     """
     require_model(model)
-    if _is_estimator(estimator := unwrapped(source)):
+    if is_gbdtlr(estimator := unwrapped(source)):
         oracle = _estimator_oracle(estimator, estimator.to_model(), missing)
     else:
         adopted = adopt_as_converted(source, model, missing)
@@ -86,12 +93,6 @@ def verify(
     if problem := _other_columns(model.schema, oracle.schema):
         return ParityReport(oracle.name, problems=(problem,))
     return compare(model, oracle, X, exported)
-
-
-def _is_estimator(source: Any) -> bool:
-    # There can be no instance before its module has loaded, which is slow.
-    training = sys.modules.get("gbdtlr_export.training")
-    return training is not None and isinstance(source, training.GBDTLRClassifier)
 
 
 def _estimator_oracle(estimator: Any, model: Model, missing: float | None) -> Oracle:

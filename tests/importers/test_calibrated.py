@@ -12,10 +12,11 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler, TargetEncoder
 
 import gbdtlr_export as gx
 from gbdtlr_export.errors import InputError, UnsupportedError
@@ -56,8 +57,8 @@ def on_top(classifier, X, y, method="sigmoid"):
     return CalibratedClassifierCV(frozen, method=method, cv=2).fit(X[half:], y[half:])
 
 
-def assert_converts(calibrated, X, tolerance=SCORER):
-    model = gx.convert(calibrated)
+def assert_converts(calibrated, X, tolerance=SCORER, **options):
+    model = gx.convert(calibrated, **options)
     expected = calibrated.predict_proba(X)
     expected = expected[:, 1] if model.outputs == 1 else expected
     assert_exact(gx.Scorer(model).predict(X), expected, tolerance)
@@ -125,6 +126,50 @@ def test_a_pipeline_inside_or_around_it(is_inside):
     else:
         source = make_pipeline(steps, CalibratedClassifierCV(xgboost(), **options))
     assert assert_converts(source.fit(X, y), X, FLOAT32).calibration.in_float32
+
+
+def test_folds_with_keyed_tables_and_categories_of_their_own():
+    X, y = table()
+    X = X.assign(site=(np.random.default_rng(0).integers(400, size=len(y)) * 2 + y).astype(str))
+    steps = make_column_transformer((TargetEncoder(), ["site"]), remainder="passthrough")
+    calibrated = CalibratedClassifierCV(make_pipeline(steps, lightgbm()), cv=3).fit(X, y)
+    assert len(assert_converts(calibrated, X).tables) == 3
+
+
+def test_folds_of_catboost_with_counters():
+    from tests.support.catboost_models import QUIET, catboost
+
+    X, y = table()
+    trees = catboost.CatBoostClassifier(8, depth=4, cat_features=("site",), **QUIET)
+    calibrated = CalibratedClassifierCV(trees, cv=2).fit(X, y)
+    model = assert_converts(calibrated, X, example=X)
+    folds = [gx.convert(pair.estimator, example=X) for pair in calibrated.calibrated_classifiers_]
+    assert all(fold.tables for fold in folds)
+    summed = sum(gx.Scorer(fold).predict_contributions(X[:20]) for fold in folds)
+    assert_exact(gx.Scorer(model).predict_contributions(X[:20]), summed)
+
+
+def test_a_pipeline_moves_the_bias_of_a_calibrated_estimator():
+    X, y = table()
+    X = X.astype({"site": object})
+    steps = make_column_transformer((OneHotEncoder(), ["site"]), (StandardScaler(), ["a", "b"]))
+    estimator = gx.GBDTLRClassifier(lightgbm(), LogisticRegression(), random_state=0)
+    calibrated = CalibratedClassifierCV(estimator, cv=2, ensemble=False)
+    source = make_pipeline(steps, calibrated)
+    assert assert_converts(source.fit(X, y), X).regression.term_columns
+
+    calibrated.method, short = "isotonic", X.astype({"a": "f4", "b": "f4"})
+    with pytest.raises(UnsupportedError, match=r'scales in float32.*method="sigmoid"'):
+        gx.convert(source.fit(short, y), example=short.head())
+
+
+def test_verify_keeps_the_form_of_a_pipeline_with_a_custom_objective():
+    X, y = table()
+    X = X[["a", "b"]].astype("f4")
+    trees = lightgbm(objective=lambda labels, raw: (raw - labels, np.ones_like(raw)))
+    if not hasattr(trees, "decision_function"):
+        pytest.skip("needs LightGBM 4.7")
+    assert_converts(on_top(make_pipeline(MinMaxScaler(), trees), X, y), X, example=X.head())
 
 
 def test_verify_fails_on_a_wrong_curve_and_gives_its_slope():

@@ -92,3 +92,27 @@ def test_one_expectile_has_no_link_and_several_are_refused(tmp_path):
     assert saved(X[:, 0]).link == "identity"
     with pytest.raises(UnsupportedError, match="several expectiles"):
         saved(X[:, :2])
+
+
+def test_a_subclass_with_its_own_probabilities_must_name_its_link():
+    class Focal(lgb.LGBMClassifier):
+        def predict_proba(self, X):
+            return expit(self.booster_.predict(X))
+
+    source = Focal(objective=squared, n_estimators=2, verbose=-1).fit(X, LABELS[2])
+    with pytest.raises(InputError, match=r"its own `predict_proba`.*link="):
+        gx.convert(source)
+    assert_exact(gx.Scorer(gx.convert(source, link="sigmoid")).predict(X), source.predict_proba(X))
+
+
+def test_catboost_takes_a_link_where_it_records_no_loss():
+    from tests.support.catboost_models import QUIET, catboost
+
+    parts = [
+        catboost.CatBoostRegressor(2, depth=2, loss_function=loss, **QUIET).fit(X, X[:, 0])
+        for loss in ("RMSE", "MAE")
+    ]
+    source = catboost.sum_models(parts)
+    assert assert_converts(source, "sigmoid", source.predict(X)).classes == (0, 1)
+    with pytest.raises(InputError, match="records its own link"):
+        gx.convert(parts[0], link="sigmoid")

@@ -58,3 +58,10 @@ def test_a_subclass_of_pipeline_is_refused_with_advice_that_works():
         gx.convert(fitted)
     model = gx.convert(Pipeline(fitted.steps))
     assert_exact(gx.Scorer(model).predict(X), fitted.predict_proba(X)[:, 1])
+
+
+def test_a_tuned_threshold_is_refused_with_advice_that_works():
+    tuned = model_selection.TunedThresholdClassifierCV(SCALED, cv=2).fit(X, Y)
+    with pytest.raises(gx.UnsupportedError, match="`estimator_`"):
+        gx.convert(tuned)
+    assert_exact(gx.Scorer(gx.convert(tuned.estimator_)).predict(X), tuned.predict_proba(X)[:, 1])

@@ -8,17 +8,24 @@ from typing import Any, cast
 
 import numpy as np
 
-from gbdtlr_export.importers.refusals import refusal, refuse_unknown
+from gbdtlr_export.importers import custom_links
+from gbdtlr_export.importers.refusals import (
+    FIT_A_SIGMOID,
+    ROUNDED_TERMS,
+    refusal,
+    refuse_unknown,
+    rounding_refusal,
+)
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.wrappers import last_step
 from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
-from gbdtlr_export.model import Calibration, Calibrator, Curve, Model, Schema
+from gbdtlr_export.model import Calibration, Calibrator, Curve, Model, Schema, table_columns
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.calibration import ResponseLink
+from gbdtlr_export.model.credited_columns import merged_credit
 from gbdtlr_export.model.merging import merged_forest, merged_regression, merged_schema, widened
 
 _FIT_ONE = "Fit it with `ensemble=False`, which calibrates one classifier."
-_FIT_A_SIGMOID = 'Fit it with `method="sigmoid"`.'
 
 
 def adopt_calibrated(calibrated: Any, adopt_inner: Callable[[Any], Source]) -> Source:
@@ -38,14 +45,22 @@ class CalibratedSource(Source):
         self.schema, self.tables, self.forest = first.schema, first.tables, first.forest
         self.extra_trees = first.extra_trees
         self.sums_in_float32 = any(member.sums_in_float32 for member in members)
+        self.has_numeric_terms = any(member.has_numeric_terms for member in members)
         self.scores_missing = all(member.scores_missing for member in members)
         if len(members) > 1:
-            if any(member.tables or member.extra_trees for member in members):
-                raise self._no_average("with keyed tables or terms of their own")
+            if any(member.extra_trees for member in members):
+                raise self._no_average("with terms of their own")
             if len({_interface(member.schema) for member in members}) > 1:
                 raise self._no_average("that read their columns in different ways")
             self.schema = merged_schema([member.schema for member in members])
-            forests = [widened(member.forest, member.schema, self.schema) for member in members]
+            self.tables, forests = (), []
+            for member in members:
+                start = int(table_columns(len(self.schema.columns), self.tables)[-1])
+                forest, tables = widened(
+                    member.forest, member.tables, member.schema, self.schema, start
+                )
+                self.tables += tuple(tables)
+                forests.append(forest)
             self.forest = merged_forest(forests)
 
     def to_model(self) -> Model:
@@ -63,7 +78,9 @@ class CalibratedSource(Source):
             models[0] if len(models) == 1 else self._summed(models),
             classes=tuple(self._calibrated.classes_.tolist()),
         )
-        model.metadata.setdefault("parameters", {})["calibration"] = method
+        parameters = model.metadata.setdefault("parameters", {})
+        parameters["calibration"] = method
+        parameters.pop(custom_links.PARAMETER, None)  # The calibration takes its place.
         if method == "temperature":
             return self._at_temperature(model)
         links = {_response_link(*each) for each in zip(self._pairs, models, strict=True)}
@@ -108,7 +125,7 @@ class CalibratedSource(Source):
 
     def _summed(self, models: list[Model]) -> Model:
         if any(model.regression.term_columns for model in models):
-            raise self._no_average("with keyed tables or terms of their own")
+            raise self._no_average("with terms of their own")
         metadata = dict(models[0].metadata)
         if any(model.metadata.get("monotone") != metadata.get("monotone") for model in models):
             metadata.pop("monotone", None)
@@ -116,16 +133,18 @@ class CalibratedSource(Source):
         return replace(
             models[0],
             schema=self.schema,
+            tables=self.tables,
             forest=self.forest,
             regression=regression,
             metadata=metadata,
+            sections=merged_credit(models),
         )
 
     def _at_temperature(self, model: Model) -> Model:
         """A softmax of the scaled raw scores, which for two classes are `-raw` and `raw`."""
         pair = self._pairs[0]
         if not _reads_raw(pair):
-            raise refusal("temperature scaling with no `decision_function`", _FIT_A_SIGMOID)
+            raise refusal("temperature scaling with no `decision_function`", FIT_A_SIGMOID)
         if len(self._pairs) > 1:
             raise self._no_average("at temperatures of their own")
         beta = float(pair.calibrators[0].beta_)
@@ -138,10 +157,7 @@ class CalibratedSource(Source):
 
 
 def _interface(schema: Schema) -> tuple[Any, ...]:
-    sparse_rule = schema.absent_is_missing and not schema.positions(
-        "string"
-    )  # Text is never sparse.
-    return sparse_rule, *((column.name, column.kind) for column in schema.columns)
+    return schema.absent_is_missing, *((column.name, column.kind) for column in schema.columns)
 
 
 def _rounds_each_step(member: Source) -> bool:
@@ -150,11 +166,8 @@ def _rounds_each_step(member: Source) -> bool:
     if isinstance(last, XGBoostSource) and last.rounds_plainly:
         return True
     if member.sums_in_float32:
-        raise refusal(
-            "an isotonic curve, which magnifies rounding, on XGBoost's dart or `multi:softmax`, or "
-            "on terms of columns that a pipeline scales in float32,",
-            _FIT_A_SIGMOID,
-        )
+        dart = "XGBoost's dart or `multi:softmax`"
+        raise rounding_refusal(dart if last.sums_in_float32 else ROUNDED_TERMS)
     return False
 
 

@@ -17,6 +17,7 @@ from gbdtlr_export.importers.model_files import adopt_file
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.importers.wrappers import (
     ancestry_of,
+    is_gbdtlr,
     is_pipeline,
     last_step,
     require_fitted,
@@ -28,6 +29,8 @@ from gbdtlr_export.model import Link, Model
 _ADVICE = {
     "Pipeline": "It is a subclass, which may work in its own way. Make a scikit-learn `Pipeline` "
     "of its fitted steps, without any that only resample in training.",
+    "BaseThresholdClassifier": "It only puts a threshold on the scores of its `estimator_`: "
+    "convert that, and apply the threshold to the model's predictions.",
     "CVBooster": "Pass one of its `boosters`.",
 }
 
@@ -35,7 +38,7 @@ _ADVICE = {
 def adopt(
     source: Any, *, example: Any = None, missing: float | None = None, link: Link | None = None
 ) -> Source:
-    """Read a fitted ensemble, or the path of a LightGBM or XGBoost model file.
+    """Read a fitted ensemble, alone or in any wrappers, or the path of a model file.
 
     `example`, `missing` and `link` tell what the source does not record, as they do for `convert`.
     """
@@ -81,7 +84,7 @@ def _adopt_object(source: Any, example: Example | None, missing: float | None) -
         from gbdtlr_export.importers.pipelines.pipeline_source import adopt_pipeline
 
         return adopt_pipeline(source, example, partial(_adopt_object, missing=missing))
-    if ancestry.get("GBDTLRClassifier") == "gbdtlr_export":
+    if is_gbdtlr(source):
         return EstimatorSource(require_fitted(source))
     if "catboost" in ancestry.values():
         return CatBoostSource.of_fitted(source, example)

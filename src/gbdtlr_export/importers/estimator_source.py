@@ -16,6 +16,7 @@ class EstimatorSource(Source):
         whole = self._whole
         self.schema, self.tables, self.forest = whole.schema, whole.tables, whole.forest
         self.extra_trees = whole.extra_trees
+        self.has_numeric_terms = bool(whole.regression.numeric_terms)
 
     def to_model(self) -> Model:
         return self._whole

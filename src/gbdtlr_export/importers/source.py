@@ -34,6 +34,8 @@ class Source(ABC):
         False for a model file, whose library need not be installed.
     sums_in_float32
         Whether the library's own scores have only float32's precision.
+    has_numeric_terms
+        Whether a score moves with a column's value, and so with any rounding of it.
     scores_missing
         False if the library routes missing values but refuses to score them.
     best_tree_count
@@ -48,6 +50,7 @@ class Source(ABC):
     extra_trees = 0
     is_live = True
     sums_in_float32 = False
+    has_numeric_terms = False
     scores_missing = True
     best_tree_count: int | None = None
     leaf_counts: str | None = None

@@ -33,6 +33,11 @@ def last_step(source: Any) -> Any:
     return last_step(source[-1]) if is_pipeline(source) else source
 
 
+def is_gbdtlr(source: Any) -> bool:
+    """Told by name, since the class is slow to import and belongs to a later layer."""
+    return ancestry_of(source).get("GBDTLRClassifier") == "gbdtlr_export"
+
+
 def is_pipeline(source: Any) -> bool:
     """A subclass does not count, since it may transform or predict in its own way."""
     return (type(source).__module__, type(source).__name__) == ("sklearn.pipeline", "Pipeline")

@@ -9,6 +9,7 @@ import numpy as np
 from gbdtlr_export.model.arrays import offsets_of
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import LEAF_VALUES, SPLIT_VALUES, Forest
+from gbdtlr_export.model.keyed_tables import KeyedTable, Part, table_columns
 from gbdtlr_export.model.recoding import Recoding, recode
 from gbdtlr_export.model.regression import BoostedLeaves, Regression
 from gbdtlr_export.model.schema import MISSING, UNSEEN, Schema
@@ -23,17 +24,27 @@ def merged_schema(schemas: Sequence[Schema]) -> Schema:
     return replace(schemas[0], columns=tuple(columns))
 
 
-def widened(forest: Forest, own: Schema, merged: Schema) -> Forest:
-    """The same trees on a merged schema. To them, the others' categories are still unseen."""
-    if own == merged:
-        return forest
-    sources: list[int | Recoding] = list(range(len(own.columns)))
+def widened(
+    forest: Forest, tables: Sequence[KeyedTable], own: Schema, merged: Schema, start: int
+) -> tuple[Forest, list[KeyedTable]]:
+    """The same trees and tables on a merged schema, with their derived columns from `start` on.
+
+    To them, the others' categories are still unseen.
+    """
+    derived = int(table_columns(0, tables)[-1])
+    sources: list[int | Recoding] = [*range(len(own.columns)), *range(start, start + derived)]
     for at, (narrow, wide) in enumerate(zip(own.columns, merged.columns, strict=True)):
         if narrow != wide:
             positions = {value: place for place, value in enumerate(narrow.vocabulary)}
             shown = [*(positions.get(value, UNSEEN) for value in wide.vocabulary), UNSEEN, MISSING]
             sources[at] = Recoding(Feature.of_vocabulary(at, len(wide.vocabulary)), np.array(shown))
-    return recode(forest, sources)
+
+    def moved(part: Part) -> Part:
+        if isinstance(source := sources[part.feature.column], Recoding):
+            return Part(source.feature, part.digits(source.shown))
+        return part
+
+    return recode(forest, sources), [replace(t, parts=tuple(map(moved, t.parts))) for t in tables]
 
 
 def merged_forest(forests: Sequence[Forest]) -> Forest:

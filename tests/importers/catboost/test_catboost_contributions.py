@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 
 import gbdtlr_export as gx
 from tests.support.catboost_models import catboost, fitted, table, with_combinations
@@ -25,6 +27,13 @@ def test_combinations_credit_their_whole_categories_and_not_their_tests(tmp_path
     assert len(model.sections["uncredited_parts"])
     assert (model.forest.leaf_counts == 0).any()
     assert_exact(*contributions_and_catboosts(source, model))
+
+
+def test_a_pipeline_keeps_whom_combinations_credit():
+    source = with_combinations()
+    steps = make_column_transformer(("passthrough", list(X)), verbose_feature_names_out=False)
+    pipeline = make_pipeline(steps.set_output(transform="pandas").fit(X), source)
+    assert_exact(*contributions_and_catboosts(source, gx.convert(pipeline, example=X)))
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,19 @@ def test_a_standard_scaler_shows_that_it_had_float32(rows, last):
         gx.convert(pipeline.fit(rows.astype("f4"), Y))
 
 
+def test_columns_that_are_already_centered_are_no_sign_of_float32():
+    converted(make_pipeline(StandardScaler(), StandardScaler(), light()).fit(NUMBERS, Y), NUMBERS)
+
+
+def test_only_scalers_hand_absent_entries_on_to_xgboost():
+    rows = FRAME[["count", "hour"]].to_numpy(float)
+    rows[::3, 0], rows[1::7, 0] = 0, np.nan
+    y = Y ^ np.isnan(rows[:, 0])
+    densifier = make_column_transformer(("passthrough", [0, 1]))
+    for step in (densifier, StandardScaler(with_mean=False, with_std=False)):
+        converted(make_pipeline(step, extreme()).fit(rows, y), sparse.csr_matrix(rows))
+
+
 def test_sparse_input_is_scaled_as_sparse():
     rows = sparse.csr_matrix(FRAME[["count", "hour"]].to_numpy())
     pipeline = make_pipeline(SimpleImputer(), StandardScaler(with_mean=False), extreme())

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbdtlr_export.errors import InputError
+from gbdtlr_export.importers import custom_links
 from gbdtlr_export.importers.catboost.binary_format import MAGIC, read_binary
 from gbdtlr_export.importers.catboost.catboost_forest import read_forest
 from gbdtlr_export.importers.catboost.counter_tables import CounterTables
@@ -18,7 +19,7 @@ from gbdtlr_export.importers.catboost.settings import Settings
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.source import Source, provenance, summed_leaves
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Model, Schema
+from gbdtlr_export.model import Link, Model, Schema
 from gbdtlr_export.model.arrays import Array
 
 _PREDICTIONS = {"sigmoid": "Probability", "softmax": "Probability", "exp": "Exponent"}
@@ -29,6 +30,8 @@ class CatBoostSource(Source):
 
     The tables hold the keys that the encoded `rows` explain.
     """
+
+    _custom_link: Link | None = None
 
     def __init__(
         self, document: Document, columns: HashedColumns, rows: Array, origin: Any
@@ -70,16 +73,23 @@ class CatBoostSource(Source):
             source.counter_tables.require_all_explained()
         return source
 
+    def use_link(self, link: Link) -> None:
+        if not self._settings.has_no_link:
+            raise custom_links.has_own_link(self._settings.loss)
+        self._custom_link = custom_links.checked_link(link, self.document.outputs)
+
     def to_model(self) -> Model:
         self.counter_tables.require_all_explained()
         document, settings, outputs = self.document, self._settings, self.document.outputs
         link, classes = settings.link(outputs), settings.classes(outputs)
         values = [document.scale * tree for tree in self._values]
         regression = summed_leaves(values, [0] * len(values), outputs, document.bias)
-        metadata = provenance("catboost", settings.release, settings.parameters)
+        parameters = settings.parameters | {custom_links.PARAMETER: self._custom_link}
+        metadata = provenance("catboost", settings.release, parameters)
         if self._columns.unsigned:
             metadata[UNSIGNED] = [self.schema.names[at] for at in self._columns.unsigned]
-        model = self._model(regression, link, 1.0, None, metadata)
+        model = self._model(regression, self._custom_link or link, 1.0, None, metadata)
+        classes = model.classes if self._custom_link else classes
         return replace(model, classes=classes, sections=self.counter_tables.sections)
 
     def misreading(self) -> str | None:
@@ -99,6 +109,8 @@ class CatBoostSource(Source):
         outputs = self.document.outputs
         kind = _PREDICTIONS.get(self._settings.link(outputs), "RawFormulaVal")
         found = _import_catboost().CatBoost.predict(self._library, X, kind, verbose=False)
+        if self._custom_link:
+            return custom_links.linked(self._custom_link, found)
         return np.asarray(found[:, 1] if kind == "Probability" and outputs == 1 else found)
 
     def _library_input(self, rows: Array) -> Any:

@@ -56,10 +56,15 @@ class Settings:
     def is_custom(self) -> bool:
         return not self.loss or self.loss.startswith("PythonUserDefined")
 
+    @property
+    def has_no_link(self) -> bool:
+        """With a custom loss, only a classifier has one, for its `predict_proba`."""
+        return self.is_custom and not self.class_settings
+
     def link(self, outputs: int) -> Link:
-        if self.is_custom:  # for which a classifier still has `predict_proba`
-            if not self.class_settings:
-                return "identity"
+        if self.has_no_link:
+            return "identity"
+        if self.is_custom:
             return "sigmoid" if outputs == 1 else "softmax"
         if self.loss not in _LINKS:
             raise refusal(f"the CatBoost loss {self.loss[:60]!r}")

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import custom_links, float32
 from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
@@ -74,6 +75,12 @@ class LightGBMSource(Source):
             raise refusal("a LightGBM model with linear trees")
         if self._is_wrapper and self._fitted.get_params().get("pred_early_stop"):
             raise refusal("a model that uses pred_early_stop", "Set pred_early_stop=False first.")
+        if self._custom_link == "identity" and _has_own_probabilities(self._fitted):
+            raise InputError(
+                f"{type(self._fitted).__name__} has a custom objective and its own "
+                "`predict_proba`. Give what that does to the sum of the leaves, such as "
+                'link="sigmoid", or convert its `booster_` for the bare sum.'
+            )
         link, scale = (self._custom_link, 1.0) if self._custom_link else _link(text)
         if self._is_old_forest:
             raise refusal(
@@ -98,18 +105,22 @@ class LightGBMSource(Source):
         return f"The installed LightGBM may misread {_OLD_FOREST}." if self._is_old_forest else None
 
     def library_leaves(self, X: Any) -> Array:
-        # A wrapper only adds its own conversion of the input, which float arrays do not need.
-        is_float = isinstance(X, np.ndarray) and X.dtype.kind == "f"
-        predictor = self._fitted if self._is_wrapper and not is_float else self._booster
-        return np.asarray(predictor.predict(X, pred_leaf=True))
+        return self._run(X, pred_leaf=True)
 
     def library_predict(self, X: Any) -> Array:
         if self._custom_link:
-            predictor = self._fitted if self._is_wrapper else self._booster
-            return custom_links.linked(self._custom_link, predictor.predict(X, raw_score=True))
+            return custom_links.linked(self._custom_link, self._run(X, raw_score=True))
         if self._is_wrapper:
             return wrapper_predict(self._fitted, X, self._text.outputs)
         return np.asarray(self._booster.predict(X))
+
+    def _run(self, X: Any, **options: bool) -> Array:
+        """What the booster gives, ahead of anything that a wrapper's subclass does to it."""
+        # A wrapper only adds its own conversion of the input, which float arrays do not need.
+        is_float = isinstance(X, np.ndarray) and X.dtype.kind == "f"
+        if self._is_wrapper and not is_float:
+            return np.asarray(sys.modules["lightgbm"].LGBMModel.predict(self._fitted, X, **options))
+        return np.asarray(self._booster.predict(X, **options))
 
     def _library_input(self, rows: Array) -> Any:
         if self._columns.codes:
@@ -124,6 +135,12 @@ class LightGBMSource(Source):
 
         # Given sizes, LightGBM reads trees in threads, where any fault aborts the process.
         return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", self._file_text, count=1))
+
+
+def _has_own_probabilities(fitted: Any) -> bool:
+    """Whether a subclass overrides `predict_proba`, as is usual to give a focal loss its link."""
+    method = getattr(fitted, "predict_proba", None)
+    return method is not None and not method.__module__.startswith("lightgbm.")
 
 
 def _link(text: ModelText) -> tuple[Link, float]:

@@ -16,16 +16,19 @@ from gbdtlr_export.model.arrays import Array, grouped
 # Chance gives float64 columns this much evidence in well under one pipeline in a thousand.
 _SPARE_BITS, _MISSED_NEIGHBOURS = 16, 16
 _BITS_BY_CHANCE = 3
+_ROUNDING = 1e-12
 
 
-def are_means_of_float32(means: Array, counts: Array) -> bool:
+def are_means_of_float32(means: Array, counts: Array, scales: Array | None) -> bool:
     """A sum of float32 values leaves a float64's last bits unused. So do those of round numbers."""
     fractions, exponents = np.frexp(means * counts)
     kept = np.arange(53, 0, -1)[:, None]
     sums = np.ldexp(np.round(np.ldexp(fractions, kept)), exponents - kept)
     spare = (sums / counts == means).sum(axis=0) - 1
     is_round = exponents - 53 + spare >= -8
-    telling = np.isfinite(means) & (means != 0) & ~is_round
+    # The mean of a column that is already centered is only rounding, which has few bits too.
+    is_centered = np.abs(means) <= _ROUNDING * (1 if scales is None else scales)
+    telling = np.isfinite(means) & ~is_centered & ~is_round
     return bool((spare - _BITS_BY_CHANCE)[telling].sum() >= _SPARE_BITS)
 
 

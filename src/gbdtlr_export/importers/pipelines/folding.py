@@ -25,6 +25,7 @@ from gbdtlr_export.model import (
     table_columns,
 )
 from gbdtlr_export.model.arrays import Array, grouped
+from gbdtlr_export.model.credited_columns import merged_credit
 
 # With more categories than this, a number for each is smaller than a set for each split.
 _FEW_CATEGORIES = 255
@@ -65,15 +66,20 @@ class Folding:
         """The last step's model, on the raw columns."""
         terms, names = self._terms(last), last.feature_names
         signs = {names.index(name): s for name, s in last.metadata.get("monotone", {}).items()}
+        regression, calibration = terms.build(self._old_leaves), last.calibration
+        if calibration and regression.term_columns:  # which move the one calibrator's bias
+            moved = replace(calibration.calibrators[0], bias=regression.bias)
+            calibration = replace(calibration, calibrators=(moved,))
         return replace(
             last,
             schema=schema,
             tables=tuple(self.tables),
             forest=replace(self.forest, leaf_counts=last.forest.leaf_counts[self._old_leaves]),
-            regression=terms.build(self._old_leaves),
+            regression=regression,
+            calibration=calibration,
             # Even if empty, or `refit` would apply the last step's parameter by position.
             metadata=last.metadata | {"monotone": self._monotone(signs)},
-            sections=terms.sections(),
+            sections=terms.sections() | merged_credit([last]),
         )
 
     def _terms(self, last: Model) -> Terms:

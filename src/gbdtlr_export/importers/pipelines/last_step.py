@@ -9,9 +9,7 @@ from scipy import sparse
 from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.pipelines.input_form import InputForm
-from gbdtlr_export.importers.pipelines.steps import (
-    Block,
-)
+from gbdtlr_export.importers.pipelines.steps import Block
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.names import locate

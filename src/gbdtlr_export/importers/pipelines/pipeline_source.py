@@ -12,7 +12,6 @@ import sklearn
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import wrappers
-from gbdtlr_export.importers.estimator_source import EstimatorSource
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.pipelines import last_step
 from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
@@ -22,13 +21,14 @@ from gbdtlr_export.importers.pipelines.raw_columns import raw_columns
 from gbdtlr_export.importers.pipelines.steps import (
     FLOAT32,
     flattened,
+    is_scaler,
     is_short_float,
     needs_example,
     require_supported,
     tolerant,
 )
 from gbdtlr_export.importers.pipelines.traces import Trace, applied
-from gbdtlr_export.importers.refusals import refusal
+from gbdtlr_export.importers.refusals import ROUNDED_TERMS, refusal, rounding_refusal
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.lazy import lazy
@@ -69,20 +69,18 @@ class PipelineSource(Source):
         self._columns = raw_columns(form.column_names, traces, form.texts, form.recorded is None)
         columns = tuple(raw.column for raw in self._columns.values())
         # Scalers alone hand a sparse matrix on, whose absent entries are missing to XGBoost.
-        hands_on = (
-            last.schema.absent_is_missing and not self._is_sparse and all(self._stays_missing)
-        )
+        hands_on = last.schema.absent_is_missing and all(map(is_scaler, steps))
+        hands_on &= not self._is_sparse  # Its traces then take zeros as missing themselves.
         self.schema = Schema(columns, form.names is not None, hands_on)
         if example and example.rows:
             _check_example(example, self.schema, last.schema.absent_is_missing and form.is_sparse)
         self._folding = Folding(self._columns, traces, last.tables, last.forest)
         self.tables, self.forest = tuple(self._folding.tables), self._folding.forest
         self.extra_trees, self.leaf_counts = last.extra_trees, last.leaf_counts
-        self.scores_missing = last.scores_missing or not any(self._stays_missing)
+        self.scores_missing = last.scores_missing or not self._hands_on_missing()
         # A term is a line in the raw column, where the pipeline rounds each value on its way.
         is_rounded = any(map(is_short_float, (*precisions, *form.types.values())))
-        is_hybrid = isinstance(last, EstimatorSource) and last.to_model().regression.numeric_terms
-        has_lines = bool(is_hybrid or last.extra_trees)
+        has_lines = last.has_numeric_terms or last.extra_trees > 0
         self.sums_in_float32 = last.sums_in_float32 or (is_rounded and has_lines)
 
     def use_link(self, link: Link) -> None:
@@ -90,6 +88,9 @@ class PipelineSource(Source):
 
     def to_model(self) -> Model:
         inner = self.last.to_model()
+        is_steep = inner.calibration and inner.calibration.method == "isotonic"
+        if is_steep and self.sums_in_float32 and not self.last.sums_in_float32:
+            raise rounding_refusal(ROUNDED_TERMS)
         libraries = inner.metadata.get("libraries", {}) | {"scikit-learn": sklearn.__version__}
         metadata = {"libraries": libraries, "pipeline": self._given_form.as_metadata()}
         return self._folding.model(replace(inner, metadata=inner.metadata | metadata), self.schema)
@@ -128,12 +129,11 @@ class PipelineSource(Source):
     def _tolerant_steps(self) -> list[Any]:
         return list(map(tolerant, self._steps))
 
-    @lazy
-    def _stays_missing(self) -> list[bool]:
-        """For each column of the last step, whether a missing raw value is missing there."""
+    def _hands_on_missing(self) -> bool:
+        """Whether any missing raw value is still missing at the last step."""
         firsts = {(t.column, t.up_to_lookup or t.operations): t for t in self._traces}.values()
         shown = (applied(t.operations, self._columns[t.column].missing)[0] for t in firsts)
-        return list(map(is_missing, shown))
+        return any(map(is_missing, shown))
 
 
 def _preprocessing(pipeline: Any) -> list[Any]:

@@ -96,6 +96,10 @@ def is_short_float(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8
 
 
+def is_scaler(step: Any) -> bool:
+    return _STEPS.get(type(step)) is _scaler
+
+
 def flattened(step: Any) -> list[Any]:
     """The steps inside any pipelines and `FrozenEstimator`s, without those that do nothing."""
     if isinstance(step, FrozenEstimator):
@@ -174,7 +178,7 @@ def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
     dtype, is_sparse = tracer.float_type(block.traces), block.container == "sparse"
     tracer.check_type(dtype, getattr(step, "min_", None), getattr(step, "center_", None))
     means = getattr(step, "mean_", None)
-    if means is not None and are_means_of_float32(means, step.n_samples_seen_):
+    if means is not None and are_means_of_float32(means, step.n_samples_seen_, step.scale_):
         tracer.check_type(dtype, FLOAT32)
     traces = [
         trace.then(Operation(_on_one_column(step, at, dtype, is_sparse)), dtype=dtype)
