@@ -7,6 +7,7 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 import xgboost as xgb
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -22,6 +23,7 @@ import gbdtlr_export as gx
 from gbdtlr_export.errors import InputError, UnsupportedError
 from tests.support.exactness import FLOAT32, SCORER, assert_exact
 
+READS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
 has_temperature = pytest.mark.skipif(
     "temperature" not in CalibratedClassifierCV.__doc__, reason="needs scikit-learn 1.8"
 )
@@ -163,6 +165,7 @@ def test_a_pipeline_moves_the_bias_of_a_calibrated_estimator():
         gx.convert(source.fit(short, y), example=short.head())
 
 
+@pytest.mark.skipif(READS_PROBABILITIES, reason="scikit-learn 1.10 cannot fit it")
 def test_verify_keeps_the_form_of_a_pipeline_with_a_custom_objective():
     X, y = table()
     X = X[["a", "b"]].astype("f4")
@@ -184,12 +187,26 @@ def test_verify_fails_on_a_wrong_curve_and_gives_its_slope():
 
 @has_temperature
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_temperature_only_scales_the_link(classes):
+def test_a_temperature(classes):
     X, y = table(classes)
-    assert assert_converts(on_top(histograms(), X, y, "temperature"), X).calibration is None
+    calibrated = on_top(histograms(), X, y, "temperature")
+    if READS_PROBABILITIES and classes > 2:
+        with pytest.raises(UnsupportedError, match='method="sigmoid"'):
+            gx.convert(calibrated)
+    else:
+        assert (assert_converts(calibrated, X).link == "calibrated") == READS_PROBABILITIES
+
+
+def test_a_sigmoid_on_probabilities_that_reach_zero_and_one():
+    X, y = table()
+    X = X[["a", "b"]]
+    assert_converts(on_top(RandomForestClassifier(3, random_state=0), X, y), X)
+    sure = xgboost(30, learning_rate=1, reg_lambda=0, min_child_weight=0)
+    assert_converts(on_top(sure, X, y), X, FLOAT32)
 
 
 @has_temperature
+@pytest.mark.skipif(READS_PROBABILITIES, reason="scikit-learn 1.10's are converted")
 def test_other_temperatures_are_refused():
     X, y = table()
     with pytest.raises(UnsupportedError, match='method="sigmoid"'):

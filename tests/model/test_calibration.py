@@ -33,6 +33,8 @@ MODELS = {
     "terms": lambda: calibrated(random_model(0)),
     "smooth": lambda: calibrated(bare(), "sigmoid", "sigmoid"),
     "smooth classes": lambda: calibrated(bare(3), "sigmoid", "softmax", 2),
+    "logits": lambda: calibrated(bare(3), "sigmoid of the logit", "softmax", 2),
+    "clipped logits": lambda: calibrated(random_model(0), "sigmoid of the logit"),
     "classes": lambda: calibrated(booster()),
     "averaged": lambda: calibrated(bare(3), count=3),
     "large trees": lambda: calibrated(bare(leaves=300, trees=2), count=4),

@@ -158,13 +158,11 @@ def test_every_form_of_input_and_any_number_of_threads(table):
 def test_a_wide_sparse_model_and_more_rows_than_can_fit():
     rng = np.random.default_rng(0)
     cells = rng.integers(400, size=3000), rng.integers(20, size=3000) * 1000
-    X = sparse.csr_matrix((rng.random(3000, np.float32), cells), shape=(400, 20_000))
+    X = sparse.csr_matrix((rng.random(3000), cells), shape=(400, 20_000))
     source = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(X, rng.normal(size=400))
     scorer = gx.Scorer(gx.convert(source))
-    expected = source.predict(X[:70], pred_contrib=True).toarray().astype(float)
-    assert_exact(
-        scorer.predict_contributions(X[:70]), expected, 1e-7
-    )  # LightGBM answers in X's type
+    expected = source.predict(X[:70], pred_contrib=True).toarray()
+    assert_exact(scorer.predict_contributions(X[:70]), expected)
     with pytest.raises(gx.InputError, match="Pass at most 49,997 rows at a time"):
         scorer.predict_contributions(sparse.csr_matrix((50_000, 20_000)))
 

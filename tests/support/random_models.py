@@ -119,8 +119,10 @@ def calibrated(model, method="isotonic", link="identity", count=1, in_float32=Fa
         x = np.unique(rng.choice(responses, next(sizes)))
         return np.column_stack((x, np.sort(rng.uniform(-0.5, 1.2, len(x))).clip(0, 1)))
 
-    smooth = with_curves("sigmoid", rng.normal(size=(count, outputs, 1, 2)) * 3)
-    if method == "sigmoid":
+    smooth = with_curves(
+        method.replace("isotonic", "sigmoid"), rng.normal(size=(count, outputs, 1, 2)) * 3
+    )
+    if method != "isotonic":
         return smooth
     responses = reference.responses(smooth, smooth.calibration, edge_rows(model))
     return with_curves("isotonic", [list(map(knots, own.T)) for own in responses])

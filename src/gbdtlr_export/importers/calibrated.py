@@ -1,5 +1,6 @@
 """scikit-learn's `CalibratedClassifierCV`, around any source."""
 
+import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
@@ -21,7 +22,7 @@ from gbdtlr_export.importers.wrappers import last_step
 from gbdtlr_export.importers.xgboost.xgboost_source import XGBoostSource
 from gbdtlr_export.model import Calibration, Calibrator, Curve, Model, Schema, table_columns
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.calibration import ResponseLink
+from gbdtlr_export.model.calibration import Method, ResponseLink
 from gbdtlr_export.model.credited_columns import merged_credit
 from gbdtlr_export.model.merging import merged_forest, merged_regression, merged_schema, widened
 
@@ -81,11 +82,12 @@ class CalibratedSource(Source):
         parameters = model.metadata.setdefault("parameters", {})
         parameters["calibration"] = method
         parameters.pop(custom_links.PARAMETER, None)  # The calibration takes its place.
-        if method == "temperature":
+        if method == "temperature" and not (_prefers_probabilities() and model.outputs == 1):
             return self._at_temperature(model)
+        if method != "isotonic":
+            method = "sigmoid of the logit" if _prefers_probabilities() else "sigmoid"
         links = {_response_link(*each) for each in zip(self._pairs, models, strict=True)}
-        # A sigmoid is too smooth to show float32's rounding.
-        in_float32 = {method == "isotonic" and _rounds_each_step(each) for each in self._members}
+        in_float32 = {_is_in_float32(each, method) for each in self._members}
         if len(links) > 1 or len(in_float32) > 1:
             raise self._no_average("of different kinds")
         calibrators = tuple(map(_calibrator, self._pairs, models))
@@ -144,7 +146,7 @@ class CalibratedSource(Source):
         """A softmax of the scaled raw scores, which for two classes are `-raw` and `raw`."""
         pair = self._pairs[0]
         if not _reads_raw(pair):
-            raise refusal("temperature scaling with no `decision_function`", FIT_A_SIGMOID)
+            raise refusal("temperature scaling of this classifier's probabilities", FIT_A_SIGMOID)
         if len(self._pairs) > 1:
             raise self._no_average("at temperatures of their own")
         beta = float(pair.calibrators[0].beta_)
@@ -160,9 +162,11 @@ def _interface(schema: Schema) -> tuple[Any, ...]:
     return schema.absent_is_missing, *((column.name, column.kind) for column in schema.columns)
 
 
-def _rounds_each_step(member: Source) -> bool:
-    """Whether it computes in float32, in the way that a `Calibration` can follow to the bit."""
+def _is_in_float32(member: Source, method: Method) -> bool:
+    """Whether to follow its rounding. An isotonic curve needs that to the bit."""
     last = getattr(member, "last", member)  # of a pipeline
+    if method != "isotonic":  # A sigmoid is too smooth to show it, but a logit near 1 is not.
+        return method != "sigmoid" and isinstance(last, XGBoostSource)
     if isinstance(last, XGBoostSource) and last.rounds_plainly:
         return True
     if member.sums_in_float32:
@@ -171,9 +175,13 @@ def _rounds_each_step(member: Source) -> bool:
     return False
 
 
+def _prefers_probabilities() -> bool:
+    """From 1.10, scikit-learn calibrates `predict_proba`, and fits a sigmoid to its logit."""
+    return tuple(map(int, sys.modules["sklearn"].__version__.split(".")[:2])) >= (1, 10)
+
+
 def _reads_raw(pair: Any) -> bool:
-    """scikit-learn calibrates `predict_proba` only where there is no `decision_function`."""
-    return hasattr(pair.estimator, "decision_function")
+    return hasattr(pair.estimator, "decision_function") and not _prefers_probabilities()
 
 
 def _response_link(pair: Any, model: Model) -> ResponseLink:
@@ -188,6 +196,8 @@ def _calibrator(pair: Any, model: Model) -> Calibrator:
 
 
 def _curve(fitted: Any) -> Curve:
+    if hasattr(fitted, "beta_"):  # Of two classes, a temperature only scales the logit.
+        return Curve(np.array([[-float(fitted.beta_), 0.0]]))
     if hasattr(fitted, "a_"):
         return Curve(np.array([[fitted.a_, fitted.b_]]))
     return Curve(np.column_stack((fitted.X_thresholds_, fitted.y_thresholds_.clip(0, 1))))

@@ -11,7 +11,7 @@ from gbdtlr_export.model.checks import LARGEST_FACTOR, require, require_within_l
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.regression import Regression
 
-Method = Literal["sigmoid", "isotonic"]
+Method = Literal["sigmoid", "sigmoid of the logit", "isotonic"]
 ResponseLink = Literal["identity", "sigmoid", "softmax"]
 
 _LARGEST_FLOAT32_WEIGHT = 1e30  # so that no sum of them overflows
@@ -87,7 +87,7 @@ class Calibration:
         require(len(widths) == 1 and 0 not in widths, "it does not have a curve per output")
         require_within_limit("outputs", len(self.curves))
         require(self.link != "softmax" or widths != {1}, "softmax has only one output")
-        if self.method == "sigmoid":
+        if self.method != "isotonic":
             require(all(len(c.points) == 1 for c in self.curves), "a sigmoid is not one pair")
             return
         for x, y in (curve.points.T for curve in self.curves):
@@ -108,6 +108,12 @@ class Calibration:
             slope = np.diff(y, append=0) / np.diff(x, append=0)
         slope[offsets[1:] - 1] = 0
         return Knots(offsets, x, y, slope)
+
+    @property
+    def logit_margin(self) -> float:
+        """How far from 0 and 1 a response is kept for its logit; 0 if no logit is taken."""
+        margin = float(np.finfo(np.float32 if self.in_float32 else np.float64).eps)
+        return margin if self.method == "sigmoid of the logit" else 0.0
 
     @property
     def tree_offsets(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array, are_offsets, freeze, owners_of
-from gbdtlr_export.model.checks import require, require_within_limit
+from gbdtlr_export.model.checks import LARGEST_FACTOR, require, require_within_limit
 from gbdtlr_export.model.features import Feature
 
 ROUTING_ARRAYS = {
@@ -186,8 +186,9 @@ class Forest:
         keys = np.sort((owners_of(self.leaf_offsets) << 32) + self.leaf_ids)
         distinct = (self.leaf_ids >= 0).all() and (keys[1:] > keys[:-1]).all()
         require(distinct, "a tree's leaf ids are negative or repeated")
-        finite = np.isfinite(self.gains).all() and np.isfinite(self.leaf_counts).all()
-        require(finite and (self.leaf_counts >= 0).all(), "a gain or a leaf count is out of range")
+        finite = np.isfinite(self.gains).all()
+        counted = (self.leaf_counts >= 0) & (self.leaf_counts <= LARGEST_FACTOR)
+        require(finite and counted.all(), "a gain or a leaf count is out of range")
 
     def _check_shape(self) -> None:
         splits = np.arange(self.split_count)

@@ -73,6 +73,9 @@ def responses(model: Model, calibration: Calibration, rows: Array) -> Array:
 def calibrated(calibration: Calibration, responses: Array) -> Array:
     """(rows, outputs): predictions from responses."""
     total = np.zeros(responses.shape[1:])
+    if margin := calibration.logit_margin:
+        kept = responses.clip(margin, 1 - margin)
+        responses = np.log(kept / (1 - kept))
     for calibrator, own in zip(calibration.calibrators, responses, strict=True):
         pairs = zip(calibrator.curves, own.T, strict=True)
         values = np.column_stack([_on_curve(calibration.method, *pair) for pair in pairs])

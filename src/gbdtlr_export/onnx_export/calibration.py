@@ -33,6 +33,9 @@ def calibrated(graph: Graph, calibration: Calibration, sums: str) -> str:
     """(rows, outputs): the predictions, from a matrix with a column for each curve."""
     count, outputs = shape = calibration.biases.shape
     responses = _responses(graph, calibration, graph.apply("Reshape", sums, [0, *shape]))
+    if margin := calibration.logit_margin:
+        kept = graph.apply("Min", graph.apply("Max", responses, margin), 1 - margin)
+        responses = graph.apply("Log", graph.apply("Div", kept, graph.apply("Sub", 1.0, kept)))
     if calibration.method == "isotonic":
         values = _interpolated(graph, calibration, responses)
     else:

@@ -272,7 +272,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
         Parameters
         ----------
         trees
-            A fitted ensemble, or the path of a LightGBM or XGBoost model file.
+            A fitted ensemble, or the path of its model file.
         linear
             The fitted regression, or a `Pipeline` of the encoder and that.
         encoder

@@ -138,5 +138,5 @@ def _import_catboost() -> Any:
     try:
         import catboost
     except ImportError:
-        raise InputError("This needs CatBoost: pip install 'gbdtlr-export[catboost]'.") from None
+        raise InputError("This needs CatBoost: pip install catboost.") from None
     return catboost

@@ -214,7 +214,7 @@ def _import_xgboost() -> Any:
     try:
         import xgboost
     except ImportError:
-        raise InputError("This needs XGBoost: pip install 'gbdtlr-export[xgboost]'.") from None
+        raise InputError("This needs XGBoost: pip install xgboost.") from None
     return xgboost
 
 

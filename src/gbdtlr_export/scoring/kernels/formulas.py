@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdtlr_export.jit import helper, inlined
 from gbdtlr_export.jit.memory import item
-from gbdtlr_export.jit.vectors import Lanes, choose, load, reinterpret, splat, store
+from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import clip
 from gbdtlr_export.scoring.program.jobs import LINK_LANES
@@ -16,6 +16,8 @@ _ROUNDER = 1.5 * 2**52  # adding it rounds to a whole number, which lands in the
 _LN2_HIGH = float.fromhex("0x1.62e42feep-1")  # short enough that its multiples are exact
 _LN2_LOW = float.fromhex("0x1.a39ef35793c76p-33")
 _TAYLOR = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
+_ARTANH = np.array([1 / power for power in range(23, 0, -2)])
+_ROOT_OF_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 
 @inlined
@@ -48,6 +50,18 @@ def exp(value: Lanes) -> Lanes:
     half = exponent >> 1
     series = series * reinterpret((half + 1023) << 52, np.float64)
     return series * reinterpret((exponent - half + 1023) << 52, np.float64)
+
+
+@inlined
+def log(value: Lanes) -> Lanes:
+    """Of a positive, normal `2**k * m`, with `m` near enough to 1 for the series of artanh."""
+    bits = reinterpret(value, np.int64)
+    k = (bits - _ROOT_OF_HALF_BITS) >> 52
+    m = reinterpret(bits - (k << 52), np.float64)
+    ratio, series = (m - 1.0) / (m + 1.0), splat(0.0, LINK_LANES)
+    for power in range(len(_ARTANH)):
+        series = series * (ratio * ratio) + _ARTANH[power]
+    return convert(k, np.float64) * (_LN2_HIGH + _LN2_LOW) + 2.0 * ratio * series
 
 
 @helper

@@ -7,7 +7,7 @@ from gbdtlr_export.jit.memory import int64, item, put, tail
 from gbdtlr_export.jit.vectors import choose, load, splat, store
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.scoring.kernels.binning import clip
-from gbdtlr_export.scoring.kernels.formulas import apply_link, as_float32, exp
+from gbdtlr_export.scoring.kernels.formulas import apply_link, as_float32, exp, log
 from gbdtlr_export.scoring.program.curves import Curves
 from gbdtlr_export.scoring.program.jobs import LINK_LANES
 from gbdtlr_export.scoring.program.weights import CALIBRATED, SIGMOID, SOFTMAX, Weights
@@ -51,7 +51,11 @@ def _apply_curve(curves: Curves, curve: int, responses: Array, rows: int) -> Non
             put(responses, row, _interpolate(curves, curve, item(responses, row)))
         return
     for row in range(0, rows, LINK_LANES):
-        score = item(curves.x, curve) * load(responses, row, LINK_LANES) + item(curves.y, curve)
+        response = load(responses, row, LINK_LANES)
+        if len(curves.logit_margin):
+            kept = clip(response, item(curves.logit_margin, 0), 1.0 - item(curves.logit_margin, 0))
+            response = log(kept / (1.0 - kept))
+        score = item(curves.x, curve) * response + item(curves.y, curve)
         store(responses, row, 1.0 / (1.0 + exp(score)))
 
 

@@ -14,6 +14,7 @@ class Curves(Packed):
     """The fields of a `Calibration` and its `knots`. A sigmoid has its `a` in `x`, `b` in `y`."""
 
     is_isotonic: int
+    logit_margin: F64  # one, or none if no logit is taken
     in_float32: int
     link: int
     divisors: F64
@@ -25,9 +26,10 @@ class Curves(Packed):
 
 def build_curves(calibration: Calibration | None) -> Curves:
     if calibration is None:
-        return Curves(False, False, 0, *np.empty((5, 0)))
+        return Curves(False, np.empty(0), False, 0, *np.empty((5, 0)))
     return Curves(
         calibration.method == "isotonic",
+        np.array([calibration.logit_margin] if calibration.logit_margin else []),
         calibration.in_float32,
         get_args(Link).index(calibration.link),
         calibration.divisors,
