@@ -161,7 +161,8 @@ def test_a_wide_sparse_model_and_more_rows_than_can_fit():
     X = sparse.csr_matrix((rng.random(3000), cells), shape=(400, 20_000))
     source = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(X, rng.normal(size=400))
     scorer = gx.Scorer(gx.convert(source))
-    expected = source.predict(X[:70], pred_contrib=True).toarray()
+    # LightGBM 4.6's values for sparse rows differ from its own for the same rows in an array.
+    expected = source.predict(X[:70].toarray(), pred_contrib=True)
     assert_exact(scorer.predict_contributions(X[:70]), expected)
     with pytest.raises(gx.InputError, match="Pass at most 49,997 rows at a time"):
         scorer.predict_contributions(sparse.csr_matrix((50_000, 20_000)))

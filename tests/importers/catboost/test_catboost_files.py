@@ -35,7 +35,7 @@ def test_a_file_gives_the_same_model_without_catboost(trees, tmp_path, monkeypat
     assert gx.verify(expected, path, NEW, exported=[]).ok
     monkeypatch.setitem(sys.modules, "catboost", None)
     assert gx.convert(path, example=X).id == expected.id
-    with pytest.raises(gx.InputError, match=r"gbdtlr-export\[catboost\]"):
+    with pytest.raises(gx.InputError, match="pip install catboost"):
         gx.verify(expected, path)
 
 

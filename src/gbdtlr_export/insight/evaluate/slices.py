@@ -77,7 +77,9 @@ def _coded(schema: Schema, table: "Table", given: Any, argument: str) -> tuple[A
         if arrow.is_text(values):
             values = values.cast(pa.large_string())  # Few functions take string views.
             is_missing = pc.or_kleene(is_missing, pc.equal(values, ""))
-        coded = pc.dictionary_encode(pc.if_else(is_missing, None, values)).combine_chunks()
+        # Not `if_else`, which garbles a slice of text in PyArrow 18.
+        distinct = pc.unique(values.filter(pc.invert(is_missing)))
+        coded = pc.index_in(values, distinct)
     except (pa.ArrowException, OverflowError, TypeError) as error:
         raise InputError(
             f"Cannot group the rows ({error}). Give `{argument}` a column's name, or a value for "
@@ -87,5 +89,5 @@ def _coded(schema: Schema, table: "Table", given: Any, argument: str) -> tuple[A
         raise InputError(
             f"`{argument}` has {len(coded):,} values for {table.rows:,} rows. Give one each."
         )
-    codes = np.asarray(coded.indices.fill_null(-1), np.int64)
-    return coded.dictionary, np.broadcast_to(codes, table.rows)
+    codes = np.asarray(coded.fill_null(-1), np.int64)
+    return distinct, np.broadcast_to(codes, table.rows)
