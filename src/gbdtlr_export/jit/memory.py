@@ -80,9 +80,8 @@ def run_of(_: Any, array: Any, start: Any, length: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         element = context.get_data_type(array.dtype)
         last = builder.add(values[1], builder.sub(values[2], values[2].type(1)))
-        pointer_into(
-            context, builder, signature, (values[0], last), element
-        )  # for its bounds check
+        # Only for its bounds check.
+        pointer_into(context, builder, signature, (values[0], last), element)
         first = pointer_into(context, builder, signature, values, element)
         return flat_array(context, builder, array, first, values[2])
 

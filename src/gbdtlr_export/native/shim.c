@@ -1,5 +1,5 @@
 /* The functions of gbdtlr.h. They pick the kernels, check a call, and word its error; the work is
- * done by entry_point.py. exporter.py writes `gbdtlr_image`, and must match the structures here. */
+ * done by entry_point.py. contents.py writes `gbdtlr_image`, and must match the structures here. */
 #pragma GCC visibility push(default)
 #include "gbdtlr.h"
 

@@ -1,4 +1,4 @@
-"""From trees to scores: the three ways to weigh leaves, the regression's own terms, the link."""
+"""From trees to scores: the ways to weigh leaves, the regression's own terms, and the link."""
 
 import numpy as np
 from onnx import numpy_helper

@@ -52,7 +52,7 @@ class Reader(Packed):
     """All that compiled code needs to read Python's objects for one schema.
 
     Each `int` after `is_numeric` is the id of an object, as are `usual_types`. The functions are
-    the methods of `Fallbacks`, which says what they do.
+    those of `Fallbacks`, which says what they do.
     """
 
     maps: Vocabularies

@@ -37,7 +37,7 @@ def score(
     """Score a float matrix of encoded rows, of any strides. Take the job from `Engine.jobs`.
 
     `wanted` is PREDICTION or RAW to fill `scores` (rows, outputs), and LEAVES to fill `leaves`
-    (rows, trees) with `leaf_ids[leaf]`. The arrays that are not needed must be empty.
+    (rows, trees) with `leaf_ids[leaf]`. The other of those two must be empty.
     """
     any_rows = retyped(rows, np.uint8)
     if len(rows) >= job.rows.program.fewest_for_block:

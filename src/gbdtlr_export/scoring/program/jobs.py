@@ -30,7 +30,7 @@ MOST_WALKERS = 128  # in one call of `walk`
 
 # The fields of `BlockJob.ahead`, all in bytes. While a feature is binned, it prefetches its part of
 # the next block of input. That part begins at
-#     FETCH_START = NEXT_BLOCK + feature * FEATURE_STEP + column * COLUMN_STEP
+#     FETCH_START = NEXT_BLOCK + the features binned before it * FEATURE_STEP + column * COLUMN_STEP
 # and advances by ROW_STEP for each row binned. A column-major matrix has no FEATURE_STEP, so each
 # feature fetches its own column. A row-major one has no COLUMN_STEP, so each fetches an equal run.
 NEXT_BLOCK, FEATURE_STEP, COLUMN_STEP, FETCH_START, ROW_STEP = range(FETCH_FIELDS := 5)

@@ -51,9 +51,8 @@ def build_nodes(binned: BinnedForest) -> Nodes:
     place[forest.roots], place[forest.left], place[forest.right] = roots, children, children + 1
     splits, leaves = place[: forest.split_count], place[::-1][: forest.leaf_count]
 
-    zeros = (
-        [np.zeros(8, np.uint8)] if binned.sets else []
-    )  # also lets the last set be read by words
+    # The zeros at the end let the last set be read by words.
+    zeros = [np.zeros(8, np.uint8)] if binned.sets else []
     sets = joined([*zeros, *(~bits.ravel() for bits in binned.sets), *zeros])
     require(len(sets) < LEAF - SET, "its category sets take over 1 GiB")
     fields = np.zeros((len(place), NODE_FIELDS), np.uint32)
