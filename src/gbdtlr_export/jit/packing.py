@@ -29,15 +29,16 @@ I64 = Annotated[Array, np.int64]
 F32 = Annotated[Array, np.float32]
 F64 = Annotated[Array, np.float64]
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
+
 _WORD = ir.IntType(64)
 
 
 def aligned_zeros(length: int, dtype: Any) -> Array:
     """An array that starts on a cache line, so that no whole vector straddles two."""
     size = length * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    skip = -memory.ctypes.data % _CACHE_LINE
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    skip = -memory.ctypes.data % CACHE_LINE
     return np.asarray(memory[skip : skip + size].view(dtype))
 
 
@@ -60,7 +61,7 @@ class Packed:
             value = getattr(self, name)
             if isinstance(kind, types.Array):
                 array = np.ascontiguousarray(value, str(kind.dtype)).ravel()
-                if array.ctypes.data % _CACHE_LINE:
+                if array.ctypes.data % CACHE_LINE:
                     array, unaligned = aligned_zeros(len(array), array.dtype), array
                     array[:] = unaligned
                 setattr(self, name, array)

@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr_export.jit.packing import Packed
+from gbdtlr_export.jit.packing import CACHE_LINE, Packed
 from gbdtlr_export.model.arrays import Array
 
 BLOB_FILE = "arrays.bin"
-
-_CACHE_LINE = 64
 
 # A number, or an expression for the assembler such as "arrays+128".
 Word = int | str
@@ -51,7 +49,7 @@ class Image:
         self._labels: dict[tuple[Word, ...], str] = {}
         self._packed: dict[Packed, Word] = {}
 
-    def array(self, values: Array | bytes, alignment: int = _CACHE_LINE) -> Word:
+    def array(self, values: Array | bytes, alignment: int = CACHE_LINE) -> Word:
         data = values if isinstance(values, bytes) else np.ascontiguousarray(values).tobytes()
         key = hashlib.sha256(data).digest() + bytes([alignment])
         if key not in self._places:
@@ -86,7 +84,7 @@ class Image:
             for value, word, length in _fields_of(packed):
                 if isinstance(value, np.ndarray):
                     assert not value.any(), "scratch space starts as zeros"
-                    word = size = size + -size % _CACHE_LINE
+                    word = size = size + -size % CACHE_LINE
                     size += value.nbytes
                     inner_words.append(len(words))
                 elif isinstance(value, Packed) and value in shared:
@@ -104,7 +102,7 @@ class Image:
         lines = [
             '.section .note.GNU-stack,"",%progbits',
             ".section .rodata",
-            f".balign {_CACHE_LINE}",
+            f".balign {CACHE_LINE}",
             f'arrays: .incbin "{BLOB_FILE}"',
             '.section .data.rel.ro,"aw"',
             ".balign 8",
