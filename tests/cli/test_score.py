@@ -61,6 +61,13 @@ def test_output_formats(gbdtlr, clicks, noted, name):
     assert np.array_equal(found["prediction"], gbdtlr("score", clicks.path, noted).scores)
 
 
+@pytest.mark.parametrize("name", ["s.csv.bz2", "s.jsonl.xz", "s.libsvm"])
+def test_a_format_that_is_only_read_is_not_written(gbdtlr, clicks, noted, name):
+    out = noted.with_name(name)
+    gbdtlr("score", clicks.path, noted, "--out", out).refused(name, "End it in .csv")
+    assert not out.exists()
+
+
 def test_kept_parquet_columns_keep_their_types(gbdtlr, clicks, tmp_path):
     extra = {"at": pd.Timestamp("2024-03-01 09:30:00.123456789"), "tags": [[1, 2]] * 300}
     table = pa.table(clicks.frame.assign(**extra))

@@ -22,6 +22,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
+_ALL_BUILT_FROM = ("jit", "inputs", "model")
 _ALSO_BUILT_FROM = {"native": ("scoring", "measures")}
 
 
@@ -57,7 +58,7 @@ def sources_digest(function: Any) -> bytes:
 @cache
 def _subpackage_digest(subpackage: str) -> bytes:
     hashed = hashlib.sha256(f"{numba.__version__} {llvmlite.__version__}".encode())
-    for folder in sorted({"jit", "inputs", subpackage, *_ALSO_BUILT_FROM.get(subpackage, ())}):
+    for folder in sorted({*_ALL_BUILT_FROM, subpackage, *_ALSO_BUILT_FROM.get(subpackage, ())}):
         for source in sorted((_PACKAGE / folder).rglob("*.py")):
             hashed.update(source.read_bytes())
     return hashed.digest()

@@ -30,6 +30,11 @@ class Writer:
     def __init__(self, file_name: str, names: list[str]) -> None:
         self._format, self._names = format_of(file_name), names
         self._is_gzip = file_name.lower().endswith((".gz", ".gzip"))
+        if self._format == "libsvm" or file_name.lower().endswith((".bz2", ".xz")):
+            raise InputError(
+                f"Cannot write {file_name} as what its name promises. End it in .csv, .tsv, .jsonl "
+                "or .parquet, with or without .gz."
+            )
 
     def prepare(self, columns: list[Any]) -> Any:
         batch = pa.record_batch(columns, self._names)
