@@ -43,9 +43,6 @@ class SparseValues:
             self._forms[form] = next(iter(self._forms.values())).asformat(form)
         return self._forms[form]
 
-    def copy(self, order: str = "F") -> "SparseValues":
-        return SparseValues(self.matrix("csc"))
-
     def __len__(self) -> int:
         return int(self.shape[0])
 
