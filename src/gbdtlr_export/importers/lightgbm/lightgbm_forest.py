@@ -15,8 +15,8 @@ from gbdtlr_export.model.checks import require
 from gbdtlr_export.model.codes import code_intervals
 
 # LightGBM reads every value no further from zero than this as zero.
-_ZERO = float(np.float32(1e-35))
-_ZEROS = np.array([[-_ZERO, _ZERO]])
+LARGEST_ZERO = float(np.float32(1e-35))
+_ZEROS = np.array([[-LARGEST_ZERO, LARGEST_ZERO]])
 # A split's `decision_type` is two flags, and above them which values are missing.
 _IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_SHIFT = 1, 2, 2
 _NOTHING_IS_MISSING, _ZERO_IS_MISSING = 0, 1
@@ -62,8 +62,8 @@ def _by_node(
     def padded(by_split: Any, filler: Any = 0) -> Array:
         return np.concatenate((by_split, np.full(splits + 1, filler)))
 
-    beside_zero = np.where(tree.threshold < 0, np.nextafter(-_ZERO, -1), _ZERO)
-    threshold = np.where(np.abs(tree.threshold) <= _ZERO, beside_zero, tree.threshold)
+    beside_zero = np.where(tree.threshold < 0, np.nextafter(-LARGEST_ZERO, -1), LARGEST_ZERO)
+    threshold = np.where(np.abs(tree.threshold) <= LARGEST_ZERO, beside_zero, tree.threshold)
     nan_is_zero = kinds >> _MISSING_SHIFT == _NOTHING_IS_MISSING
     missing_left = np.where(nan_is_zero, threshold > 0, kinds & _DEFAULT_LEFT != 0)
     if rounds_to_float32:

@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
+from gbdtlr_export.importers.lightgbm.lightgbm_forest import LARGEST_ZERO
 from gbdtlr_export.measures.metrics import log_loss
 from gbdtlr_export.model import Schema
 from gbdtlr_export.training.data.folds import set_aside
@@ -23,7 +24,6 @@ from gbdtlr_export.training.linear.monotone import parse_signs
 
 _CELLS_FOR_THREADS = 1_000_000
 _MOST_CELLS_MADE_DENSE = 1_000_000_000
-_TINY = float(np.float32(1e-35))
 _LIGHTGBM_STOPS = (
     "early_stopping_round",
     "early_stopping_rounds",
@@ -197,7 +197,7 @@ class _LightGBM(Library):
 
     def input_of(self, values: Values) -> Any:
         if isinstance(values, SparseValues):  # It reads tiny numbers as 0 only in an array.
-            values = mapped(values, lambda numbers: np.where(abs(numbers) <= _TINY, 0, numbers))
+            values = mapped(values, lambda given: np.where(abs(given) <= LARGEST_ZERO, 0, given))
         return super().input_of(values)
 
     def native_columns(self, schema: Schema) -> list[int]:
