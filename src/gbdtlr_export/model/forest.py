@@ -56,8 +56,8 @@ class Forest:
         Each leaf's number in the training library.
     gains : (splits,)
     leaf_counts : (leaves,)
-        The training library's split gains, and its count of rows (or sum of hessians) in each
-        leaf. They are zero if unknown, and affect no score.
+        The training library's split gains, and the training rows in each leaf: their count, or
+        their sum of weights or of hessians. They are zero if unknown, and affect no score.
     """
 
     features: tuple[Feature, ...]

@@ -50,7 +50,8 @@ def directions(model: Model) -> dict[str, int]:
     """+1 or -1, by the name of each constrained column."""
     names, found = model.feature_names, model.metadata.get("monotone")
     if found is None:
-        # An older file has only the library's own parameter, and only if that was given as text.
+        # Only the library's own parameter is there if the library broke its constraints. So it is
+        # in an older file, but only if it was given as text.
         parameters = model.metadata.get("parameters", {})
         texts = [str(value) for key, value in parameters.items() if _PARAMETER.fullmatch(key)]
         signs = map(int, re.findall(r"-?\d+", texts[0] if texts else ""))
