@@ -6,13 +6,12 @@ treated as. Those that stayed come first and in order; a new id has the old "uns
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
-from gbdtlr_export.model import Feature, Forest, ForestBuilder, KeyedTable, Part, Tree
+from gbdtlr_export.model import Feature, Forest, KeyedTable, Part
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
-from gbdtlr_export.model.forest import LEAF_VALUES, SPLIT_VALUES
+from gbdtlr_export.model.recoding import mirrored
 from gbdtlr_export.training.online.id_terms import has_plain_digits
 
 Sources = Mapping[int, Array]
@@ -81,26 +80,15 @@ def _new_slots(sources: Array) -> Array:
 
 def _mirrored(forest: Forest, chosen: Array) -> tuple[Forest, Array]:
     """The forest with the sides of these set splits exchanged, and its leaves' old numbers."""
-    builder, leaves = ForestBuilder(), []
-    for feature in forest.features:
-        builder.add_feature(feature)
-    by_split = {name: getattr(forest, name) for name in SPLIT_VALUES}
-    by_split |= {name: by_split[name] ^ chosen for name in ("missing_left", "unseen_left")}
-    sides = np.where(chosen, [forest.right, forest.left], [forest.left, forest.right])
-    for tree, (first, end) in enumerate(pairwise(forest.split_offsets.tolist())):
-        # As nodes, a tree's splits come first and its leaves follow.
-        count, leaf = end - first, first + tree
-        children = sides[:, first:end]
-        children = np.where(children < 0, count + ~children - leaf, children - first)
-        left, right = np.pad(children, ((0, 0), (0, count + 1)), constant_values=-1)
-        nodes = {name: np.pad(each[first:end], (0, count + 1)) for name, each in by_split.items()}
-        for name in LEAF_VALUES:
-            nodes[name] = np.pad(getattr(forest, name)[leaf : leaf + count + 1], (count, 0))
-        members = {
-            split - first: np.flatnonzero(~forest.left_slots(split)[:-2])
-            if chosen[split]
-            else forest.members_of(split)
-            for split in range(first, end)
-        }
-        leaves.append(builder.add_tree(Tree(left, right, members=members, **nodes)) - count + leaf)
-    return builder.build(), np.concatenate(leaves)
+    sets = [
+        np.flatnonzero(~forest.left_slots(split)[:-2]) if is_chosen else forest.members_of(split)
+        for split, is_chosen in enumerate(chosen.tolist())
+    ]
+    negated = replace(
+        forest,
+        missing_left=forest.missing_left ^ chosen,
+        unseen_left=forest.unseen_left ^ chosen,
+        member_offsets=offsets_of(list(map(len, sets))),
+        members=joined(sets),
+    )
+    return mirrored(negated, chosen)
