@@ -39,7 +39,7 @@ test-integrations: .venv-full/ready
 # XGBoost 3.4, a peer, needs Python 3.12 or later.
 bench: .venv-bench/ready .venv-lleaves/ready .venv-shap/ready
 	$(AVX2) $(BENCH) benchmarks.speed --plot docs/images/speed.png
-	$(BENCH) benchmarks.speed
+	$(BENCH) benchmarks.speed --summary
 	NUMBA_CPU_NAME=generic $(BENCH) benchmarks.arm
 	$(BENCH) benchmarks.containers
 	POLARS_MAX_THREADS=1 $(BENCH) benchmarks.interfaces

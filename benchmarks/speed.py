@@ -24,6 +24,7 @@ UNITS = {
 SIZES = tuple(UNITS)
 OURS = ("float32", "float64")
 ENGINES = (*PEERS, "lleaves")
+NEVER_FASTEST = ("LightGBM", "ONNX Runtime", "TL2cgen")  # as the full tables show
 VERSIONS = ("numba", "lightgbm", "onnxruntime", "pylignum", "daal", "tl2cgen")
 
 
@@ -33,7 +34,7 @@ class Timing(NamedTuple):
     is_right: bool
 
 
-def measure(name, sizes):
+def measure(name, sizes, left_out):
     """`{size: {engine: Timing}}`, without the peers that refuse the model."""
     case = benchmark_model(name)
     expected = case.booster.predict(case.peer_rows)
@@ -46,7 +47,7 @@ def measure(name, sizes):
         entrants[dtype, dtype] = (scorer.predict, rows)
     skipped = SLOW_COMPILERS if case.model.forest.split_count > MOST_SPLITS_TO_COMPILE else ()
     for peer, (set_up, dtypes) in PEERS.items():
-        if peer in skipped:
+        if peer in (*skipped, *left_out):
             continue
         try:
             predict = set_up(case.path)
@@ -145,10 +146,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(MODELS))
     parser.add_argument("--plot", metavar="FILE")
+    parser.add_argument("--summary", action="store_true", help="skip the peers that never lead")
     arguments = parser.parse_args()
     print(machine(*VERSIONS), f"Our kernels: {host_target().name}", sep="\n")
-    measured = {name: measure(name, SIZES) for name in arguments.models}
-    for size in SIZES:
+    left_out = NEVER_FASTEST if arguments.summary else ()
+    measured = {name: measure(name, SIZES, left_out) for name in arguments.models}
+    for size in () if arguments.summary else SIZES:
         report(measured, size)
     summary(measured)
     if arguments.plot:

@@ -86,3 +86,21 @@ def test_frozen_trees_need_their_own_table_and_other_rows():
     leaves = assert_converts(estimator).predict_leaves(NEW)
     np.testing.assert_array_equal(leaves, trees.calc_leaf_indexes(NEW))
     assert gx.verify(estimator.to_model(), estimator, NEW, exported=[]).ok
+
+
+@pytest.mark.parametrize(
+    ("options", "is_weighted"),
+    [({"class_weights": [1, 5]}, False), ({"auto_class_weights": "Balanced"}, False), ({}, True)],
+)
+def test_weighted_frozen_trees_are_refused_their_own_rows(options, is_weighted):
+    random = np.random.default_rng(0)
+    rows, weights = random.normal(size=(4000, 4)), random.lognormal(size=4000)
+    labels = rows[:, 0] + random.logistic(size=4000) > 1
+    own, other = (
+        (rows[h], labels[h], weights[h] if is_weighted else None) for h in np.s_[::2, 1::2]
+    )
+    trees = unfitted(iterations=30, depth=5, verbose=False, allow_writing_files=False, **options)
+    estimator = gx.GBDTLRClassifier(FrozenEstimator(trees.fit(*own[:2], sample_weight=own[2])))
+    with pytest.raises(gx.InputError, match="were grown on some or all of the rows"):
+        estimator.fit(*own)
+    assert estimator.fit(*other).metrics_

@@ -73,6 +73,10 @@ class CatBoostSource(Source):
             source.counter_tables.require_all_explained()
         return source
 
+    @property
+    def class_weights(self) -> list[float]:
+        return self._settings.class_weights
+
     def use_link(self, link: Link) -> None:
         if not self._settings.has_no_link:
             raise custom_links.has_own_link(self._settings.loss)

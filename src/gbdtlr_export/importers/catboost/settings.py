@@ -32,6 +32,7 @@ class Settings:
     parameters: dict[str, Any]
     monotone: dict[int, int]
     class_settings: dict[str, Any]
+    class_weights: list[float]  # empty if the classes weighed alike
 
     @classmethod
     def of(cls, info: dict[str, Any]) -> Self:
@@ -50,6 +51,7 @@ class Settings:
             params.get("flat_params", {}) | {"loss_function": loss},
             {int(at): int(sign) for at, sign in pairs},
             part("class_params") or part("multiclass_params"),
+            params.get("data_processing_options", {}).get("class_weights") or [],
         )
 
     @property

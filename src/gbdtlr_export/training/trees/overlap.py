@@ -6,7 +6,7 @@ source differs from those counts by sampling noise, so its two-sample chi-square
 
     1 - 2 K / (N + M)
 
-XGBoost records sums of hessians in place of counts, and those are compared in the same way.
+XGBoost records sums of hessians, and CatBoost sums of weights. They are compared in the same way.
 """
 
 from collections.abc import Iterator, Sequence
@@ -96,9 +96,14 @@ def _chi_squared(tree: Levels, theirs: Array, amounts: Array, signs: Array) -> A
 def _amounts(trees: Trees, leaves: Sequence[Levels], rows: Rows) -> Iterator[Array]:
     """For each tree, what each row would have added to its leaf's count."""
     own = trees.leaf_values(rows.outputs)
-    if trees.source.leaf_counts != "hessians":
-        yield from repeat(rows.sizes.astype(np.float64))
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    if isinstance(source := trees.source, CatBoostSource):
+        by_class = source.class_weights
+        favours = np.take(by_class, rows.labels) if len(by_class) == len(rows.classes) else 1.0
+        is_weighted = by_class or (source.forest.leaf_counts % 1).any()
+        yield from repeat((weights if is_weighted else rows.sizes) * favours)
+    if source.leaf_counts != "hessians":
+        yield from repeat(rows.sizes.astype(np.float64))
     if own is None:  # the hessian of squared error is 1
         yield from repeat(weights)
         return
