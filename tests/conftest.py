@@ -26,17 +26,28 @@ SLOW = (
     # Many fits, or large ones.
     "tests/cli/test_real_tables.py",
     "tests/cli/test_same_as_python.py",
+    "tests/test_conversion.py::test_real_data",
+    "tests/test_manual.py::test_a_pages_snippets_run_in_order[insight.md]",
+    "tests/test_manual.py::test_a_pages_snippets_run_in_order[training.md]",
     "tests/test_manual.py::test_an_example_runs",
     "tests/training/data/test_repeats.py",
     "tests/training/linear/test_monotone.py",
+    "tests/training/online/test_new_ids.py",
+    "tests/training/online/test_sampled_logs.py",
+    "tests/training/test_crosses.py",
     "tests/training/test_defaults.py",
     "tests/training/test_estimator.py::test_scikit_learn_checks",
     "tests/training/test_estimator.py::test_training_needs_no_pandas",
+    "tests/training/test_parts.py",
     "tests/training/test_sparse.py",
+    "tests/training/trees/test_catboost_trees.py",
+    "tests/training/trees/test_overlap.py",
     # Sweeps.
     "tests/artifact/test_bad_files.py::test_every_cut",
+    "tests/importers/lightgbm/test_lightgbm.py::test_an_integer_example",
     "tests/importers/lightgbm/test_shared_models.py",
     "tests/test_conversion.py::test_any_threshold_moved",
+    "tests/test_conversion.py::test_the_estimator_on_and_beside",
 )
 
 
