@@ -92,7 +92,7 @@ def write_case(stem: Path, model, columns, **options):
     with np.errstate(over="ignore"):
         rows = Encoder(model.schema).encode(columns).astype(options.get("dtype", "float64"))
     raw = reference.predict_raw(model, rows)
-    _write_answers(stem, model, columns, reference.apply_link(model, raw), raw)
+    _write_answers(stem, model, columns, reference.predict(model, rows, raw), raw)
     # Lists, since NumPy 1 cannot read the pickles of NumPy 2.
     feed = {name: (a.tolist(), a.dtype.name) for name, a in gx.onnx_feed(exported, columns).items()}
     Path(f"{stem}.feed").write_bytes(pickle.dumps(feed))
