@@ -13,11 +13,10 @@ from gbdtlr_export.profiles.making import make_profile
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile
 from gbdtlr_export.profiles.samples import Sample, chosen_rows, new_if_held_out
 from gbdtlr_export.profiles.watched_model import WatchedModel
+from gbdtlr_export.training.data.folds import LATEST_SHARE
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.rare_categories import MOST_CATEGORIES
 from gbdtlr_export.training.data.sparse_values import SparseValues
-
-_LATEST_SHARE = 0.1
 
 
 def training_profile(model: Model, rows: Rows, validation: Rows | None, rate: float) -> Profile:
@@ -62,6 +61,6 @@ def _latest(rows: Rows) -> Array | None:
     """Which rows are the latest, if there are times and enough such rows."""
     if rows.times is None:
         return None
-    start = np.quantile(rows.times, 1 - _LATEST_SHARE, method="inverted_cdf", weights=rows.sizes)
+    start = np.quantile(rows.times, 1 - LATEST_SHARE, method="inverted_cdf", weights=rows.sizes)
     is_latest = rows.times >= max(start, rows.times.min() + 1)
     return is_latest if rows.sizes[is_latest].sum() >= FEWEST_ROWS else None

@@ -19,7 +19,7 @@ _FOLDS = 5
 _ENOUGH_HELD_ROWS = 12_000
 _MOST_HELD_ROWS = 100_000
 _FEWEST_HELD_ROWS = 10
-_LATEST_FOLDS, _LATEST_SHARE = 4, 0.1
+_LATEST_FOLDS, LATEST_SHARE = 4, 0.1
 
 
 class Fold(NamedTuple):
@@ -111,7 +111,7 @@ def _latest_folds(rows: Rows) -> list[Fold]:
     """Stretches of time, latest first, each with the rows before it to train on."""
     times = start_times(rows)
     before = np.append(0, np.bincount(times, rows.sizes).cumsum())  # observations, by time
-    wanted = _LATEST_SHARE * rows.observations * min(1, _MOST_HELD_ROWS / _LATEST_SHARE / len(rows))
+    wanted = LATEST_SHARE * rows.observations * min(1, _MOST_HELD_ROWS / LATEST_SHARE / len(rows))
     folds: list[Fold] = []
     end = len(before) - 1
     while len(folds) < _LATEST_FOLDS and before[-1] - before[end] < _ENOUGH_HELD_ROWS:
