@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.float32 import first_rounding_to
 
 # LightGBM truncates toward zero. XGBoost rounds to float32, and then takes the floor.
 Rounding = Literal["truncate", "floor32"]
@@ -17,15 +18,9 @@ def code_intervals(codes: Array, rounding: Rounding) -> Array:
 
     Codes are whole and not negative. For "floor32" they are below `FLOAT32_CODES`.
     """
-    first_read_as = _first_truncating_to if rounding == "truncate" else _first_rounding_to
+    first_read_as = _first_truncating_to if rounding == "truncate" else first_rounding_to
     return np.column_stack((first_read_as(codes), np.nextafter(first_read_as(codes + 1), 0)))
 
 
 def _first_truncating_to(codes: Array) -> Array:
     return np.where(codes == 0, np.nextafter(-1, 0), codes)
-
-
-def _first_rounding_to(codes: Array) -> Array:
-    below = np.nextafter(codes.astype(np.float32), np.float32(-np.inf))
-    halfway = (below.astype(np.float64) + codes) / 2
-    return np.where(halfway.astype(np.float32) == codes, halfway, np.nextafter(halfway, np.inf))

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.category_codes import codes_by_column
 from gbdtlr_export.importers.lightgbm.category_columns import known_codes
 from gbdtlr_export.importers.lightgbm.text_format import ModelText, TextTree
-from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree
+from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 from gbdtlr_export.model.codes import code_intervals

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import custom_links, float32
+from gbdtlr_export.importers import custom_links
 from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.lightgbm.category_columns import category_columns
@@ -16,7 +16,7 @@ from gbdtlr_export.importers.lightgbm.text_format import ModelText, parse
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source, provenance, summed_leaves, wrapper_predict
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Link, Model
+from gbdtlr_export.model import Link, Model, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 

@@ -8,12 +8,11 @@ import numpy as np
 from sklearn import ensemble
 from sklearn.utils import get_tags
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.category_codes import codes_in_bitset
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.refusals import refusal, refuse_unknown
 from gbdtlr_export.importers.sklearn.sklearn_source import SklearnSource
-from gbdtlr_export.model import ForestBuilder, Model, Regression, Tree
+from gbdtlr_export.model import ForestBuilder, Model, Regression, Tree, float32
 from gbdtlr_export.model.arrays import Array
 
 # The fields of a node up to release 1.10, and the kinds of node that `split_kind` tells apart.

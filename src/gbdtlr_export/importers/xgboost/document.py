@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.category_codes import codes_by_column
 from gbdtlr_export.importers.refusals import refusal, refuse_unknown
 from gbdtlr_export.lazy import lazy
+from gbdtlr_export.model import float32
 from gbdtlr_export.model.arrays import Array, are_offsets, offsets_of
 from gbdtlr_export.model.checks import require, require_within_limit
 from gbdtlr_export.model.codes import FLOAT32_CODES

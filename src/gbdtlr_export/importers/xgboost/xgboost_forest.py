@@ -5,9 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.xgboost.document import Document, DocumentTree
-from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree
+from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.codes import code_intervals
 

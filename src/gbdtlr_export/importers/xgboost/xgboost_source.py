@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.importers import custom_links, float32
+from gbdtlr_export.importers import custom_links
 from gbdtlr_export.importers.category_codes import CodedColumns, Codes
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.refusals import refusal
@@ -21,7 +21,7 @@ from gbdtlr_export.importers.xgboost.document import Document, check_limits, par
 from gbdtlr_export.importers.xgboost.recorded_categories import category_values
 from gbdtlr_export.importers.xgboost.xgboost_forest import read_forest
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Link, Model
+from gbdtlr_export.model import Link, Model, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 

@@ -11,11 +11,10 @@ from sklearn.base import clone
 from sklearn.utils import check_random_state
 
 from gbdtlr_export.errors import InputError, UnsupportedError
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
 from gbdtlr_export.importers.lightgbm.lightgbm_forest import LARGEST_ZERO
 from gbdtlr_export.measures.metrics import log_loss
-from gbdtlr_export.model import Schema
+from gbdtlr_export.model import Schema, float32
 from gbdtlr_export.training.data.folds import set_aside
 from gbdtlr_export.training.data.labelled_rows import Rows
 from gbdtlr_export.training.data.sparse_values import SparseValues, Values, mapped

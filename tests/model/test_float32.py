@@ -1,6 +1,6 @@
 import numpy as np
 
-from gbdtlr_export.importers import float32
+from gbdtlr_export.model import float32
 
 
 def test_thresholds_are_exact_at_their_neighbours():
