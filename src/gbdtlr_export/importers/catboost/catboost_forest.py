@@ -5,10 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.document import Document
 from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
-from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree
+from gbdtlr_export.model import Feature, Forest, ForestBuilder, Tree, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.checks import require
 

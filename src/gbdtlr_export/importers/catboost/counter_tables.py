@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gbdtlr_export.errors import InputError, listed, quoted
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.document import Combination, Counter, Document, Reading
 from gbdtlr_export.importers.catboost.hashed_columns import HashedColumns
-from gbdtlr_export.model import Feature, KeyedTable, Part, table_columns
+from gbdtlr_export.model import Feature, KeyedTable, Part, float32, table_columns
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.credited_columns import UNCREDITED_PARTS
 

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from gbdtlr_export.errors import InputError, listed
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.city_hash import hash_texts
 from gbdtlr_export.importers.catboost.document import Document, Reading
 from gbdtlr_export.importers.example import Example
@@ -17,7 +16,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.inference import infer_schema
 from gbdtlr_export.inputs.tables import Table
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Column, Feature, Schema
+from gbdtlr_export.model import Column, Feature, Schema, float32
 from gbdtlr_export.model.arrays import Array
 from gbdtlr_export.model.category_texts import NUMBERS_AS_TEXT, as_plain_text
 from gbdtlr_export.model.schema import LARGEST_ID

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.catboost.document import (
     COUNTER_KINDS,
     NAN_TREATMENTS,
@@ -22,6 +21,7 @@ from gbdtlr_export.importers.catboost.document import (
     symmetric_tree,
 )
 from gbdtlr_export.importers.refusals import refusal, refuse_unknown
+from gbdtlr_export.model import float32
 from gbdtlr_export.model.checks import require
 
 _COLUMN = ("feature_id", "feature_name", "feature_index", "flat_feature_index")
