@@ -9,7 +9,7 @@ that follows the library itself.
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.file_kinds import START_BYTES, kind_at, kind_of
@@ -19,14 +19,20 @@ _MAGIC = b"GBDTLRSO"
 _LENGTH_BYTES, _HASH_BYTES = 8, 32
 
 
+class Unsealed(NamedTuple):
+    """A library that has passed its checksum. It may be given in place of its path."""
+
+    code: bytes
+    description: dict[str, Any]
+
+
 def sealed(code: bytes, description: dict[str, Any]) -> bytes:
     text = json.dumps(description, allow_nan=False, separators=(",", ":")).encode()
     content = b"".join((code, text, len(text).to_bytes(_LENGTH_BYTES, "little")))
     return b"".join((content, hashlib.sha256(content).digest(), _MAGIC))
 
 
-def unsealed(content: bytes, name: object = "The file") -> tuple[bytes, dict[str, Any]]:
-    """The library and its description."""
+def unsealed(content: bytes, name: object = "The file") -> Unsealed:
     if kind_of(content[:START_BYTES]) != "native":
         raise ModelError(f"{name} is not a native library.")
     if not content.endswith(_MAGIC):
@@ -39,10 +45,12 @@ def unsealed(content: bytes, name: object = "The file") -> tuple[bytes, dict[str
         raise ModelError(f"{name} was altered or damaged: its checksum does not match.")
     end = hashed - _LENGTH_BYTES
     start = end - int.from_bytes(content[end:hashed], "little")
-    return content[:start], json.loads(content[start:end])
+    return Unsealed(content[:start], json.loads(content[start:end]))
 
 
-def read_sealed(path: StrPath) -> tuple[bytes, dict[str, Any]]:
+def read_sealed(path: StrPath | Unsealed) -> Unsealed:
+    if isinstance(path, Unsealed):
+        return path
     if is_irregular(path):
         raise InputError(f"Cannot read {path}: it is not a regular file.")
     try:
@@ -52,5 +60,5 @@ def read_sealed(path: StrPath) -> tuple[bytes, dict[str, Any]]:
 
 
 def is_library(given: object) -> bool:
-    """Whether this is the path of a file that starts as a native library does."""
-    return kind_at(given) == "native"
+    """Whether this is a library, or the path of a file that starts as one does."""
+    return isinstance(given, Unsealed) or kind_at(given) == "native"
