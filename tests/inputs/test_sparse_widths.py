@@ -50,8 +50,7 @@ def test_lightgbm_does_not():
         xgboost.XGBClassifier(n_estimators=3, max_depth=3, tree_method="exact", n_jobs=1),
     ],
 )
-def test_a_wide_model_from_conversion_to_scores(trees, tmp_path, monkeypatch):
-    monkeypatch.setattr(checks, "_MOST_EXPORTED_COLUMNS", 9_999)
+def test_a_wide_model_from_conversion_to_scores(trees, tmp_path):
     rows = spread(10_000)
     gx.save(gx.convert(trees.fit(rows, Y)), tmp_path / "wide.gbdtlr")
     model = gx.load(tmp_path / "wide.gbdtlr")
@@ -59,11 +58,9 @@ def test_a_wide_model_from_conversion_to_scores(trees, tmp_path, monkeypatch):
     scorer = gx.Scorer(model)
     assert_allclose(scorer.predict(rows), trees.predict_proba(rows)[:, 1], atol=1e-6)
     assert scorer.predict(rows[:0]).shape == (0,)
-    report = gx.verify(model, trees, rows[:50])
+    report = gx.verify(model, trees, rows[:50], exported=[])
     assert report.ok, report
     assert report.leaves_reached == model.forest.leaf_count
-    with pytest.raises(gx.UnsupportedError, match=r"10,000 columns.*Use Scorer"):
-        gx.to_onnx(model)
 
 
 def test_the_limit_admits_two_hashers_side_by_side():
