@@ -9,9 +9,7 @@ from gbdtlr_export.model import (
     Column,
     Feature,
     ForestBuilder,
-    KeyedTable,
     Model,
-    Part,
     Regression,
     Schema,
     Tree,
@@ -117,24 +115,6 @@ def test_every_key_of_a_small_table_is_tried():
     rows = model.extend(all_rows(Probes(model)))
     for start, table in model.tables_in_use.items():
         assert set(rows[:, start]) == set(range(-1, table.size))
-
-
-def test_a_leaf_for_which_the_search_gives_up_still_counts_as_reachable():
-    """The last leaf needs a kept key from each of more tables than a search can hold."""
-    count, builder = 40, ForestBuilder()
-    schema = Schema([Column(f"x{at}", "integer", range(50)) for at in range(count)])
-    parts = [Part(Feature.of_vocabulary(at, 50)) for at in range(count)]
-    tables = [KeyedTable([part], [[7]], [[1], [0]], ["is_kept"]) for part in parts]
-    numbers = [builder.add_feature(Feature.number(count + 2 * at + 1)) for at in range(count)]
-    left, right = np.full((2, 2 * count + 1), -1)
-    left[:count], right[:count] = count + 1 + np.arange(count), 1 + np.arange(count)
-    builder.add_tree(Tree(left, right, numbers + [0] * (count + 1), 0.5, True, range(len(left))))
-    regression = Regression.of_leaves(np.ones((count + 1, 1)))
-    model = Model(schema, builder.build(), regression, "identity", tables=tables)
-    probes = Probes(model)
-    reached = np.unique(reference.reached_leaves(model.forest, model.extend(all_rows(probes))))
-    assert probes.reachable.all()
-    assert 30 < len(reached) <= count
 
 
 def test_trees_share_rows():

@@ -3,8 +3,13 @@
 Tables share columns, so a row cannot take its values one by one: to reach a node is to solve a
 constraint problem. Its *variables* are the columns, each an index into its candidate values, and
 the tables, each the index of a key or, after those, of the default. The search backtracks through
-*levels*, each of which picks a table's key or a column's value, and jumps back over the levels that
-had no part in a failure. It is complete, but gives up after a number of steps.
+*levels*, one for each variable. Each part of a key ties its table's level to its column's: the
+earlier of the two *sets* the part's digit, and the later one *reads* it.
+
+A level that runs out of candidates jumps back to its *parent*, the last level that could help. Its
+*context* is the digits that earlier levels set for it and its descendants. Nothing else can make a
+candidate fail, so when a context comes again, the level resumes where it stopped. Unless the tables
+form cycles, a search therefore takes about the sum of their sizes, and not the product.
 """
 
 from dataclasses import dataclass
@@ -13,7 +18,7 @@ import numpy as np
 
 from gbdtlr_export.jit import helper, kernel, writes
 from gbdtlr_export.jit.memory import int64
-from gbdtlr_export.jit.packing import F64, I32, I64, U8, Packed
+from gbdtlr_export.jit.packing import F64, I32, I64, U8, U64, Packed
 from gbdtlr_export.model.arrays import Array
 
 # What is known of a split's side.
@@ -22,9 +27,8 @@ OPEN, REACHED, UNREACHABLE, UNDECIDED = range(4)
 LEFT, RIGHT, FIRST_TRIAL = range(3)
 TRIALS = 3
 GOALS = FIRST_TRIAL + TRIALS
-MOST_LEVELS = 62
 
-_FIRST_STEPS, _STEPS_FOR_A_TRIAL, _STEPS_FOR_A_SIDE = 2**11, 2**12, 2**22
+_STEPS_FOR_A_TRIAL = 2**12
 
 
 @dataclass(eq=False)
@@ -60,8 +64,6 @@ class Tables(Packed):
     ----------
     part_starts, keys_at
         By variable. A table's keys are in lexical order.
-    kinds_at
-        By column: for each value, a number that it shares with those that no key tells from it.
     part_columns, digits_at, value_listings_at, key_listings_at
         By part: its column, each value's digit, and the listings of the values and of the keys.
     """
@@ -70,7 +72,6 @@ class Tables(Packed):
     counts: I64
     part_starts: I64
     keys_at: I64
-    kinds_at: I64
     part_columns: I64
     digits_at: I64
     value_listings_at: I64
@@ -80,22 +81,48 @@ class Tables(Packed):
 
 @dataclass(eq=False)
 class Levels(Packed):
-    """The state of a search. Sets of levels are bits.
+    """A level tries `sizes` candidates, from `lists_at` or if that is -1 in plain order.
 
-    A level tries `sizes` candidates, from `lists_at` or if that is -1 in plain order. A column's
-    candidates may come from `parts` of the key that the level `sources` picked.
+    It starts at `firsts` and wraps around. `first_set` and `first_read` start its lists of parts.
     """
 
     variables: I64
-    parts: I64
-    sources: I64
     parents: I64
-    conflicts: I64
+    first_set: I64
+    first_read: I64
     lists_at: I64
     sizes: I64
     firsts: I64
     tried: I64
-    last_kinds: I64
+
+
+@dataclass(eq=False)
+class Ties(Packed):
+    """By part: its digit, the level that reads it, and the links in the levels' lists."""
+
+    digits: I64
+    readers: I64
+    next_set: I64
+    next_read: I64
+
+
+@dataclass(eq=False)
+class Memory(Packed):
+    """How many candidates have failed in each context. A newer entry may take an older one's place.
+
+    Attributes
+    ----------
+    contexts
+        By level, a 64-bit hash: a start of its own, plus each digit times its part's salt.
+    salts
+        Random numbers: one for each part, and last the step from one start to the next.
+    """
+
+    contexts: U64
+    salts: U64
+    last_start: U64
+    known_contexts: U64
+    failures: I64
 
 
 @dataclass(eq=False)
@@ -112,7 +139,7 @@ class Search(Packed):
     next_goal
         One number: `GOALS` times a split, plus its goal.
     indices, level_of
-        By variable: the row at hand, and the level that sets a column or checks a table.
+        By variable: the row at hand, and its level, or -1.
     first_goals, next_goals
         The goals on the path, linked by variable; the links are by split.
     on_path
@@ -122,6 +149,9 @@ class Search(Packed):
     splits: Splits
     tables: Tables
     levels: Levels
+    ties: Ties
+    memory: Memory
+    steps_for_a_side: int
     sides: U8
     trial_readings: F64
     trial_examples: I64
@@ -180,16 +210,12 @@ def _passes(search: Search, variable: int, index: int) -> bool:
 
 
 @helper
-def _digit(search: Search, part: int) -> int:
-    """The row's digit in a part."""
-    tables = search.tables
-    return int64(tables.pool[tables.digits_at[part] + search.indices[tables.part_columns[part]]])
-
-
-@helper
-def _key_digit(tables: Tables, table: int, key: int, part: int) -> int:
-    first, end = tables.part_starts[table], tables.part_starts[table + 1]
-    return int64(tables.pool[tables.keys_at[table] + key * (end - first) + part - first])
+def _digit(tables: Tables, variable: int, index: int, part: int) -> int:
+    """The digit in a part, of a column's value or of a table's key."""
+    if variable < tables.width:
+        return int64(tables.pool[tables.digits_at[part] + index])
+    first, end = tables.part_starts[variable], tables.part_starts[variable + 1]
+    return int64(tables.pool[tables.keys_at[variable] + index * (end - first) + part - first])
 
 
 @helper
@@ -199,7 +225,9 @@ def _key_of_row(search: Search, table: int) -> int:
     while low < high:
         middle, difference = (low + high) >> 1, 0
         for part in range(tables.part_starts[table], tables.part_starts[table + 1]):
-            difference = _key_digit(tables, table, middle, part) - _digit(search, part)
+            column = tables.part_columns[part]
+            wanted = _digit(tables, column, search.indices[column], part)
+            difference = _digit(tables, table, middle, part) - wanted
             if difference:
                 break
         if difference == 0:
@@ -209,171 +237,209 @@ def _key_of_row(search: Search, table: int) -> int:
 
 
 @helper
-def _levels_behind(search: Search, table: int) -> int:
-    """The levels that set this table's columns, of those planned so far."""
-    tables, bits = search.tables, int64(0)
+def _needs_key(search: Search, table: int) -> bool:
+    return not _passes(search, table, search.tables.counts[table])
+
+
+@helper
+def _free_parts(search: Search, table: int) -> int:
+    """How many of a table's parts are on columns that have no level yet."""
+    tables, free = search.tables, int64(0)
     for part in range(tables.part_starts[table], tables.part_starts[table + 1]):
-        level = search.level_of[tables.part_columns[part]]
-        bits |= 1 << level if level >= 0 else 0
-    return bits
+        free += search.level_of[tables.part_columns[part]] < 0
+    return free
 
 
 @helper
-def _highest(bits: int) -> int:
-    level = 0
-    while bits >> (level + 1):
-        level += 1
-    return level
-
-
-@helper
-def _next_table(search: Search, count: int, turn: int) -> int:
-    """Tables that need a kept key come first, and of those the ones that others constrain."""
-    best, best_rank = -1, -1
-    for step in range(count):
-        table = search.on_path[(turn + step) % count]
-        if table >= search.tables.width and search.level_of[table] < 0:
-            needs_key = not _passes(search, table, search.tables.counts[table])
-            rank = 2 * needs_key + (_levels_behind(search, table) > 0)
+def _next_table(search: Search, count: int) -> int:
+    """First those that are only checked, then those that need a kept key; the tied ones ahead."""
+    tables, best, best_rank = search.tables, -1, -1
+    for table in search.on_path[:count]:
+        if table >= tables.width and search.level_of[table] < 0:
+            free = _free_parts(search, table)
+            is_tied = free < tables.part_starts[table + 1] - tables.part_starts[table]
+            rank = 4 * (free == 0) + 2 * _needs_key(search, table) + is_tied
             best, best_rank = (table, rank) if rank > best_rank else (best, best_rank)
     return best
 
 
 @helper
-def _plan(search: Search, count: int, turn: int) -> int:
-    """Lay out the levels for the `count` variables on the path. Returns how many, or -1."""
-    tables, levels, planned = search.tables, search.levels, int64(0)
-    for table in search.on_path[:count]:
-        search.level_of[table] = -1
-        for part in range(tables.part_starts[table], tables.part_starts[table + 1]):
-            search.level_of[tables.part_columns[part]] = -1
+def _add_level(search: Search, level: int, variable: int) -> int:
+    """Returns the next level."""
+    levels, memory = search.levels, search.memory
+    search.level_of[variable], levels.variables[level] = level, variable
+    levels.parents[level] = levels.first_set[level] = levels.first_read[level] = -1
+    levels.firsts[level] = search.indices[variable]
+    memory.last_start[0] += memory.salts[-1]
+    memory.contexts[level] = memory.last_start[0]
+    return level + 1
+
+
+@helper
+def _tie(search: Search, table: int, part: int) -> None:
+    levels, ties = search.levels, search.ties
+    one, other = search.level_of[table], search.level_of[search.tables.part_columns[part]]
+    setter, reader = min(one, other), max(one, other)
+    ties.readers[part] = reader
+    ties.next_set[part], levels.first_set[setter] = levels.first_set[setter], part
+    ties.next_read[part], levels.first_read[reader] = levels.first_read[reader], part
+
+
+@helper
+def _find_parents(search: Search, planned: int) -> None:
+    """Make each part's setter an ancestor of its reader."""
+    levels, ties = search.levels, search.ties
+    for setter in range(planned - 1, -1, -1):
+        part = levels.first_set[setter]
+        while part >= 0:
+            top = ties.readers[part]
+            while levels.parents[top] >= 0:
+                top = levels.parents[top]
+            if top != setter:
+                levels.parents[top] = setter
+            part = ties.next_set[part]
+
+
+@helper
+def _plan(search: Search, count: int) -> int:
+    """Lay out the levels for the tables on the path and their columns. Returns how many.
+
+    A table that needs a kept key picks one ahead of its free columns. Any other follows them.
+    """
+    tables, planned = search.tables, int64(0)
     for _ in range(count):
-        table = _next_table(search, count, turn)
+        table = _next_table(search, count)
         if table < 0:
             break
-        needs_key, source = not _passes(search, table, tables.counts[table]), -1
-        for part in range(tables.part_starts[table], tables.part_starts[table + 1]):
-            column = tables.part_columns[part]
-            if search.level_of[column] >= 0:
-                continue
-            if planned + 2 > MOST_LEVELS:
-                return -1
-            if needs_key and source < 0:
-                levels.variables[planned] = table
-                levels.parents[planned] = _levels_behind(search, table)
-                source, planned = planned, planned + 1
-            levels.variables[planned], levels.parts[planned] = column, part
-            levels.sources[planned] = source
-            levels.parents[planned] = 1 << source if source >= 0 else 0
-            search.level_of[column], planned = planned, planned + 1
-        behind = _levels_behind(search, table)
-        last = search.level_of[table] = _highest(behind)
-        levels.parents[last] |= behind ^ (1 << last)
+        parts = range(tables.part_starts[table], tables.part_starts[table + 1])
+        if _free_parts(search, table) and _needs_key(search, table):
+            planned = _add_level(search, planned, table)
+        for part in parts:
+            if search.level_of[tables.part_columns[part]] < 0:
+                planned = _add_level(search, planned, tables.part_columns[part])
+        if search.level_of[table] < 0:
+            planned = _add_level(search, planned, table)
+        for part in parts:
+            _tie(search, table, part)
+    _find_parents(search, planned)
+    for variable in search.levels.variables[:planned]:
+        search.level_of[variable] = -1
     return planned
 
 
 @helper
-def _narrow(search: Search, level: int, listing_at: int, digit: int) -> None:
-    """Take the items with this digit as the level's candidates, if those are fewer."""
-    tables, levels = search.tables, search.levels
-    length = tables.counts[levels.variables[level]]
-    first = _first_from(tables.pool, listing_at, listing_at + length, digit)
-    size = _first_from(tables.pool, first, listing_at + length, digit + 1) - first
-    if size < levels.sizes[level]:
-        levels.lists_at[level], levels.sizes[level] = first + length, size
+def _place(memory: Memory, level: int) -> int:
+    return int64((memory.contexts[level] >> np.uint64(32)) & np.uint64(len(memory.failures) - 1))
+
+
+@helper
+def _is_check(search: Search, level: int) -> bool:
+    """Whether it is a table's whose columns all come earlier, and so decide its one candidate."""
+    levels = search.levels
+    return bool(levels.variables[level] >= search.tables.width and levels.first_set[level] < 0)
 
 
 @helper
 def _open(search: Search, level: int) -> None:
-    tables, levels = search.tables, search.levels
-    variable = levels.variables[level]
-    levels.lists_at[level], levels.sizes[level] = -1, tables.counts[variable]
-    levels.firsts[level], levels.conflicts[level] = search.indices[variable], levels.parents[level]
-    levels.tried[level], levels.last_kinds[level] = 0, -1
-    for part in range(tables.part_starts[variable], tables.part_starts[variable + 1]):
-        if search.level_of[tables.part_columns[part]] < level:
-            _narrow(search, level, tables.key_listings_at[part], _digit(search, part))
-    if variable < tables.width and levels.sources[level] >= 0:
-        table, part = levels.variables[levels.sources[level]], levels.parts[level]
-        digit = _key_digit(tables, table, search.indices[table], part)
-        _narrow(search, level, tables.value_listings_at[part], digit)
+    """Take the fewest candidates that any one digit allows, less those known to fail."""
+    tables, levels, memory = search.tables, search.levels, search.memory
+    variable, part, place = levels.variables[level], levels.first_read[level], _place(memory, level)
+    is_known = memory.known_contexts[place] == memory.contexts[level]
+    levels.tried[level] = memory.failures[place] if is_known else 0
+    if _is_check(search, level):
+        levels.sizes[level] = 1
+        return
+    length = tables.counts[variable]
+    levels.lists_at[level], levels.sizes[level] = -1, length
+    while part >= 0:
+        at = (
+            tables.value_listings_at[part]
+            if variable < tables.width
+            else tables.key_listings_at[part]
+        )
+        first = _first_from(tables.pool, at, at + length, search.ties.digits[part])
+        size = _first_from(tables.pool, first, at + length, search.ties.digits[part] + 1) - first
+        if size < levels.sizes[level]:
+            levels.lists_at[level], levels.sizes[level] = first + length, size
+        part = search.ties.next_read[part]
 
 
 @helper
-def _accepts(search: Search, count: int, level: int, index: int) -> bool:
-    tables, levels = search.tables, search.levels
-    variable = levels.variables[level]
-    if not _passes(search, variable, index):
-        return False
-    search.indices[variable] = index
-    if variable >= tables.width:
-        for part in range(tables.part_starts[variable], tables.part_starts[variable + 1]):
-            is_set = search.level_of[tables.part_columns[part]] < level
-            if is_set and _key_digit(tables, variable, index, part) != _digit(search, part):
-                return False
-        return True
-    kind = tables.pool[tables.kinds_at[variable] + index]
-    if kind == levels.last_kinds[level]:  # it would fail as the last one did
-        return False
-    levels.last_kinds[level] = kind
-    for table in search.on_path[:count]:
-        is_due = table >= tables.width and search.level_of[table] == level
-        if is_due and not _passes(search, table, _key_of_row(search, table)):
+def _fits(search: Search, level: int, index: int) -> bool:
+    variable, part = search.levels.variables[level], search.levels.first_read[level]
+    while part >= 0:
+        if _digit(search.tables, variable, index, part) != search.ties.digits[part]:
             return False
-    return True
+        part = search.ties.next_read[part]
+    return _passes(search, variable, index)
 
 
 @helper
-def _backtrack(search: Search, count: int, planned: int, steps: int) -> int:
-    levels, level = search.levels, int64(0)
-    _open(search, level)
-    for _ in range(steps):
-        if levels.tried[level] == levels.sizes[level]:
-            conflicts = levels.conflicts[level]
-            if conflicts == 0:
-                return UNREACHABLE
-            level = _highest(conflicts)
-            levels.conflicts[level] |= conflicts ^ (1 << level)
-            continue
-        index = (levels.firsts[level] + levels.tried[level]) % levels.sizes[level]
-        levels.tried[level] += 1
-        if levels.lists_at[level] >= 0:
-            index = search.tables.pool[levels.lists_at[level] + index]
-        if _accepts(search, count, level, index):
-            level += 1
-            if level == planned:
-                return REACHED
+def _choose(search: Search, level: int, index: int) -> None:
+    """Give the level's variable this index, and pass its digits on to the contexts below."""
+    levels, ties, memory = search.levels, search.ties, search.memory
+    variable, part = levels.variables[level], levels.first_set[level]
+    search.indices[variable] = index
+    while part >= 0:
+        digit, below = _digit(search.tables, variable, index, part), ties.readers[part]
+        change = np.uint64(digit - ties.digits[part]) * memory.salts[part]
+        while change and below != level:
+            memory.contexts[below] += change
+            below = levels.parents[below]
+        ties.digits[part], part = digit, ties.next_set[part]
+
+
+@helper
+def _advance(search: Search, level: int) -> int:
+    """Move on to a candidate that fits, if any is left. Returns how many did not."""
+    levels, memory = search.levels, search.memory
+    variable, start, size = levels.variables[level], levels.tried[level], levels.sizes[level]
+    tried = start
+    if _is_check(search, level):
+        tried += tried < size and not _passes(search, variable, _key_of_row(search, variable))
+    elif tried < size:
+        listed_at, at = levels.lists_at[level], (levels.firsts[level] + tried) % size
+        while tried < size:
+            index = at if listed_at < 0 else int64(search.tables.pool[listed_at + at])
+            if _fits(search, level, index):
+                _choose(search, level, index)
+                break
+            tried, at = tried + 1, at + 1 if at + 1 < size else 0
+    place = _place(memory, level)
+    memory.known_contexts[place] = memory.contexts[level]
+    levels.tried[level] = memory.failures[place] = tried
+    return int64(tried - start)
+
+
+@helper
+def _backtrack(search: Search, planned: int, steps: int) -> int:
+    levels, level, is_new = search.levels, int64(0), True
+    while level < planned:
+        if steps <= 0:
+            return UNDECIDED
+        if is_new:
             _open(search, level)
-    return UNDECIDED
+        else:
+            levels.tried[level] += 1
+        steps -= 1 + _advance(search, level)
+        is_new = levels.tried[level] < levels.sizes[level]
+        level = level + 1 if is_new else levels.parents[level]
+        if level < 0:
+            return UNREACHABLE
+    return REACHED
 
 
 @helper
 def _solve(search: Search, count: int, most_steps: int) -> int:
     """Change the row at hand until it meets the goals on the path."""
-    tables, has_tables = search.tables, False
+    tables = search.tables
     for variable in search.on_path[:count]:
-        if variable >= tables.width:
-            has_tables = True
-            continue
         size, tried = tables.counts[variable], 0
-        while not _passes(search, variable, search.indices[variable]):
+        while variable < tables.width and not _passes(search, variable, search.indices[variable]):
             search.indices[variable], tried = (search.indices[variable] + 1) % size, tried + 1
             if tried == size:
                 return UNREACHABLE
-    # The table to start from decides how long a search takes, so each gets ever longer turns.
-    steps, turn = int64(_FIRST_STEPS), int64(0)
-    while has_tables and most_steps > 0:
-        if search.on_path[turn % count] >= tables.width:
-            planned = _plan(search, count, turn)
-            if planned < 0:
-                return UNDECIDED
-            state = _backtrack(search, count, planned, min(steps, most_steps))
-            if state != UNDECIDED:
-                return state
-            most_steps -= steps
-        turn += 1
-        steps *= 1 if turn % count else 8
-    return UNDECIDED if has_tables else REACHED
+    return _backtrack(search, _plan(search, count), most_steps)
 
 
 @helper
@@ -403,7 +469,7 @@ def _meets_next_goal(search: Search) -> bool:
         if arrival >= 0 and search.sides[arrival] != REACHED:
             continue
         if kind < FIRST_TRIAL and search.sides[2 * split + kind] == OPEN:
-            search.sides[2 * split + kind] = _pursue(search, goal, int64(_STEPS_FOR_A_SIDE))
+            search.sides[2 * split + kind] = _pursue(search, goal, search.steps_for_a_side)
             if search.sides[2 * split + kind] == REACHED:
                 return True
         elif kind >= FIRST_TRIAL and search.is_open[search.tickets[trial]]:

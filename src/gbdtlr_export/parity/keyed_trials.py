@@ -10,6 +10,7 @@ from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of
 from gbdtlr_export.parity import keyed_search as k
 
 _MISSING_SHARE = 0.1  # of a first guess's values, so that most splits meet one by chance
+STEPS_FOR_A_SIDE = 2**26
 
 
 class KeyedTrials:
@@ -28,12 +29,15 @@ class KeyedTrials:
         self._search = k.Search(
             splits,
             tables,
-            k.Levels(*np.zeros((len(fields(k.Levels)), k.MOST_LEVELS), np.int64)),
+            k.Levels(*np.zeros((len(fields(k.Levels)), variables))),
+            k.Ties(*np.zeros((len(fields(k.Ties)), len(tables.part_columns)))),
+            _memory(tables, random),
+            STEPS_FOR_A_SIDE,
             np.full(2 * count, k.OPEN),
             *_trials(model.forest, readings),
             next_goal=np.zeros(1),
             indices=np.zeros(variables),
-            level_of=np.zeros(variables),
+            level_of=np.full(variables, -1),
             first_goals=np.full(variables, -1),
             next_goals=np.zeros(count),
             on_path=np.zeros(variables),
@@ -73,23 +77,24 @@ class _Pool:
         self._length += items.size
         return self._length - items.size
 
-    def add_listing(self, digits: Array, order: Array) -> int:
+    def add_listing(self, digits: Array) -> int:
+        order = digits.argsort(kind="stable")
         return self.add(np.append(digits[order], order))
+
+
+def _memory(tables: k.Tables, random: np.random.Generator) -> k.Memory:
+    """With several places for each key, a long scan is seldom forgotten."""
+    places = 4 << max(12, int(tables.counts.max()).bit_length())
+    salts = random.integers(2**64, size=len(tables.part_columns) + 1, dtype=np.uint64)
+    return k.Memory(np.zeros(len(tables.counts)), salts, np.zeros(1), *np.zeros((2, places)))
 
 
 def _tables(tables: tuple[KeyedTable, ...], orders: list[Array], values: list[Array]) -> k.Tables:
     pool, parts = _Pool(), [part for table in tables for part in table.parts]
     distinct = {part.reading: part for part in parts}
     digits = {key: part.digits(values[part.feature.column]) for key, part in distinct.items()}
-    kinds: dict[int, Array] = {}
-    for key, part in distinct.items():
-        marks = kinds.get(part.feature.column, 0) * part.size + digits[key]
-        kinds[part.feature.column] = np.unique(marks, return_inverse=True)[1]
     digits_at = {key: pool.add(own) for key, own in digits.items()}
-    listings_at = {
-        key: pool.add_listing(digits[key], np.lexsort((kinds[part.feature.column], digits[key])))
-        for key, part in distinct.items()
-    }
+    listings_at = {key: pool.add_listing(own) for key, own in digits.items()}
     keys = [table.keys[order] for table, order in zip(tables, orders, strict=True)]
     of_columns = [0] * len(values)
     return k.Tables(
@@ -97,13 +102,10 @@ def _tables(tables: tuple[KeyedTable, ...], orders: list[Array], values: list[Ar
         counts=np.array([*map(len, values), *map(len, keys)]),
         part_starts=offsets_of(of_columns + [len(table.parts) for table in tables]),
         keys_at=np.array(of_columns + list(map(pool.add, keys))),
-        kinds_at=np.array([pool.add(kinds[at]) if at in kinds else 0 for at in range(len(values))]),
         part_columns=np.array([part.feature.column for part in parts]),
         digits_at=np.array([digits_at[part.reading] for part in parts]),
         value_listings_at=np.array([listings_at[part.reading] for part in parts]),
-        key_listings_at=np.array(
-            [pool.add_listing(own, own.argsort(kind="stable")) for each in keys for own in each.T]
-        ),
+        key_listings_at=np.array([pool.add_listing(own) for each in keys for own in each.T]),
         pool=joined(pool.arrays),
     )
 
