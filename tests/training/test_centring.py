@@ -132,3 +132,24 @@ def test_an_adopted_regression_is_centred_on_the_example_or_else_on_zero():
     model = adopt(trees, linear, **options).to_model()
     found = gx.Scorer(model).predict_encoded(rows := encoded(model, X[:20]), "contributions")
     assert_exact(found, brute_force(model, rows))
+
+
+@pytest.mark.parametrize(
+    ("rows", "others"), [(0, 0), (1e-300, 1e300), (1e308, 1e308), (9, 1e200), (9, -1), (9, np.nan)]
+)
+def test_sums_that_no_rows_could_give_are_ignored(model, rows, others):
+    sums, (X, y) = np.full_like(model.sections["term_sums"], others), log(50)
+    sums[0] = rows
+    forged, bare = (replace(model, sections=each) for each in ({"term_sums": sums}, {}))
+    for pair in ((forged, bare), (gx.refit(forged, X, y), gx.refit(bare, X, y))):
+        found, expected = (gx.Scorer(each).predict_contributions(X) for each in pair)
+        assert_exact(found, expected)
+        assert_exact(found.sum(axis=1), gx.Scorer(pair[0]).predict_raw(X))
+
+
+def test_nor_are_terms_centred_on_gradient_sums_that_no_rows_could_give(model):
+    squares, (X, _) = np.full_like(model.regression.weights, 1e300), log(50)
+    squares[0] = 1e-300
+    regression = replace(model.regression, gradient_squares=squares)
+    scorer = gx.Scorer(replace(model, regression=regression, sections={}))
+    assert_exact(scorer.predict_contributions(X).sum(axis=1), scorer.predict_raw(X))

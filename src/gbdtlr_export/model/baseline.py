@@ -8,10 +8,12 @@ category term's slots, and each numeric term's summed standardized values and it
 import numpy as np
 
 from gbdtlr_export.model.arrays import Array, owners_of
+from gbdtlr_export.model.checks import LARGEST_FACTOR
 from gbdtlr_export.model.forest import Forest
 from gbdtlr_export.model.model import Model
 
 TERM_SUMS = "term_sums"
+_ROUNDING = 1 + 1e-6
 
 
 def leaf_covers(forest: Forest) -> Array:
@@ -28,11 +30,22 @@ def tree_means(model: Model) -> Array:
 
 
 def recorded_term_sums(model: Model) -> Array | None:
-    """The section, if it fits. A release that does not know it leaves it stale in a refit."""
+    """The section, if some rows could have given it.
+
+    A release that does not know it leaves it stale in a refit, and a file may hold anything.
+    """
     sums, rows = model.sections.get(TERM_SUMS), model.regression.term_rows
     if sums is None or sums.shape != (1 + rows[-1] - rows[0],):
         return None
-    return sums.astype(np.float64) if np.isfinite(sums).all() and sums[0] > 0 else None
+    sums, numbers = sums.astype(np.float64), model.regression.numeric_terms
+    if not 0 < sums[0] <= LARGEST_FACTOR:
+        return None
+    # A row adds 0 or 1 to a count, and to a number's sum no more than its term's reach.
+    least, most = np.zeros(len(sums)), np.ones(len(sums))
+    values = slice(len(sums) - 2 * len(numbers), None, 2)
+    most[values] = [term.reach / term.scale for term in numbers]
+    least[values], limit = -most[values], _ROUNDING * sums[0]
+    return sums if ((least * limit <= sums) & (sums <= most * limit)).all() else None
 
 
 def mean_factors(model: Model) -> Array:
@@ -47,8 +60,10 @@ def mean_factors(model: Model) -> Array:
     if (sums := recorded_term_sums(model)) is None:
         if squares is None:
             return np.zeros(rows[-1])
+        squares = squares.clip(max=LARGEST_FACTOR)
         sums = np.append(squares[0].sum(), squares[regression.term_rows[0] :].sum(axis=1))
         sums[1 + numbers :: 2] = 0
+        sums[2 + numbers :: 2] = sums[2 + numbers :: 2].clip(max=sums[0])
     # A category term that a refit added has counted fewer rows than the others.
     terms, totals = owners_of(rows)[:numbers], np.full(rows[-1], sums[0])
     totals[:numbers] = np.bincount(terms, sums[1 : 1 + numbers])[terms]

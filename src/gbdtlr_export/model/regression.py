@@ -24,8 +24,13 @@ class NumericTerm:
     def __post_init__(self) -> None:
         finite = all(map(isfinite, (self.low, self.high, self.center, self.scale)))
         require(finite and self.low <= self.high and self.scale > 0, "a numeric term is malformed")
-        reach = max(abs(float(end) - float(self.center)) for end in (self.low, self.high))
-        require(reach <= LARGEST_FACTOR * float(self.scale), "a numeric term's range is too wide")
+        is_narrow = self.reach <= LARGEST_FACTOR * float(self.scale)
+        require(is_narrow, "a numeric term's range is too wide")
+
+    @property
+    def reach(self) -> float:
+        """How far from the center a clipped value can be."""
+        return max(abs(float(end) - float(self.center)) for end in (self.low, self.high))
 
     def standardize(self, values: Array) -> Array:
         """Clip, center and scale, giving what the weight is multiplied by. NaN stays NaN."""
