@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gbdtlr_export as gx
-from gbdtlr_export.artifact import container, run_self_test
+from gbdtlr_export.artifact import container, load_and_test
 from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.model import reference
 from gbdtlr_export.model.identity import digest, essentials
@@ -230,7 +230,7 @@ def test_an_unknown_array(forger):
 def test_the_self_test_notices_other_scores(forger, name):
     header, arrays = forger.contents()
     arrays[name][0] += 1e-4
-    assert not run_self_test(forger.forge(header, arrays))
+    assert not load_and_test(forger.forge(header, arrays))[1]
 
 
 INTEGERS = st.integers(-8, 12) | st.sampled_from([2**31 - 1, -(2**31), 2**63 - 1, -(2**63)])
@@ -296,4 +296,4 @@ def test_any_content_is_refused_or_scored_correctly(forger, data):
 
     gx.save(model, path)
     assert gx.load(path).id == model.id
-    assert run_self_test(path)
+    assert load_and_test(path)[1]

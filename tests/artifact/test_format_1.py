@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.artifact import run_self_test
+from gbdtlr_export.artifact import load_and_test
 from tests.support.exactness import FLOAT32, SCORER, assert_exact
 
 FOLDER = Path(__file__).with_name("format_1")
@@ -15,13 +15,17 @@ TOLERANCES = dict.fromkeys(["hybrid", "coded", "counts", "regression"], SCORER)
 TOLERANCES["multiclass"] = FLOAT32
 
 
+def assert_unchanged(sample, tolerance):
+    expected = json.loads(sample.with_suffix(".json").read_text())
+    model, passes_self_test = load_and_test(sample.with_suffix(".gbdtlr"))
+    assert model.id == expected["id"]
+    assert_exact(gx.Scorer(model).predict(expected["rows"]), expected["scores"], tolerance)
+    assert passes_self_test
+
+
 @pytest.mark.parametrize("name", TOLERANCES)
 def test_a_sample_keeps_its_id_and_the_training_librarys_scores(name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
-    model = gx.load(FOLDER / f"{name}.gbdtlr")
-    assert model.id == expected["id"]
-    assert_exact(gx.Scorer(model).predict(expected["rows"]), expected["scores"], TOLERANCES[name])
-    assert run_self_test(FOLDER / f"{name}.gbdtlr")
+    assert_unchanged(FOLDER / name, TOLERANCES[name])
 
 
 def test_a_boosters_leaves_come_back_by_their_class_and_keep_the_id_when_saved_anew(tmp_path):

@@ -1,6 +1,5 @@
 """Files of the second format. Every later release must pass this without touching them."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +7,11 @@ import numpy as np
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.artifact import run_self_test
 from gbdtlr_export.artifact.migration import migrated
 from gbdtlr_export.errors import ModelError
 from gbdtlr_export.model import BoostedLeaves, Regression, identity
 from tests.artifact import test_format_1
-from tests.support.exactness import FLOAT32, SCORER, assert_exact
+from tests.support.exactness import FLOAT32, SCORER
 from tests.support.random_models import random_booster, random_model
 
 FOLDER = Path(__file__).with_name("format_2")
@@ -22,11 +20,7 @@ TOLERANCES = test_format_1.TOLERANCES | {"keyed": SCORER, "isotonic": FLOAT32, "
 
 @pytest.mark.parametrize("name", TOLERANCES)
 def test_a_sample_keeps_its_id_and_scores(name):
-    expected = json.loads((FOLDER / f"{name}.json").read_text())
-    model = gx.load(FOLDER / f"{name}.gbdtlr")
-    assert model.id == expected["id"]
-    assert_exact(gx.Scorer(model).predict(expected["rows"]), expected["scores"], TOLERANCES[name])
-    assert run_self_test(FOLDER / f"{name}.gbdtlr")
+    test_format_1.assert_unchanged(FOLDER / name, TOLERANCES[name])
 
 
 def test_the_samples_use_all_that_the_format_adds():

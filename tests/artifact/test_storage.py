@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import gbdtlr_export as gx
-from gbdtlr_export.artifact import container, run_self_test
+from gbdtlr_export.artifact import container, load_and_test
 from gbdtlr_export.model import Column, ForestBuilder, Model, Regression, Schema, Tree, reference
 from tests.support.random_models import edge_rows, random_model
 
@@ -41,7 +41,7 @@ def test_a_loaded_model_scores_as_the_saved_one(tmp_path, options):
     assert loaded.id == model.id
     assert loaded.schema == model.schema
     assert np.array_equal(reference.predict(loaded, rows), reference.predict(model, rows))
-    assert run_self_test(tmp_path / "m")
+    assert load_and_test(tmp_path / "m")[1]
 
 
 def test_all_that_is_outside_the_id_comes_back(tmp_path):
@@ -76,7 +76,7 @@ def test_odd_names_and_categories_come_back(tmp_path):
     )
     gx.save(model, tmp_path / "m")
     assert gx.load(tmp_path / "m").schema == model.schema
-    assert run_self_test(tmp_path / "m")
+    assert load_and_test(tmp_path / "m")[1]
 
 
 def test_tags_join_the_models_own_and_leave_the_id_alone(tmp_path):

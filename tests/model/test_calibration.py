@@ -65,7 +65,7 @@ def test_kernels_graphs_and_files_agree(name, monkeypatch, tmp_path):
 
     gx.save(model, tmp_path / "m")
     assert gx.load(tmp_path / "m").id == model.id
-    assert artifact.run_self_test(tmp_path / "m")
+    assert artifact.load_and_test(tmp_path / "m")[1]
 
 
 def with_points(model, points, **changes):

@@ -43,10 +43,10 @@ def load(path: StrPath) -> Model:
     return _read(path)[0]
 
 
-def run_self_test(path: StrPath) -> bool:
-    """Whether the model in this file gives the scores that were saved with it."""
+def load_and_test(path: StrPath) -> tuple[Model, bool]:
+    """The model in this file, and whether it gives the scores that were saved with it."""
     model, self_test = _read(path)
-    return self_test.passes(model)
+    return model, self_test.passes(model)
 
 
 def _read(path: StrPath) -> tuple[Model, SelfTest]:

@@ -8,19 +8,19 @@ from gbdtlr_export.cli.publishing import refuse_lone_target
 from gbdtlr_export.cli.terminal import show
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.insight import sections
-from gbdtlr_export.native.seal import read_sealed
+from gbdtlr_export.native.seal import Unsealed, read_sealed
 from gbdtlr_export.parity import check_back_ends
 
 
 def run(args: Namespace) -> bool:
-    model = artifact.load(args.model)
-    self_tests = {args.model: artifact.run_self_test(args.model)}
+    model, passes = artifact.load_and_test(args.model)
+    self_tests = {args.model: passes}
     if args.onnx:
         self_tests[args.onnx] = onnx_export.run_self_test(args.onnx)
-    _check_target(args)
+    library = _library(args)
     rows = read_sample(args, model).features if args.data else None
     exports = list(filter(None, (args.onnx, args.native)))
-    parity = check_back_ends(model, rows, exports or None)
+    parity = check_back_ends(model, rows, list(filter(None, (args.onnx, library))) or None)
 
     ok = parity.ok and all(self_tests.values())
     lines = [
@@ -37,8 +37,11 @@ def run(args: Namespace) -> bool:
     return ok
 
 
-def _check_target(args: Namespace) -> None:
+def _library(args: Namespace) -> Unsealed | None:
     refuse_lone_target(args)
-    built_for = args.native and read_sealed(args.native)[1]["target"]
-    if args.target not in (None, built_for):
+    if not args.native:
+        return None
+    library = read_sealed(args.native)
+    if args.target not in (None, built_for := library.description["target"]):
         raise InputError(f"{args.native} is for {built_for}, not {args.target}.")
+    return library
