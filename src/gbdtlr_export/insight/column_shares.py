@@ -30,7 +30,7 @@ class ColumnShares(Report):
         self._unseen_tests: dict[int, list[Callable[[Array], Array]]] = {
             at: [partial(np.equal, UNSEEN)] for at, c in enumerate(columns) if c.kind != "numeric"
         }
-        for feature in model.forest.features + model.regression.category_terms:
+        for feature in model.features:
             if feature.rule == "intervals":
                 by_code = feature.code_slots(_LARGEST_DIRECT_CODE).slots == feature.size
                 tests = self._unseen_tests.setdefault(feature.column, [])

@@ -129,6 +129,11 @@ class Forest:
         past_subtree = splits + self.spans.end - self.spans.first - 1
         return splits - np.cumsum(np.bincount(past_subtree, minlength=self.split_count))[splits]
 
+    @lazy
+    def split_columns(self) -> Array:
+        """The column of the extended rows that each split reads."""
+        return np.array([feature.column for feature in self.features], np.int64)[self.feature]
+
     def feature_of(self, split: int) -> Feature:
         return self.features[int(self.feature[split])]
 

@@ -26,9 +26,7 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
 
     Float class labels are the one exception; JSON writes them in their shortest exact form.
     """
-    columns, regression = model.schema.columns, model.regression
-    parts = [part for table in model.tables for part in table.parts]
-    features = (*model.forest.features, *regression.category_terms, *(p.feature for p in parts))
+    columns, regression, features = model.schema.columns, model.regression, model.all_features
     texts = [text.encode() for c in columns if c.kind == "string" for text in c.vocabulary]
     ids = [value for c in columns if c.kind == "integer" for value in c.vocabulary]
     header = {
@@ -62,7 +60,9 @@ def essentials(model: "Model") -> tuple[dict[str, Any], dict[str, Array]]:
             [[part.groups is not None for part in table.parts], table.size, list(table.names)]
             for table in tables
         ]
-        groups = [part.groups for part in parts if part.groups is not None]
+        groups = [
+            part.groups for table in tables for part in table.parts if part.groups is not None
+        ]
         arrays["part_groups"] = np.concatenate([np.empty(0, "<i4"), *groups])
         arrays["keys"] = np.concatenate([table.keys.ravel() for table in tables])
         arrays["key_numbers"] = np.concatenate([table.numbers.ravel() for table in tables])

@@ -19,8 +19,7 @@ def landmarks(model: Model) -> list[Array]:
     """
     forest = model.forest
     edges = [[np.zeros(1)] for _ in range(model.extended_width)]
-    of_parts = [part.feature for table in model.tables for part in table.parts]
-    for feature in (*forest.features, *model.regression.category_terms, *of_parts):
+    for feature in model.all_features:
         edges[feature.column] += [feature.intervals.ravel(), feature.missing.ravel()]
     by_feature = grouped(forest.feature, len(forest.features))
     for feature, splits in zip(forest.features, by_feature, strict=True):

@@ -95,7 +95,7 @@ class Model:
             changes = np.flatnonzero(np.diff(boosted.outputs)) + 1
             require(np.isin(changes, self.forest.leaf_offsets).all(), "a tree serves two outputs")
         numbers = [Feature.number(term.column) for term in self.regression.numeric_terms]
-        features = (*self.forest.features, *self.regression.category_terms, *numbers)
+        features = (*self.features, *numbers)
         require_within_limit("categories in all features", sum(f.size for f in features))
         readers = Counter(feature.column for feature in features if feature.is_categorical)
         require_within_limit("categorical features on one column", max(readers.values(), default=0))
@@ -140,6 +140,16 @@ class Model:
         """The input columns, in the order that arrays must have."""
         return self.schema.names
 
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        """Those that read extended rows: the forest's, and then the category terms."""
+        return (*self.forest.features, *self.regression.category_terms)
+
+    @property
+    def all_features(self) -> tuple[Feature, ...]:
+        """Those, and then each table's parts'. Ids and saved files depend on this order."""
+        return (*self.features, *(part.feature for table in self.tables for part in table.parts))
+
     @lazy
     def table_columns(self) -> Array:
         """Each table's position column in extended rows, and then `extended_width`."""
@@ -163,8 +173,7 @@ class Model:
     @lazy
     def columns_read(self) -> list[int]:
         """The columns of the extended rows that a split or a term reads, ascending."""
-        split = [self.forest.features[index].column for index in np.unique(self.forest.feature)]
-        return sorted({*split, *self.regression.term_columns})
+        return sorted({*self.forest.split_columns.tolist(), *self.regression.term_columns})
 
     @lazy
     def tables_in_use(self) -> dict[int, KeyedTable]:

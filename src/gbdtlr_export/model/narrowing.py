@@ -35,9 +35,7 @@ def is_wide(model: Model) -> bool:
 def narrowed(model: Model) -> Narrowed:
     """Only for scoring: the result has another id, and sections that still count every column."""
     forest, regression, width = model.forest, model.regression, len(model.schema.columns)
-    of_parts = [part.feature for table in model.tables for part in table.parts]
-    terms: tuple[Any, ...] = (*regression.category_terms, *regression.numeric_terms)
-    readers = (*forest.features, *terms, *of_parts)
+    readers: tuple[Any, ...] = (*model.all_features, *regression.numeric_terms)
     kept = {each.column for each in readers if each.column < width}
     # Categorical columns stay, so that their values are still checked.
     kept.update(at for at, column in enumerate(model.schema.columns) if column.kind != "numeric")

@@ -21,7 +21,6 @@ class TreeEffects:
         Whether a tree's `cover` is a share of rows.
     of_leaves
         The regression's `stored_leaves`, less their tree's mean.
-    split_columns : (splits,)
     """
 
     def __init__(self, model: Model) -> None:
@@ -31,7 +30,6 @@ class TreeEffects:
         self.cover = leaf_covers(forest)
         means = tree_means(model)[owners_of(forest.leaf_offsets)]
         self.of_leaves = model.regression.stored_leaves - means
-        self.split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
         totals = np.column_stack((self.cover, self.cover[:, None] * self.of_leaves))
         self._running = np.cumsum(np.vstack((0 * totals[0], totals)), axis=0)
 

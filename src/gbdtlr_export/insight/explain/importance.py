@@ -34,7 +34,7 @@ class Importance:
 def feature_importance(model: Model) -> list[Importance]:
     """Every column, the one of greatest effect first."""
     forest, width, trees = model.forest, model.extended_width, TreeEffects(model)
-    columns = trees.split_columns
+    columns = forest.split_columns
     source = slice(forest.split_offsets[model.source_trees])
     splits = _shared_out(model, np.bincount(columns[source], minlength=width), divided=False)
     gains = _shared_out(model, np.bincount(columns[source], forest.gains[source], width) + 0.0)

@@ -88,8 +88,7 @@ def build_program(model: Model) -> ContributionProgram:
         fewest_for_circuit=NEVER,
     )
     players, of_column = _players(model)
-    split_columns = np.array([f.column for f in forest.features], np.int64)[forest.feature]
-    trees = build_trees(binned, of_column[split_columns])
+    trees = build_trees(binned, of_column[forest.split_columns])
     small = build_small_trees(trees, scoring.weights.leaves)
     means = term_means(model).T
     return ContributionProgram(

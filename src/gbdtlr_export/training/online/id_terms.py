@@ -27,7 +27,7 @@ def with_id_terms(model: Model, constrained: Collection[str]) -> tuple[Model, li
         for at, column in enumerate(model.schema.columns)
         if column.kind != "numeric"
     }
-    for feature in (*model.forest.features, *terms):
+    for feature in model.features:
         holds_ids = feature.rule == "intervals" and not feature.are_ranges
         if holds_ids and names[feature.column] not in constrained:
             wanted[feature.column] = Feature.of_intervals(feature.column, (), feature.missing)
