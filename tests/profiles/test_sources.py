@@ -95,6 +95,29 @@ def test_a_refit_renews_the_ids_and_the_score_and_keeps_the_rest():
     assert "x" in drifted(gx.refit(model, moved, y), moved)
 
 
+@pytest.mark.parametrize(("ids", "rows"), [(20, 3000), (20, 60), (150, 3000)])
+def test_ids_that_a_refit_drops_or_takes_back_are_no_drift(ids, rows):
+    def day(seed, rows=3000):
+        X, _ = log(rows, seed, ids=ids)
+        return X, X["x"] > 0  # so that no tree holds on to an id
+
+    model, (fresh, _) = quick().fit(*day(0)).to_model(), day(9)
+    for seed in (1, 2):
+        model = gx.refit(model, *day(seed, rows), max_ids=3)
+        assert len(model.schema.columns[0].vocabulary) == 3
+        assert drifted(model, fresh) == []
+    for seed in (3, 4):
+        model = gx.refit(model, *day(seed))
+        assert drifted(model, fresh) == []
+    assert "id" in drifted(model, log(500, first_id=10**6)[0])
+
+
+def test_a_small_column_that_gains_a_rare_value_keeps_its_training_shares():
+    model, (X, y) = quick().fit(*log(3000, ids=20)).to_model(), log(3000, seed=1, ids=5)
+    X["id"][:5] = "new"
+    assert "id" in drifted(gx.refit(model, X, y), X)
+
+
 def test_a_refit_s_profile_does_not_depend_on_batches_and_may_be_the_first(monkeypatch):
     monkeypatch.setattr("gbdtlr_export.profiles.refits._MOST_ROWS", 500)
     X, y = log(3000)

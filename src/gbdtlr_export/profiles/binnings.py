@@ -109,13 +109,13 @@ class Categories:
 Binning = Ranges | Categories
 
 
-def category_features(model: Model) -> dict[int, Feature]:
+def fullest_features(model: Model) -> dict[int, Feature]:
     """For each column that holds categories, a feature that knows as many of them as any."""
     columns, forest = model.schema.columns, model.forest
     numbers = {term.column for term in model.regression.numeric_terms}
     split = [forest.features[at] for at in np.unique(forest.feature)]
     numbers |= {feature.column for feature in split if not feature.is_categorical}
-    coded = sorted((*forest.features, *model.regression.category_terms), key=lambda f: f.size)
+    coded = sorted(model.features, key=lambda f: f.size)
     numbers |= {feature.column for feature in coded if feature.are_ranges}
     found = {f.column: f for f in coded if f.rule == "intervals" and f.column not in numbers}
     for at, column in enumerate(columns):

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder, batch_rows
 from gbdtlr_export.model import UNSEEN, Model
 from gbdtlr_export.model.arrays import Array, batch_bounds
-from gbdtlr_export.profiles.binnings import Binning, Categories, Ranges, category_features
+from gbdtlr_export.profiles.binnings import Binning, Categories, Ranges, fullest_features
 from gbdtlr_export.profiles.profile import Profile, Spread
 from gbdtlr_export.profiles.samples import Sample
-from gbdtlr_export.profiles.watched_model import WatchedModel, batch_rows
 from gbdtlr_export.scoring import Scorer
 
 _MOST_COLUMNS, _MOST_OUTPUTS = 1000, 20
@@ -27,15 +27,15 @@ class _Read(NamedTuple):
 
 
 def make_profile(
-    watched: WatchedModel, samples: Sequence[Sample], columns: Collection[int] | None = None
+    narrow: NarrowEncoder, samples: Sequence[Sample], columns: Collection[int] | None = None
 ) -> Profile:
     """The first sample sets the bins, and all have a say in the shares.
 
-    The samples and `columns` are in the terms of `watched.model`, and the result in the original's.
+    The samples and `columns` are in the terms of `narrow.model`, and the result in the original's.
     """
-    model = watched.model
+    model = narrow.model
     columns = _leading_columns(model) if columns is None else list(columns)
-    scorer, features = Scorer(model, threads=1), category_features(model)
+    scorer, features = Scorer(model, threads=1), fullest_features(model)
     reads = [_read(scorer, sample, columns) for sample in samples]
     first, weights = reads[0], samples[0].weightings[0]
 
@@ -51,7 +51,7 @@ def make_profile(
             versions.append((sample, bins := binning.bins(values[at])))
             if column in sample.new:
                 versions.append((sample, np.where(sample.new[column], binning.size - 2, bins)))
-        by_column[watched.columns.item(column)] = _spread(binning, versions)
+        by_column[narrow.columns.item(column)] = _spread(binning, versions)
 
     by_output, sizes = {}, np.abs(first.scores[0]).mean(axis=0)
     for output in sorted(np.argsort(-sizes, kind="stable")[:_MOST_OUTPUTS].tolist()):
@@ -64,9 +64,8 @@ def make_profile(
 
 def _leading_columns(model: Model) -> list[int]:
     """Every column or, of a very wide table, those split most often and then those read at all."""
-    width, forest = len(model.schema.columns), model.forest
-    of_features = np.array([feature.column for feature in forest.features], np.intp)
-    uses = np.bincount(of_features[forest.feature], minlength=model.extended_width)
+    width = len(model.schema.columns)
+    uses = np.bincount(model.forest.split_columns, minlength=model.extended_width)
     uses[model.columns_read] += 1
     return sorted(np.argsort(-uses[:width], kind="stable")[:_MOST_COLUMNS].tolist())
 

@@ -13,8 +13,8 @@ from gbdtlr_export.profiles.binnings import (
     Binning,
     Categories,
     Ranges,
-    category_features,
     category_values,
+    fullest_features,
 )
 
 FEWEST_ROWS = 100
@@ -78,7 +78,7 @@ class Profile:
             len(rows) and ((rows > 0) & (effects >= 1) & np.isfinite(rows + effects)).all(), fault
         )
         require(len(shares) == 2 and ((shares >= 0) & (shares <= 1)).all(), fault)
-        width, features, start = len(model.schema.columns), category_features(model), 0
+        width, features, start = len(model.schema.columns), fullest_features(model), 0
         require(((places >= -model.outputs) & (places < width)).all(), fault)
         spreads = {}
         for at, place in enumerate(places.tolist()):

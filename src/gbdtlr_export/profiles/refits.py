@@ -1,7 +1,8 @@
 """What `refit` does to a profile.
 
 The trees stay as they were trained, so most columns keep their training shares. The ids and the
-weights follow the new rows, so the shares of id columns and of the score are taken from those.
+weights follow the new rows, so the shares of id columns and of the score are taken from those. An
+id column is one that has many categories, or whose categories come and go.
 """
 
 from collections.abc import Callable
@@ -10,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.model import UNSEEN, Model
+from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
+from gbdtlr_export.model import UNSEEN, Feature, Model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.profiles.binnings import category_features
+from gbdtlr_export.profiles.binnings import category_values, fullest_features
 from gbdtlr_export.profiles.making import make_profile
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile
 from gbdtlr_export.profiles.samples import Sample
-from gbdtlr_export.profiles.watched_model import WatchedModel
 
 _MOST_ROWS, _MOST_CELLS = 40_000, 4_000_000
-_FEWEST_IDS = 100
+_FEWEST_IDS, _LEAST_LEARNED_SHARE = 100, 0.01
 _GOLDEN_RATIO = (sqrt(5) - 1) / 2
 
 
@@ -27,7 +28,7 @@ class RefitSample:
     """An even sample of a stream of rows, in flat memory, however the stream is cut into runs."""
 
     def __init__(self, parent: Model) -> None:
-        self._parent, self._profile = WatchedModel(parent), Profile.of(parent)
+        self._parent, self._profile = NarrowEncoder(parent), Profile.of(parent)
         columns = self._parent.model.schema.columns
         self._named = [at for at, column in enumerate(columns) if column.kind != "numeric"]
         self._most = int(np.clip(_MOST_CELLS // len(columns), 2 * FEWEST_ROWS, _MOST_ROWS))
@@ -69,17 +70,27 @@ class RefitSample:
             return model
         _, rows, names, *weightings = map(np.concatenate, zip(*self._runs, strict=True))
         # The parent had not met these rows, so what it lacked shows what the next rows will lack.
-        features = category_features(self._parent.model)
+        features = fullest_features(self._parent.model)
         new = {at: f.slots(rows[:, at]) == f.size for at, f in features.items()}
-        watched = WatchedModel(model)
+        narrow = NarrowEncoder(model)
         for at, column in enumerate(self._named):
-            self._recode(rows[:, column], names[:, at], column, watched.model)
+            self._recode(rows[:, column], names[:, at], column, narrow.model)
         sample = Sample(np.arange(len(rows)), rows.__getitem__, weightings, new)
         if old is None:
-            return make_profile(watched, [sample]).added_to(model)
-        ids = [at for at, f in features.items() if f.size >= _FEWEST_IDS]
-        fresh = make_profile(watched, [sample], ids if is_enough else ())
+            return make_profile(narrow, [sample]).added_to(model)
+        ids = []
+        for at, feature in fullest_features(narrow.model).items():
+            learned = new[at] & (feature.slots(rows[:, at]) < feature.size)
+            has_many = features[at].size >= _FEWEST_IDS or learned.mean() >= _LEAST_LEARNED_SHARE
+            # Once a category has left, the old shares are wrong, however few the new rows are.
+            if (is_enough and has_many) or self._has_lost(features[at], narrow.model, feature):
+                ids.append(at)
+        fresh = make_profile(narrow, [sample], ids)
         return Profile({**old.columns, **fresh.columns}, fresh.outputs).added_to(model)
+
+    def _has_lost(self, before: Feature, model: Model, after: Feature) -> bool:
+        kept = set(category_values(model, after))
+        return not kept.issuperset(category_values(self._parent.model, before))
 
     def _recode(self, codes: Array, names: Array, column: int, model: Model) -> None:
         """Turn the parent's codes into the model's, in place."""

@@ -13,14 +13,14 @@ from gbdtlr_export.inputs.binding import ROW_RUN_CELLS, BoundTable, Request
 from gbdtlr_export.inputs.compiled.hash_maps import fill_buckets
 from gbdtlr_export.inputs.compiled.request_steps import place_lists
 from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.inputs.matrices import chosen_columns
 from gbdtlr_export.inputs.names import check_width
+from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
 from gbdtlr_export.inputs.tables import is_sparse
 from gbdtlr_export.inputs.values import FLOAT_TYPES
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.narrowing import is_wide, narrowed
+from gbdtlr_export.model.narrowing import is_wide
 from gbdtlr_export.model.pruning import noticed_categories, pruned
 from gbdtlr_export.scoring.contributions.engine import ContributionEngine, zeros_for
 from gbdtlr_export.scoring.contributions.trees import ROWS
@@ -93,7 +93,7 @@ class Scorer:
             self._contribute(data, found)
         else:
             narrow = scorer._contribute(data, zeros_for(scorer.model, len(data)))
-            found[..., np.append(self._narrow[1], -1)] = narrow
+            found[..., np.append(self._narrow[1].columns, -1)] = narrow
         return found[:, 0] if self._outputs == 1 else found
 
     def predict_one(self, row: Any) -> Any:
@@ -131,17 +131,17 @@ class Scorer:
         return ContributionEngine(self.model)  # not the pruned one, which has lost its leaf counts
 
     @lazy
-    def _narrow(self) -> tuple["Scorer", Array]:
-        model, columns, _ = narrowed(self.model)
-        return Scorer(model, threads=self._threads), columns
+    def _narrow(self) -> tuple["Scorer", NarrowEncoder]:
+        encoder = NarrowEncoder(self.model)
+        return Scorer(encoder.model, threads=self._threads), encoder
 
     def _bind(self, X: Any) -> tuple["Scorer", BoundTable]:
         """Wide sparse rows go to a scorer of just the columns in use, which are made dense."""
         data = self._encoder.bind(X)
         if data.matrix is None or not (is_wide(self.model) and is_sparse(data.matrix)):
             return self, data
-        scorer, columns = self._narrow
-        return scorer, scorer._encoder.bind(chosen_columns(data.matrix, columns))
+        scorer, encoder = self._narrow
+        return scorer, encoder.bind(data.matrix)
 
     def _scores(self, X: Any, wanted: int) -> Array:
         engine = self._engine

@@ -23,7 +23,7 @@ from gbdtlr_export.inputs.tables import Table, is_sparse, open_table
 from gbdtlr_export.measures.sampling import check_rate
 from gbdtlr_export.model import Model, Schema
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.profiles.examples import example_profile
+from gbdtlr_export.profiles.examples import ExampleRows, example_profile
 from gbdtlr_export.training.adoption.candidates import Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
 from gbdtlr_export.training.adoption.from_fitted import (
@@ -300,16 +300,17 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             feature_names, encoder = encoder.get_feature_names_out(), None
         parts = Parts(adopted, linear, feature_names)
         declared = declared_layout(parts, encoder, num_leaves, shift)
+        rows = None if example is None else ExampleRows(adopted.source.schema, example)
         if scores is None:
             design = design_without_scores(parts, declared, parts.numbers(numeric, numeric_columns))
         else:
-            evidence = Evidence(adopted, linear, example, scores)
+            evidence = Evidence(adopted, linear, rows, scores)
             design = design_by_scores(parts, declared, numeric, numeric_columns, evidence)
-        design = centred_on(design, example)
+        profile = None
+        if rows is not None:
+            design = centred_on(design, rows)
+            profile = example_profile(design.model(linear, None, {}), rows)
         frozen, has_terms = FrozenEstimator(adopted.estimator), design.terms.size > 0
-        profile = (
-            None if example is None else example_profile(design.model(linear, None, {}), example)
-        )
         fitted = Fitted(adopted, design, linear, {}, profile=profile)
         return cls(frozen, linear, passthrough=has_terms)._keep(fitted)
 

@@ -7,16 +7,16 @@ from gbdtlr_export.artifact import load
 from gbdtlr_export.cli.model_data import read_batches
 from gbdtlr_export.cli.publishing import announce, model_drafts, write_model
 from gbdtlr_export.cli.terminal import tell
+from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
 from gbdtlr_export.insight import ColumnShares
 from gbdtlr_export.insight.diff.changes import interface_changes
-from gbdtlr_export.profiles.watched_model import WatchedModel
 from gbdtlr_export.training import refit
 
 
 def run(args: Namespace) -> bool:
     parent = load(args.model)
-    watched = WatchedModel(parent)
-    shares = ColumnShares(watched.model)
+    narrow = NarrowEncoder(parent)
+    shares = ColumnShares(narrow.model)
     with (
         model_drafts(args, inputs=[args.model, *args.data]) as paths,
         read_batches(args, parent) as batches,
@@ -28,7 +28,7 @@ def run(args: Namespace) -> bool:
             max_ids=args.max_ids,
             upstream_negative_rate=args.upstream_negative_rate,
             report=_tell_loss,
-            on_encoded=lambda rows: shares.update(rows[:, watched.columns]),
+            on_encoded=lambda rows: shares.update(narrow.narrowed(rows)),
         )
         if str(shares):
             tell(shares)

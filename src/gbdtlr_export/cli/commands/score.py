@@ -15,12 +15,10 @@ from gbdtlr_export.cli.model_data import ModelRows, read_batches
 from gbdtlr_export.cli.outputs import drafts
 from gbdtlr_export.cli.terminal import tell
 from gbdtlr_export.errors import InputError, quoted
-from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.inputs.matrices import chosen_columns
+from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
 from gbdtlr_export.insight import ColumnShares, counted, sections
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import batch_bounds
-from gbdtlr_export.model.narrowing import is_wide, narrowed
 from gbdtlr_export.scoring import Scorer
 from gbdtlr_export.scoring.threads import usable_cores
 from gbdtlr_export.tablefiles.writing import Writer
@@ -32,15 +30,12 @@ _CELLS_IN_A_PART, _FEWEST_ROWS = 1 << 20, 64
 
 def run(args: Namespace) -> bool:
     saved = load(args.model)
-    model, columns = narrowed(saved)[:2] if is_wide(saved) else (saved, None)
-    encoder, scorer = Encoder(model.schema), Scorer(model, threads=1)
+    narrow = NarrowEncoder(saved)
+    model, scorer = narrow.model, Scorer(narrow.model, threads=1)
     shares, counting = ColumnShares(model), Lock()
 
     def score(batch: ModelRows) -> Any:
-        features = batch.features()
-        if columns is not None and batch.rows.matrix is not None:
-            features = chosen_columns(features, columns)
-        rows = encoder.encode(features)
+        rows = narrow.encode(batch.features())
         with counting:
             shares.update(rows)
         scores = scorer.predict_encoded(rows, args.scores).reshape(len(rows), -1)

@@ -30,7 +30,7 @@ from gbdtlr_export.model.checks import require
 from gbdtlr_export.profiles.profile import FEWEST_ROWS, Profile, Spread
 
 if TYPE_CHECKING:
-    from gbdtlr_export.profiles.watched_model import WatchedModel
+    from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
 
 Status = Literal["ok", "drifted", "too few rows", "unused", "ignored"]
 
@@ -147,7 +147,7 @@ def drift(
     optional, threads
         As in `Scorer`.
     """
-    from gbdtlr_export.profiles.watched_model import WatchedModel
+    from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
 
     require_model(model)
     if not (isinstance(max_psi, Real) and 0 <= float(max_psi) < inf):
@@ -161,8 +161,8 @@ def drift(
             "compare these with. Train it again, refit it, or convert it with `example` "
             f"(--example): {FEWEST_ROWS} or more training rows, in a form that it can score."
         )
-    watched, spreads = WatchedModel(model, optional), profile.spreads
-    counts = _count(watched, profile, X if isinstance(X, Iterator) else [X], threads)
+    narrow, spreads = NarrowEncoder(model, optional), profile.spreads
+    counts = _count(narrow, profile, X if isinstance(X, Iterator) else [X], threads)
     check_rows(rows := int(counts[0].sum()))
     rate = _FALSE_ALARM_RATE / len(spreads)
     distances = [Distance.of(*pair, rate) for pair in zip(spreads, counts, strict=True)]
@@ -178,7 +178,7 @@ def drift(
         largest = BinChange(spread.binning.name(at), *shares)
         return Movement(name, psi, effect, status, largest)
 
-    importance = feature_importance(watched.model)
+    importance = feature_importance(narrow.model)
     effects = {each.column: np.nan_to_num(each.effect).item() for each in importance}
     names = [model.feature_names[at] for at in profile.columns]
     leanings = [*map(effects.__getitem__, names), *[nan] * len(profile.outputs)]
@@ -191,17 +191,17 @@ def drift(
 
 
 def _count(
-    watched: "WatchedModel", profile: Profile, batches: Any, threads: int | None
+    narrow: "NarrowEncoder", profile: Profile, batches: Any, threads: int | None
 ) -> list[Array]:
     """How many rows fall in each bin, for the profile's columns and then its outputs."""
     from gbdtlr_export.scoring import Scorer
 
-    scorer, columns = Scorer(watched.model, threads=threads), list(profile.columns)
-    require(np.isin(columns, watched.columns).all(), "its profile does not fit it")
-    places = watched.columns.searchsorted(columns)
+    scorer, columns = Scorer(narrow.model, threads=threads), list(profile.columns)
+    require(np.isin(columns, narrow.columns).all(), "its profile does not fit it")
+    places = narrow.columns.searchsorted(columns)
     binnings = [each.binning for each in profile.spreads]
     counts = [np.zeros(each.size) for each in binnings]
-    for rows in chain.from_iterable(map(watched.batches, batches)):
+    for rows in chain.from_iterable(map(narrow.batches, batches)):
         scores = scorer.predict_encoded(rows)
         values = [np.asarray(rows[:, at], np.float64) for at in places]
         values += [scores[:, at] for at in profile.outputs]

@@ -117,7 +117,7 @@ def evaluate(
     optional, threads
         As in `Scorer`.
     """
-    from gbdtlr_export.profiles.watched_model import WatchedModel
+    from gbdtlr_export.inputs.narrow_encoder import NarrowEncoder
     from gbdtlr_export.scoring import Scorer
 
     require_model(model)
@@ -128,10 +128,10 @@ def evaluate(
     slices = {} if by is None else slice_rows(model.schema, table, by)
     groups = group_numbers(model.schema, table, group)
 
-    watched, stop = WatchedModel(model, optional), 0
-    scorer, shares = Scorer(watched.model, threads=threads), ColumnShares(watched.model)
+    narrow, stop = NarrowEncoder(model, optional), 0
+    scorer, shares = Scorer(narrow.model, threads=threads), ColumnShares(narrow.model)
     predictions, has_unseen = np.empty((table.rows, model.outputs)), np.empty(table.rows, bool)
-    for rows in watched.batches(table):
+    for rows in narrow.batches(table):
         start, stop = stop, stop + len(rows)
         repeats = full_log_weights(labels[start:stop], rate)
         predictions[start:stop] = scorer.predict_encoded(rows)

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError
-from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
 from gbdtlr_export.model import reference
 from gbdtlr_export.model.keyed_tables import extend
+from gbdtlr_export.profiles.examples import ExampleRows
 from gbdtlr_export.training.linear.design import Design, without_names
 from gbdtlr_export.training.trees.fitted_trees import Trees
 
@@ -16,11 +16,11 @@ _FEWEST_DISTINCT_SCORES = 3  # fewer could match a wrong layout by chance
 
 
 class Evidence:
-    def __init__(self, trees: Trees, linear: Any, example: Any, scores: Any) -> None:
+    def __init__(self, trees: Trees, linear: Any, example: ExampleRows | None, scores: Any) -> None:
         if example is None:
             raise InputError("`scores` need their rows. Pass those as `example`.")
         self._linear, classes = without_names(linear), len(linear.classes_)
-        self._rows = np.asarray(Encoder(trees.source.schema).encode(example), np.float64)
+        self._rows = np.asarray(example.encoded, np.float64)
         self._leaves = reference.reached_leaves(
             trees.forest, extend(self._rows, trees.source.tables)
         )

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from gbdtlr_export.errors import InputError, listed
-from gbdtlr_export.inputs.encoder import Encoder
-from gbdtlr_export.model.arrays import batch_bounds
+from gbdtlr_export.profiles.examples import ExampleRows
 from gbdtlr_export.training.adoption import layouts
 from gbdtlr_export.training.adoption.candidates import PLACE_NUMBERS, Candidate, Numbers, Parts
 from gbdtlr_export.training.adoption.evidence import Evidence
@@ -105,13 +104,9 @@ def _declared_candidates(
     return found or [parts.fit(declared(placings[0]), placings[0])]
 
 
-def centred_on(design: Design, example: Any) -> Design:
+def centred_on(design: Design, example: ExampleRows) -> Design:
     """The example's rows stand in for the training rows, as what the terms are centred on."""
-    if example is None or not design.terms.size:
-        return design
-    table = Encoder(design.schema).bind(example)
-    for start, stop in batch_bounds(table.rows, table.run_rows):
-        rows = np.asarray(table.encode(start, stop), np.float64)
+    for rows in example.runs() if design.terms.size else ():
         design = design.counted(rows, np.ones(len(rows)))
     return design
 
