@@ -13,6 +13,7 @@ import java.io.File;
 import java.io.IOException;
 import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
+import java.nio.file.NoSuchFileException;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -34,8 +35,12 @@ class NativeTest {
     static Held now() throws IOException {
       var maps = Files.readAllLines(Path.of("/proc/self/maps"));
       long descriptors = 0;
-      for (File link : new File("/proc/self/fd").listFiles(File::exists)) {
-        descriptors += isLibrary(Files.readSymbolicLink(link.toPath()).toString()) ? 1 : 0;
+      for (File link : new File("/proc/self/fd").listFiles()) {
+        try {
+          descriptors += isLibrary(Files.readSymbolicLink(link.toPath()).toString()) ? 1 : 0;
+        } catch (NoSuchFileException closed) {
+          // The JVM's own threads open and close files at any time.
+        }
       }
       return new Held(maps.stream().filter(Held::isLibrary).count(), descriptors);
     }
