@@ -12,7 +12,7 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
-from gbdtlr_export.importers import float32
+from gbdtlr_export.model import float32
 
 LLEAVES_PYTHON = os.environ.get("LLEAVES_PYTHON", ".venv-lleaves/bin/python")
 

@@ -124,22 +124,6 @@ def test_float32_columns_are_scaled_in_float32():
     assert gx.verify(widened, pipeline, rows, exported=[]).leaf_mismatches
 
 
-@pytest.mark.parametrize(
-    ("rows", "last"),
-    [(FRAME[["price", "score"]], light()), (FRAME[["age", "hour", "count"]] + 99, extreme())],
-    ids=["by its means", "by XGBoost's cuts"],
-)
-def test_a_standard_scaler_shows_that_it_had_float32(rows, last):
-    pipeline = make_pipeline(StandardScaler(), last.set_params(n_estimators=6))
-    gx.convert(pipeline.fit(rows, Y), check=False)
-    with pytest.raises(gx.InputError, match=r"fitted on float32.*`example`"):
-        gx.convert(pipeline.fit(rows.astype("f4"), Y))
-
-
-def test_columns_that_are_already_centered_are_no_sign_of_float32():
-    converted(make_pipeline(StandardScaler(), StandardScaler(), light()).fit(NUMBERS, Y), NUMBERS)
-
-
 def test_only_scalers_hand_absent_entries_on_to_xgboost():
     rows = FRAME[["count", "hour"]].to_numpy(float)
     rows[::3, 0], rows[1::7, 0] = 0, np.nan

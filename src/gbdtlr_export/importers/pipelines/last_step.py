@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gbdtlr_export.importers import float32
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.pipelines.input_form import InputForm
 from gbdtlr_export.importers.pipelines.steps import Block
@@ -14,7 +13,7 @@ from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.names import locate
 from gbdtlr_export.inputs.values import category_text
-from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema, reference
+from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema, float32, reference
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
 DENSE_CELLS = 2**23  # at a time, of what the last step is given

@@ -14,7 +14,7 @@ from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers import wrappers
 from gbdtlr_export.importers.example import Example, aligned
 from gbdtlr_export.importers.pipelines import last_step
-from gbdtlr_export.importers.pipelines.float32_signs import are_cuts_of_float32
+from gbdtlr_export.importers.pipelines.float32_signs import are_thresholds_of_float32
 from gbdtlr_export.importers.pipelines.folding import Folding
 from gbdtlr_export.importers.pipelines.input_form import InputForm, traced
 from gbdtlr_export.importers.pipelines.raw_columns import raw_columns
@@ -59,12 +59,12 @@ class PipelineSource(Source):
             if example is None or (example.given is None and example.model is None):
                 raise
             last = adopt_last(estimator, self._transformed_example(example))
-        self.last = last
+        self._last = last
         self._traces = traces = last_step.as_read_by(last.schema, block, steps[-1])
 
         form = self._form
-        if last.sums_in_float32 and precisions and not form.is_known:
-            _check_for_float32(steps, form, last)
+        if precisions and not form.is_known:
+            _check_for_float32(steps, form, last, traces)
         # Without names, columns are known by position, so the dropped ones must keep theirs.
         self._columns = raw_columns(form.column_names, traces, form.texts, form.recorded is None)
         columns = tuple(raw.column for raw in self._columns.values())
@@ -82,6 +82,10 @@ class PipelineSource(Source):
         is_rounded = any(map(is_short_float, (*precisions, *form.types.values())))
         has_lines = last.has_numeric_terms or last.extra_trees > 0
         self.sums_in_float32 = last.sums_in_float32 or (is_rounded and has_lines)
+
+    @property
+    def last(self) -> Source:
+        return self._last
 
     def use_link(self, link: Link) -> None:
         self.last.use_link(link)
@@ -153,11 +157,12 @@ def _check_example(example: Example, schema: Schema, zeros_are_missing: bool) ->
         )
 
 
-def _check_for_float32(steps: list[Any], form: InputForm, last: Source) -> None:
-    """It matters most to XGBoost, where rows often lie right on a threshold."""
+def _check_for_float32(
+    steps: list[Any], form: InputForm, last: Source, traces: list[Trace]
+) -> None:
     short = replace(form, is_known=True, types=dict.fromkeys(range(form.width), FLOAT32))
-    traces = list(map(Trace.stored_in_full, traced(steps, short)[1].traces))
-    if are_cuts_of_float32(last.forest, traces):
+    in_float32 = last_step.as_read_by(last.schema, traced(steps, short)[1], steps[-1])
+    if are_thresholds_of_float32(last.forest, traces, in_float32, last.sums_in_float32):
         raise needs_example("float32 columns")
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -19,6 +20,7 @@ from gbdtlr_export.importers.pipelines.traces import (
     Lookup,
     OneHot,
     Operation,
+    Standardizing,
     Trace,
 )
 from gbdtlr_export.importers.refusals import refusal
@@ -177,11 +179,12 @@ def _weighted(tracer: Tracer, block: Block, weight: Any) -> Block:
 def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
     dtype, is_sparse = tracer.float_type(block.traces), block.container == "sparse"
     tracer.check_type(dtype, getattr(step, "min_", None), getattr(step, "center_", None))
-    means = getattr(step, "mean_", None)
-    if means is not None and are_means_of_float32(means, step.n_samples_seen_, step.scale_):
+    is_standard = isinstance(step, preprocessing.StandardScaler)
+    if is_standard and are_means_of_float32(step):
         tracer.check_type(dtype, FLOAT32)
+    operation = partial(Standardizing, scaler=step) if is_standard else Operation
     traces = [
-        trace.then(Operation(_on_one_column(step, at, dtype, is_sparse)), dtype=dtype)
+        trace.then(operation(_on_one_column(step, at, dtype, is_sparse)), dtype=dtype)
         for at, trace in enumerate(block.traces)
     ]
     return Block(traces, "sparse" if is_sparse else "array")
@@ -312,7 +315,7 @@ def _gives_frames(step: Any) -> bool:
 
 def needs_example(form: str) -> InputError:
     return InputError(
-        f"The pipeline seems to have been fitted on {form}, which can change a score. "
+        f"The pipeline may have been fitted on {form}, which can change a score. "
         "Pass a few rows as `example`, in the form used in training."
     )
 

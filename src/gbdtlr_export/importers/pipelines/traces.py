@@ -53,6 +53,16 @@ class OneHot(Operation):
         object.__setattr__(self, "code", code)
 
 
+class Standardizing(Operation):
+    """A `StandardScaler`'s arithmetic. Its columns all had one type, which it does not record."""
+
+    scaler: Any
+
+    def __init__(self, apply: Callable[[Array], Array], scaler: Any) -> None:
+        super().__init__(apply)
+        object.__setattr__(self, "scaler", scaler)
+
+
 # Where a column enters a sparse matrix. Its zeros are left out, and stay so through later steps.
 LEAVE_OUT_ZEROS = Operation(lambda values: values, (0.0,))
 
@@ -63,6 +73,8 @@ def rounding_to(dtype: Any) -> Operation:
 
 def applied(operations: Sequence[Operation], values: Array) -> Array:
     """The values after these operations. Those that a sparse matrix left out are NaN."""
+    if not len(values):  # which scikit-learn's steps refuse
+        return values
     left_out = None
     with np.errstate(all="ignore"):
         for operation in operations:
