@@ -84,6 +84,14 @@ def test_a_forest_is_calibrated_on_its_mean_to_the_bit():
     assert_converts(on_top(forest, X, np.array(["no", "yes"])[y], "isotonic"), X, 1e-16)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_estimator_gives_a_curve_the_models_raw_scores_to_the_bit(classes):
+    X, y = table(classes)
+    estimator = gx.GBDTLRClassifier(lightgbm(), random_state=0).fit(X, y)
+    found = gx.Scorer(estimator.to_model()).predict_raw(X)
+    np.testing.assert_array_equal(found, estimator.decision_function(X))
+
+
 def test_the_estimator_and_a_search():
     X, y = table()
     assert_converts(on_top(gx.GBDTLRClassifier(lightgbm(), random_state=0), X, y), X)

@@ -59,7 +59,7 @@ from gbdtlr_export.training.data.uninformative import (
     without_columns,
 )
 from gbdtlr_export.training.fit import Fitted, Plan
-from gbdtlr_export.training.linear.design import Design, without_names
+from gbdtlr_export.training.linear.design import Design, intercept_first
 from gbdtlr_export.training.linear.leaf_order import Signs
 from gbdtlr_export.training.linear.monotone import check_kept, check_signs, parse_signs
 from gbdtlr_export.training.linear.terms import Terms, category_features, choose_terms
@@ -462,7 +462,7 @@ class GBDTLRClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):  # typ
             yield design.matrix(self._parts.trees.index.positions(leaves), values)
 
     def _regress(self, X: Any, method: str, empty: tuple[int, ...]) -> Array:
-        predict = getattr(without_names(self._parts.linear), method)
+        predict = intercept_first(self._parts.linear, method)
         parts = [predict(rows) for rows in self._matrices(X, self._parts.design) if rows.shape[0]]
         return np.concatenate([np.empty(empty), *parts])
 

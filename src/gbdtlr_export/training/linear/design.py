@@ -1,5 +1,6 @@
 """The design matrix of a scikit-learn regression, and its coefficients as a model's weights."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -145,6 +146,24 @@ def check_logistic(linear: Any) -> None:
         f"This {type(linear).__name__} does not give a logistic regression's probabilities. "
         "Use LogisticRegression or, for two classes, SGDClassifier(loss='log_loss')."
     )
+
+
+def intercept_first(linear: Any, method: str) -> Callable[[Any], Array]:
+    """The regression's method, with the intercept as the weight of a leading column of ones.
+
+    scikit-learn adds the intercept last, and a model adds it first. That changes the last bits,
+    which an isotonic curve on top magnifies.
+    """
+    moved, coefficients = copy(without_names(linear)), coefficients_of(linear)
+    intercepts = np.broadcast_to(linear.intercept_, len(coefficients))
+    moved.coef_ = np.vstack((intercepts, coefficients.T)).T
+    moved.intercept_, moved.n_features_in_ = np.zeros(len(intercepts)), moved.coef_.shape[1]
+
+    def predict(matrix: Any) -> Array:
+        ones = sparse.csr_matrix(np.ones((matrix.shape[0], 1)))
+        return np.asarray(getattr(moved, method)(sparse.hstack((ones, matrix), format="csr")))
+
+    return predict
 
 
 def without_names(linear: Any) -> Any:
