@@ -18,6 +18,7 @@ from gbdtlr_export.model import (
     reference,
 )
 from gbdtlr_export.scoring import Router, Scorer, planning, program_builder
+from gbdtlr_export.scoring.program import key_searches
 from tests.support.exactness import assert_exact
 from tests.support.plans import PLANS
 from tests.support.random_models import edge_rows, random_booster, random_model
@@ -70,6 +71,13 @@ def test_trees_of_every_size(scorers, leaves, outputs):
 @pytest.mark.parametrize("categories", [1, 7, 3000])
 def test_vocabularies_of_every_size(scorers, categories, tables):
     model = random_model(1, trees=40, categories=categories, tables=tables)
+    check(scorers, model, edge_rows(model, 600))
+
+
+@pytest.mark.parametrize("allowance", [-np.inf, 2**20], ids=["hashed", "direct"])
+def test_keys_are_found_with_and_without_a_hash(scorers, monkeypatch, allowance):
+    monkeypatch.setattr(key_searches, "_DIRECT_ALLOWANCE", allowance)
+    model = random_model(2, trees=40, categories=300, tables=True)
     check(scorers, model, edge_rows(model, 600))
 
 

@@ -61,6 +61,19 @@ def test_rows_and_blocks_reach_the_right_leaves(monkeypatch, depths, outputs, fl
         assert_array_equal(scorer.predict_encoded(rows, "raw"), raw)
 
 
+@pytest.mark.parametrize("weightless", [0, 7, 8, 19])
+def test_a_tree_without_weights_keeps_the_others_in_the_sum(monkeypatch, weightless):
+    model = symmetric_model([2] * 20)
+    weights = model.regression.weights.copy()
+    weights[1 + 4 * weightless :][:4] = 0
+    model, plan = replace(model, regression=Regression(weights)), Plan(False, NEVER, NEVER, 1, True)
+    monkeypatch.setattr(program_builder, "plan_for", lambda *_: plan)
+    rows = edge_rows(model, 50)
+    assert_array_equal(
+        Scorer(model).predict_encoded(rows, "raw"), reference.predict_raw(model, rows)
+    )
+
+
 def test_pruning_keeps_them_symmetric():
     model = symmetric_model([4] * 3)
     weights = model.regression.weights.copy()

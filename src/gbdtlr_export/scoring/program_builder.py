@@ -72,7 +72,7 @@ class ProgramBuilder:
 
     @lazy
     def _symmetric(self) -> SymmetricTrees:
-        return build_symmetric_trees(self._binned, self._model)
+        return build_symmetric_trees(self._binned, self._weights, self._model)
 
     @lazy
     def _nodes(self) -> Nodes:

@@ -118,6 +118,7 @@ def _gather(reader: Reader, row: int, values: Array, memos: Array) -> bool:
             return False
         for position in range(len(values)):
             value = list_item(row, position) if is_list else tuple_item(row, position)
+            prefetch(value)
             put(values, position, value)
         return True
 

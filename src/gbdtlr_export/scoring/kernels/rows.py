@@ -86,9 +86,9 @@ def _route_by_walking(job: RowJob) -> None:
 
 @inlined
 def _with_picks(
-    total: float, addends: Addends, output: int, picks: Array, in_float32: int
+    total: float, addends: Addends, output: int, done: int, picks: Array, in_float32: int
 ) -> float:
-    for addend in range(item(addends.starts, output), item(addends.starts, output + 1)):
+    for addend in range(item(addends.starts, output) + done, item(addends.starts, output + 1)):
         pick = int64(item(picks, item(addends.groups, addend)))
         total += item(addends.weights, item(addends.weight_starts, addend) + pick)
         if in_float32:
@@ -97,13 +97,15 @@ def _with_picks(
 
 
 @inlined
-def _add_weights(job: RowJob, lane: int) -> None:
-    weights = job.program.weights
+def _add_weights(job: RowJob, lane: int, so_far: float) -> None:
+    """`so_far` has the bias and the symmetric trees that were `summed` as they were routed."""
+    weights, summed = job.program.weights, job.program.symmetric.summed
     for term in range(len(job.picks)):
         put(job.picks, term, pick_of_term(weights.term_picks, term, job.values))
     for output in range(len(weights.bias)):
-        total = _with_picks(item(weights.bias, output), weights.leaves, output, job.leaves, 0)
-        total = _with_picks(total, weights.categories, output, job.picks, 0)
+        total = so_far if summed else item(weights.bias, output)
+        total = _with_picks(total, weights.leaves, output, summed, job.leaves, 0)
+        total = _with_picks(total, weights.categories, output, 0, job.picks, 0)
         for term in range(len(weights.numbers.places)):
             value = item(job.values, item(weights.numbers.places, term))
             total += numeric_term(weights.numbers, output, term, value)
@@ -115,7 +117,7 @@ def _add_apart(job: RowJob, lane: int) -> None:
     weights = job.program.weights
     for output in range(len(weights.apart_bias)):
         bias, in_float32 = item(weights.apart_bias, output), weights.curves.in_float32
-        total = _with_picks(bias, weights.apart, output, job.leaves, in_float32)
+        total = _with_picks(bias, weights.apart, output, 0, job.leaves, in_float32)
         put(job.apart, output * LINK_LANES + lane, total)
 
 
@@ -133,17 +135,18 @@ def score_rows(
             if len(job.codes):
                 derive_row(job)
             _find_bins(job)
+            so_far = 0.0
             if program.masks.width:
                 _route_by_masks(job)
             else:
-                route_symmetric_trees(job)
+                so_far = route_symmetric_trees(job)
                 _route_by_walking(job)
             if wanted == PREDICTION and len(job.apart):
                 _add_apart(job, row - first)
             elif wanted != LEAVES and len(program.symmetric.leaf_lanes):
                 add_row_in_lanes(job, row - first)
             elif wanted != LEAVES:
-                _add_weights(job, row - first)
+                _add_weights(job, row - first, so_far)
             for tree in range(leaves.shape[1]):
                 leaf = item(program.leaf_starts, tree) + item(job.leaves, tree)
                 leaves[row, tree] = item(leaf_ids, leaf)

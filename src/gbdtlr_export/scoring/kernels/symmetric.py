@@ -25,9 +25,10 @@ def put_outcomes(job: RowJob, feature: int, bin_: int) -> None:
 
 
 @inlined
-def route_symmetric_trees(job: RowJob) -> None:
-    trees, outcomes = job.program.symmetric, job.outcomes
-    tests = trees.tests
+def route_symmetric_trees(job: RowJob) -> float:
+    """Returns the sum of the bias and the weights of the `summed` trees, if there are any."""
+    trees, outcomes, addends = job.program.symmetric, job.outcomes, job.program.weights.leaves
+    tests, total = trees.tests, item(job.program.weights.bias, 0) if trees.summed else 0.0
     for first in range(0, trees.count, TREES_ABREAST):
         a = b = c = d = e = f = g = h = int64(0)
         for _ in range(trees.depth):
@@ -42,6 +43,10 @@ def route_symmetric_trees(job: RowJob) -> None:
             tests = tail(tests, TREES_ABREAST)
         for offset, leaf in enumerate((a, b, c, d, e, f, g, h)):
             put(job.leaves, first + offset, leaf)
+        if first < trees.summed:
+            for offset, leaf in enumerate((a, b, c, d, e, f, g, h)):
+                total += item(addends.weights, item(addends.weight_starts, first + offset) + leaf)
+    return total
 
 
 @inlined

@@ -136,7 +136,7 @@ def new_row_job(program: Program) -> RowJob:
         program,
         values=np.zeros(program.place_count),
         integers=np.zeros(program.keys.integer_count, np.uint32),
-        codes=np.zeros(len(program.keys.seeds), np.uint64),
+        codes=np.zeros(len(program.keys.parts) + (len(program.keys.parts) > 0), np.uint64),
         records=np.zeros(len(program.keys.seeds), np.int64),
         inputs=aligned_zeros(ABREAST * _input_count(program) * walks, np.uint32),
         mask_starts=np.zeros(_input_count(program) // 2, np.int64),

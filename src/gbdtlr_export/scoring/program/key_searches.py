@@ -3,6 +3,8 @@
 A derived number that splits read is stored as its bin, which is thus found once for a key and not
 for every row. Searches read and write *integers*, which are scratch space like the values: first
 those bins, then the digits of the keys' parts, then the positions that one step hands to the next.
+
+Cache misses are most of a search's cost, so each field of a record has only the bytes it needs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,16 +14,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr_export.jit.packing import F64, I64, U16, U32, U64, Packed
+from gbdtlr_export.jit.packing import I64, U8, U16, U32, U64, Packed
 from gbdtlr_export.model import KeyedTable, Part
 from gbdtlr_export.model.arrays import Array, joined, offsets_of
 from gbdtlr_export.model.keyed_tables import strides_of
 from gbdtlr_export.scoring.program.columns import Places
-from gbdtlr_export.scoring.program.lookups import Lookups, build_lookups
+from gbdtlr_export.scoring.program.digits import Digits, build_digits, distinct_parts
 from gbdtlr_export.scoring.program.perfect_hashing import PerfectHash, perfect_hash
 from gbdtlr_export.scoring.program.splits import KeyedNumber
 
-WIDE_FIELD = 2  # the words that a code or a value takes in a record
+_WORD_BYTES = 8
+# A search needs no hash if records for all combinations take at most so many bytes more.
+_DIRECT_GROWTH, _DIRECT_ALLOWANCE = 2, 4096
+
+
+@dataclass(eq=False)
+class Fields(Packed):
+    """Search `s` has the fields `starts[s]:starts[s + 1]`, each of which goes to its place.
+
+    A field is the word at its offset in the record that its search found, ANDed with its mask.
+    """
+
+    starts: I64
+    searches: U32
+    offsets: U32
+    masks: U64
+    places: U32
 
 
 @dataclass(eq=False)
@@ -32,85 +50,91 @@ class KeySearches(Packed):
     ----------
     bin_count, integer_count
         How many of the integers are bins, and how many there are.
-    plain_places, plain_sizes, other_digits
-        The digits: first those that are simply a vocabulary's slots, then those to be looked up.
+    stage_starts, direct_starts
+        A stage's hashed searches come first, and then its *direct* ones.
     part_starts, parts, strides
         A search's code is the sum of these integers times these strides.
-    seeds, pilot_starts, pilots, cell_counts
-        Its perfect hash. Without pilots, the code is itself the cell.
-    record_starts, record_words, records
-        A record for each cell, and then the default one: a code, values, and integers.
-    value_starts, value_places, integer_starts, integer_places
-        Where a search puts those.
+    record_starts, record_sizes, records
+        A record for each cell, and then the default one. A direct search has a cell for every
+        combination, and its code is how many bytes into them the record lies.
+    seeds, pilot_starts, pilots, cell_counts, code_masks
+        A hashed search's perfect hash. Its records start with their codes.
     """
 
     bin_count: int
     integer_count: int
-    plain_places: I64
-    plain_sizes: F64
-    other_digits: Lookups
+    digits: Digits
     stage_starts: I64
-    part_starts: I64
-    parts: I64
+    direct_starts: I64
+    part_starts: U32
+    parts: U32
     strides: U64
-    seeds: I64
+    record_starts: I64
+    record_sizes: U32
+    records: U8
+    seeds: U32
     pilot_starts: I64
     pilots: U16
-    cell_counts: I64
-    record_starts: I64
-    record_words: I64
-    records: U32
-    value_starts: I64
-    value_places: I64
-    integer_starts: I64
-    integer_places: I64
+    cell_counts: U32
+    code_masks: U64
+    values: Fields
+    integers: Fields
+
+
+class _Field(NamedTuple):
+    place: int
+    offset: int
+    size: int
 
 
 class _Search(NamedTuple):
-    """`values` and `integers` map each place to what it gets: by key, and then by default."""
-
     stage: int
-    step: KeyedTable
     parts: list[int]
-    values: dict[int, Array]
-    integers: dict[int, Array]
+    strides: Array
+    hash: PerfectHash
+    code_size: int
+    records: Array
+    values: list[_Field]
+    integers: list[_Field]
 
 
 def build_key_searches(places: Places, binned: Sequence[KeyedNumber]) -> KeySearches:
-    distinct = {part.reading: part for table in places.tables.values() for part in table.parts}
-    plain = [part for part in distinct.values() if _is_plain(part)]
-    others = [part for part in distinct.values() if not _is_plain(part)]
-    searches = sorted(_searches(places, binned, plain + others), key=lambda search: search.stage)
-    hashed = list(map(_hashed_records, searches))
-    hashes, records = [pair[0] for pair in hashed], [pair[1] for pair in hashed]
+    parts = distinct_parts(places)
+    searches = sorted(_searches(places, binned, parts), key=lambda s: (s.stage, not s.code_size))
+    stages = np.array([search.stage for search in searches], np.int64)
+    stage_starts, hashes = offsets_of(np.bincount(stages)), [search.hash for search in searches]
+    past_the_end = np.zeros(_WORD_BYTES, np.uint8)  # the last field is read as a word too
     return KeySearches(
         bin_count=len(binned),
-        integer_count=len(distinct) + sum(len(search.integers) for search in searches),
-        plain_places=places.of_column[[part.feature.column for part in plain]],
-        plain_sizes=np.array([part.feature.size for part in plain]),
-        other_digits=build_lookups(
-            [part.feature for part in others], [part.slot_digits for part in others], places
-        ),
-        stage_starts=offsets_of(np.bincount(np.array([s.stage for s in searches], np.int64))),
+        integer_count=len(parts) + sum(len(search.integers) for search in searches),
+        digits=build_digits(parts, places),
+        stage_starts=stage_starts,
+        direct_starts=stage_starts[:-1] + np.bincount(stages, [s.code_size > 0 for s in searches]),
         part_starts=offsets_of([len(search.parts) for search in searches]),
         parts=joined([search.parts for search in searches]),
-        strides=joined([strides_of(search.step.parts) for search in searches]),
+        strides=joined([search.strides for search in searches]),
+        record_starts=offsets_of([search.records.size for search in searches]),
+        record_sizes=np.array([search.records.shape[1] for search in searches]),
+        records=np.concatenate([*(search.records.ravel() for search in searches), past_the_end]),
         seeds=np.array([each.seed for each in hashes]),
         pilot_starts=offsets_of([len(each.pilots) for each in hashes]),
         pilots=joined([each.pilots for each in hashes]),
         cell_counts=np.array([each.cell_count for each in hashes]),
-        record_starts=offsets_of([each.size for each in records]),
-        record_words=np.array([each.shape[1] for each in records]),
-        records=joined([each.ravel() for each in records]),
-        value_starts=offsets_of([len(search.values) for search in searches]),
-        value_places=np.array([place for search in searches for place in search.values]),
-        integer_starts=offsets_of([len(search.integers) for search in searches]),
-        integer_places=np.array([place for search in searches for place in search.integers]),
+        code_masks=_masks_of([search.code_size for search in searches]),
+        values=_fields_of([search.values for search in searches]),
+        integers=_fields_of([search.integers for search in searches]),
     )
 
 
-def _is_plain(part: Part) -> bool:
-    return part.feature.rule == "vocabulary" and part.groups is None
+def _fields_of(by_search: list[list[_Field]]) -> Fields:
+    counts = np.array(list(map(len, by_search)), np.int64)
+    places, offsets, sizes = np.reshape([field for own in by_search for field in own], (-1, 3)).T
+    searches = np.arange(len(counts)).repeat(counts)
+    return Fields(offsets_of(counts), searches, offsets, _masks_of(sizes.tolist()), places)
+
+
+def _masks_of(sizes: list[int]) -> Array:
+    return np.array([256**size - 1 for size in sizes], np.uint64)
 
 
 def _searches(
@@ -123,7 +147,7 @@ def _searches(
         derived = np.column_stack((np.append(np.arange(table.size), -1.0), table.numbers)).T
         own = range(start, start + len(derived))
         values = {
-            places.of_column[column]: derived[column - start]
+            int(places.of_column[column]): derived[column - start]
             for column in np.intersect1d(places.derived, own)
         }
         bins = {
@@ -134,27 +158,47 @@ def _searches(
         for stage, step in enumerate(steps):
             read = [digits.get(part.reading, free - 1) for part in step.parts]
             if step is steps[-1]:
-                yield _Search(stage, step, read, values, bins)
+                yield _search(stage, step, read, values, bins)
             else:
-                yield _Search(stage, step, read, {}, {free: np.arange(step.size + 1)})
+                yield _search(stage, step, read, {}, {free: np.arange(step.size + 1)})
                 free += 1
 
 
-def _hashed_records(search: _Search) -> tuple[PerfectHash, Array]:
-    """A search's hash, and its (cells + 1, words) records. An empty cell holds the default."""
-    step = search.step
-    codes = np.append(step.keys @ strides_of(step.parts), 0).astype(np.uint64)
-    wide = [codes, *search.values.values()]
-    fields = np.column_stack(
-        [np.ascontiguousarray(each).view(np.uint32).reshape(-1, WIDE_FIELD) for each in wide]
-        + [each.astype(np.uint32) for each in search.integers.values()]
-    )
-    kept = np.flatnonzero((fields != fields[-1])[:, WIDE_FIELD:].any(axis=1))
-    combinations = prod(part.size for part in step.parts)
-    if combinations <= 2 * len(kept) + 256:
+def _search(
+    stage: int,
+    step: KeyedTable,
+    parts: list[int],
+    values: dict[int, Array],
+    integers: dict[int, Array],
+) -> _Search:
+    """`values` and `integers` map each place to what it gets: by key, and then by default."""
+    columns = [_bytes_of(each, _WORD_BYTES) for each in values.values()]
+    columns += [_bytes_of(each, _size_of(each.max())) for each in integers.values()]
+    contents, strides = np.hstack(columns), strides_of(step.parts)
+    kept = np.flatnonzero((contents != contents[-1]).any(axis=1))
+    codes = np.append(step.keys @ strides, 0).astype(np.uint64)
+
+    combinations, size = prod(part.size for part in step.parts), contents.shape[1]
+    code_size = _size_of(combinations - 1)
+    if combinations * size <= _DIRECT_GROWTH * len(kept) * (code_size + size) + _DIRECT_ALLOWANCE:
         found = PerfectHash(0, np.empty(0, np.uint16), combinations, codes[kept])
+        code_size, strides = 0, strides * size
     else:
         found = perfect_hash(codes[kept])
-    records = np.tile(fields[-1], (found.cell_count + 1, 1))
-    records[found.cells] = fields[kept]
-    return found, records
+        contents = np.hstack((_bytes_of(codes, code_size), contents))
+    records = np.tile(contents[-1], (found.cell_count + 1, 1))  # an empty cell holds the default
+    records[found.cells] = contents[kept]
+
+    sizes = [column.shape[1] for column in columns]
+    fields = list(map(_Field, [*values, *integers], code_size + offsets_of(sizes), sizes))
+    count = len(values)
+    return _Search(stage, parts, strides, found, code_size, records, fields[:count], fields[count:])
+
+
+def _size_of(largest: int) -> int:
+    return max(1, (int(largest).bit_length() + 7) // 8)
+
+
+def _bytes_of(numbers: Array, size: int) -> Array:
+    """(numbers, size): the low bytes of 64-bit numbers."""
+    return np.ascontiguousarray(numbers).view(np.uint8).reshape(-1, _WORD_BYTES)[:, :size]

@@ -13,6 +13,7 @@ from gbdtlr_export.jit.packing import F64, I64, U8, U32, Packed
 from gbdtlr_export.model import Model
 from gbdtlr_export.model.arrays import Array, grouped, joined, offsets_of
 from gbdtlr_export.scoring.program.splits import BinnedForest
+from gbdtlr_export.scoring.program.weights import Weights
 
 OUTCOME_CHUNK = 32  # the bytes that are copied at once
 TREES_ABREAST = 8
@@ -32,6 +33,9 @@ class SymmetricTrees(Packed):
     tests
         The outcomes that make the leaves, by group of `TREES_ABREAST` trees, then by level from the
         root, then by tree. A tree of less than `depth` levels starts with outcome 0.
+    summed
+        So many trees add their weights as they are routed, which hides the additions' latency and
+        their cache misses. They are the first addends of the only output.
     leaf_lanes
         If the trees are the whole model, and each adds to several outputs: the weights by group of
         `OUTPUT_LANES` outputs, for the bias and then each leaf. One vector adds to a whole group.
@@ -39,6 +43,7 @@ class SymmetricTrees(Packed):
 
     count: int
     depth: int
+    summed: int
     outcome_starts: I64
     first_bins: I64
     pattern_starts: U32
@@ -48,10 +53,12 @@ class SymmetricTrees(Packed):
 
 
 def no_symmetric_trees() -> SymmetricTrees:
-    return SymmetricTrees(0, 0, *np.empty((len(fields(SymmetricTrees)) - 2, 0)))
+    return SymmetricTrees(0, 0, 0, *np.empty((len(fields(SymmetricTrees)) - 3, 0)))
 
 
-def build_symmetric_trees(binned: BinnedForest, model: Model | None) -> SymmetricTrees:
+def build_symmetric_trees(
+    binned: BinnedForest, weights: Weights, model: Model | None
+) -> SymmetricTrees:
     forest, count = binned.forest, binned.leading_symmetric
     depths = binned.symmetric_depths[:count]
     depth = int(depths.max())
@@ -81,6 +88,7 @@ def build_symmetric_trees(binned: BinnedForest, model: Model | None) -> Symmetri
     return SymmetricTrees(
         count,
         depth,
+        _summed_trees(weights, count),
         outcome_starts,
         offsets_of(binned.bin_counts),
         joined(starts),
@@ -88,6 +96,13 @@ def build_symmetric_trees(binned: BinnedForest, model: Model | None) -> Symmetri
         by_tree.reshape(-1, TREES_ABREAST, depth).transpose(0, 2, 1),
         _leaf_lanes(model) if model and count == forest.tree_count else np.empty(0),
     )
+
+
+def _summed_trees(weights: Weights, count: int) -> int:
+    """A tree whose weights are all zero has no addend, and so ends the run."""
+    trees = weights.leaves.groups[: count if len(weights.bias) == 1 else 0]
+    in_order = int((trees == np.arange(len(trees))).sum())
+    return in_order - in_order % TREES_ABREAST
 
 
 def _leaf_lanes(model: Model) -> Array:
