@@ -164,3 +164,14 @@ def test_arrays_lose_no_precision_and_no_mask():
 
 def test_decoding_inverts_encoding():
     assert_array_equal(Encoder(SCHEMA).encode(Encoder(SCHEMA).decode(ENCODED)), ENCODED)
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])
+def test_each_frame_is_read_by_its_own_categories(dtype):
+    encoder, sites = Encoder(Schema(SCHEMA.columns[1:2])), np.array(SCHEMA.columns[1].vocabulary)
+    for seed in range(20):  # New categories take the addresses of those that are gone.
+        order = np.random.default_rng(seed).permutation(4)
+        site = pd.Categorical.from_codes([0, -1, 3, 1], pd.Index(sites[order], dtype=dtype))
+        frame, expected = pd.DataFrame({"site": site}), [order[0], nan, order[3], order[1]]
+        assert_array_equal(encoder.encode(frame)[:, 0], expected)
+        assert_array_equal(encoder.encode(frame[::-2])[:, 0], expected[::-2])

@@ -15,6 +15,7 @@ import numpy as np
 
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.inputs import arrow
+from gbdtlr_export.inputs.categoricals import as_dictionary_array
 from gbdtlr_export.inputs.cells import as_list
 
 # A spent Arrow reader looks like an empty one, so those whose rows were read here are remembered.
@@ -158,38 +159,46 @@ def is_sparse(data: Any) -> bool:
 
 def cells_of(column: Any) -> Any:
     """The cells of any column-like object."""
-    if type(column) in (list, np.ndarray) or arrow.is_arrow(column):
+    if type(column) in (list, np.ndarray):
+        return column
+    # pandas' usual arrays come first: a request would spend longer on these tests than in scoring.
+    if _is_a(column, "pandas.arrays", "ArrowStringArray"):
+        return column.__arrow_array__()
+    if _is_a(column, "pandas", "Categorical"):
+        return _through_arrow(column, as_dictionary_array, column.categories.dtype)
+    if arrow.is_arrow(column):
         return column
     if isinstance(column, Sequence | KeysView | ValuesView):
         return list(column)
     if _is_a(column, "pandas", "Series") or _is_a(column, "pandas", "Index"):
-        column = column.array
+        return cells_of(column.array)
     if _is_a(column, "pandas.arrays", "NumpyExtensionArray"):
         return np.asarray(column)
     is_polars = _is_a(column, "polars", "Series")
     if is_polars and _is_a(column.dtype, "polars", "Object"):
         return column.to_list()
-    if is_polars or hasattr(column, "__arrow_array__") or _is_a(column, "pandas", "Categorical"):
+    if is_polars or hasattr(column, "__arrow_array__"):
         import pyarrow
 
-        if _holds_periods(column):
-            return list(column)
-        try:
-            return pyarrow.chunked_array(column) if is_polars else pyarrow.array(column)
-        except pyarrow.ArrowException:  # such as categories of mixed types
-            return list(column)
+        convert = pyarrow.chunked_array if is_polars else pyarrow.array
+        return _through_arrow(column, convert, getattr(column, "dtype", None))
     return _unmasked(column)
+
+
+def _through_arrow(column: Any, convert: Callable[[Any], Any], dtype: Any) -> Any:
+    import pyarrow
+
+    if _is_a(dtype, "pandas", "PeriodDtype"):  # which Arrow would pass off as integers
+        return list(column)
+    try:
+        return convert(column)
+    except pyarrow.ArrowException:  # such as categories of mixed types
+        return list(column)
 
 
 def _is_a(value: Any, module: str, name: str) -> bool:
     """`isinstance`, without importing a library that the caller does not use."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def _holds_periods(column: Any) -> bool:
-    """Arrow would pass pandas' periods of time off as integers."""
-    dtype = getattr(getattr(column, "categories", column), "dtype", None)
-    return _is_a(dtype, "pandas", "PeriodDtype")
 
 
 def _is_masked(data: Any) -> bool:
