@@ -105,7 +105,7 @@ class Plan:
             proposals = CrossSearch(self.terms, tuned, folds, rows).proposals()
         search = TreeSearch(self._crossed_trees(tuned.crosses), folds, tuned.penalty.scores)
         for found in proposals:
-            log.info("Trying the trees with %d crosses", len(found.crosses))
+            log.info("Trying the trees with the crosses found (%d)", len(found.crosses))
             if not search.try_crosses(found.crosses, found.penalty.scores):
                 break
             tuned = found
