@@ -21,10 +21,11 @@ func breakingChanges(old, next *description, optional []string) []string {
 	for _, c := range next.Columns {
 		if kind, found := oldKinds[c.Name]; found {
 			changed("field '"+c.Name+"'", kind, c.Kind)
-		} else if !slices.Contains(optional, c.Name) {
+		} else if next.Sparse == nil && !slices.Contains(optional, c.Name) {
 			changes = append(changes, "field '"+c.Name+"' is new and not optional")
 		}
 	}
+	changed("the form of the rows", old.Sparse, next.Sparse)
 	changed("the classes", old.Classes, next.Classes)
 	changed("the number of outputs", old.Outputs, next.Outputs)
 	changed("the link", old.Link, next.Link)

@@ -33,9 +33,9 @@ func (r *request) readVisitor(fields []field, visitor Record, isOverridden func(
 	r.shared, r.own, r.others, r.text = r.shared[:0], r.own[:0], r.others[:0], r.text[:0]
 	for at := range fields {
 		f := &fields[at]
-		var shared cell
+		shared := f.leftOut
 		value, isGiven := visitor[f.name]
-		if isGiven || f.optional {
+		if isGiven {
 			shared = r.read(f.kind, value)
 		}
 		r.shared = append(r.shared, shared)

@@ -28,9 +28,9 @@ var expected = [...]string{
 
 // field is a column of the model, as records fill it.
 type field struct {
-	name     string
-	kind     kind
-	optional bool
+	name    string
+	kind    kind
+	leftOut cell // its value where no record gives one; absent if it is required
 }
 
 // refusal says why the record has no usable value for the field.

@@ -2,6 +2,7 @@ package gbdtlr
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -21,6 +22,7 @@ type description struct {
 	Outputs int
 	Classes []any
 	Columns []Column
+	Sparse  *sparseRows
 }
 
 // An engine scores requests with one kind of file.
@@ -66,13 +68,22 @@ func (v *version) load(path string, options Options) error {
 		if !isKnown {
 			return fmt.Errorf("field '%s' is of the kind %q; upgrade this library", c.Name, c.Kind)
 		}
-		v.fields = append(v.fields, field{c.Name, kind, slices.Contains(options.Optional, c.Name)})
+		f := field{name: c.Name, kind: kind}
+		if v.Sparse != nil {
+			f.leftOut = v.Sparse.leftOut()
+		} else if slices.Contains(options.Optional, c.Name) {
+			f.leftOut = cell{holds: missing}
+		}
+		v.fields = append(v.fields, f)
 	}
 	return v.engine.selfTest(v)
 }
 
 // score writes a Score for each candidate.
 func (v *version) score(visitor Record, candidates []Record, scores []Score) error {
+	if err := cmp.Or(v.Sparse.checkNames(visitor), v.Sparse.checkNames(candidates...)); err != nil {
+		return err
+	}
 	r := requests.Get().(*request)
 	defer requests.Put(r)
 	size := len(candidates) * v.Outputs

@@ -45,8 +45,10 @@ struct Reader {
         return depth > 0;
     }
     bool descend() {
-        if (++depth == 2 && std::ranges::count(columns, field, &Column::name))
+        if (++depth != 2) return true;
+        if (std::ranges::count(columns, field, &Column::name))
             throw InputError("field '" + field + "' holds an array or an object");
+        record[field] = Missing{};  // so that a sparse file sees the name
         return true;
     }
 };

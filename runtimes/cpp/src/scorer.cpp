@@ -1,6 +1,7 @@
 #include "gbdtlr/scorer.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 #include <sstream>
 #include <system_error>
@@ -42,6 +43,23 @@ const Column *find_column(const Description &description, const std::string &nam
     return found == description.columns.end() ? nullptr : &*found;
 }
 
+// Refuses a misnamed field, which would else go unnoticed, since none is required.
+void check_name(const SparseRows &rows, const std::string &name) {
+    if (rows.named) return;
+    std::size_t index = rows.width;
+    if (!name.empty()) std::from_chars(name.data() + 1, name.data() + name.size(), index);
+    if (index >= rows.width || name != 'x' + std::to_string(index))
+        throw InputError("field '" + name + "' is no column of the sparse rows, which have x0 to x" +
+                         std::to_string(rows.width - 1));
+}
+
+std::string form_of_rows(const Description &description) {
+    if (!description.sparse) return "dense";
+    const auto [width, named, absent_is_missing] = *description.sparse;
+    return "sparse (" + std::to_string(width) + (named ? " named" : " numbered") +
+           " columns, absent is " + (absent_is_missing ? "missing)" : "0)");
+}
+
 // What would make the old version's callers fail, or misread their scores. Each ends with "; ".
 std::string breaking_changes(const Description &old, const Description &next,
                              const std::vector<std::string> &optional) {
@@ -52,9 +70,10 @@ std::string breaking_changes(const Description &old, const Description &next,
     for (const auto &[name, kind] : next.columns) {
         if (const Column *known = find_column(old, name))
             compare("field '" + name + "'", known->kind, kind);
-        else if (!contains(optional, name))
+        else if (!next.sparse && !contains(optional, name))
             changes << "field '" << name << "' is new and not optional; ";
     }
+    compare("the form of the rows", form_of_rows(old), form_of_rows(next));
     if (old.classes != next.classes) changes << "the classes changed; ";
     compare("the number of outputs", old.outputs, next.outputs);
     compare("the link", old.link, next.link);
@@ -96,7 +115,9 @@ public:
         : description(check_seal(content)), library_(content, description) {
         for (const Column &column : description.columns) {
             positions_.emplace(column.name, blank_.size());
-            blank_.push_back(contains(optional, column.name) ? gbdtlr_missing() : gbdtlr_value{});
+            // A sparse library knows what an absent field holds.
+            const bool is_missing = !description.sparse && contains(optional, column.name);
+            blank_.push_back(is_missing ? gbdtlr_missing() : gbdtlr_value{});
         }
     }
 
@@ -130,6 +151,8 @@ private:
         for (const auto &[name, value] : record)
             if (const auto found = positions_.find(name); found != positions_.end())
                 place(found->second, std::visit(AsCell{name}, value));
+            else if (description.sparse)
+                check_name(*description.sparse, name);
     }
 
     Cells cells_of(const Record &record) const {

@@ -56,6 +56,9 @@ Description check_seal(std::string_view content) {
     for (const auto &label : metadata.at("classes")) found.classes.push_back(class_of(label));
     for (const auto &column : metadata.at("columns"))
         found.columns.push_back({column.at("name"), column.at("kind")});
+    if (const auto rows = metadata.find("sparse"); rows != metadata.end())
+        found.sparse =
+            SparseRows{rows->at("width"), rows->at("named"), rows->at("absent_is_missing")};
     return found;
 }
 

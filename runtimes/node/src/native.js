@@ -52,7 +52,7 @@ export class NativeVersion {
     }
     this.description = description;
     this.#library = library;
-    this.#reader = new RequestReader(description.columns);
+    this.#reader = new RequestReader(description.columns, description.sparse);
     this.#workspace = new ArrayBuffer(library.workspaceSize());
     this.#columns = new NativeColumns(description.columns);
     this.#prediction = new Float64Array(MOST_ROWS * description.outputs);

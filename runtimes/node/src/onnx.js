@@ -46,7 +46,7 @@ export class OnnxVersion {
     this.#runtime = runtime;
     this.#session = session;
     this.description = description;
-    this.#reader = new RequestReader(description.columns);
+    this.#reader = new RequestReader(description.columns, description.sparse);
     description.columns.forEach(({ input }, position) => {
       if (!this.#inputs.has(input)) this.#inputs.set(input, []);
       this.#inputs.get(input).push(position);

@@ -4,16 +4,18 @@ import { InputError } from "./errors.js";
 
 /**
  * Takes a call's values out of their records. A field's value is the candidate's own, or else the
- * visitor's, or else null if the field is optional.
+ * visitor's, or else what a sparse row leaves out, or else null if the field is optional.
  */
 export class RequestReader {
   #names;
   #positionsByName;
+  #sparse;
   // The last record's keys and their positions. Most records have the keys of the one before.
   #lastKeys = [];
   #lastPositions = [];
 
-  constructor(columns) {
+  constructor(columns, sparse) {
+    this.#sparse = sparse;
     this.#names = columns.map(({ name }) => name);
     this.#positionsByName = new Map(this.#names.map((name, position) => [name, position]));
   }
@@ -27,11 +29,19 @@ export class RequestReader {
       let fallback = shared[position]?.[0];
       for (let row = 0; row < values.length; row++) {
         if (values[row] !== undefined) continue;
-        if (fallback === undefined) fallback = absent(this.#names[position], optional);
+        if (fallback === undefined) fallback = this.#absent(this.#names[position], optional);
         values[row] = fallback;
       }
     }
     return fields;
+  }
+
+  #absent(name, optional) {
+    if (this.#sparse) return this.#sparse.absent_is_missing ? null : 0;
+    if (optional.has(name)) return null;
+    throw new InputError(
+      `Field '${name}' is absent. Give null for a missing value, or make it optional.`,
+    );
   }
 
   #gather(records) {
@@ -41,6 +51,7 @@ export class RequestReader {
       if (typeof record !== "object" || record === null || Array.isArray(record)) {
         throw new InputError("A record must be an object or a Map of fields.");
       }
+      if (this.#sparse) checkNames(record, this.#sparse);
       let at = 0;
       if (isPlain(record)) {
         // Going through the keys is several times as fast as asking for each field, and V8 has a
@@ -88,9 +99,14 @@ function propertyOf(record, name) {
   return name in Object.prototype && !Object.hasOwn(record, name) ? undefined : record[name];
 }
 
-function absent(name, optional) {
-  if (optional.has(name)) return null;
-  throw new InputError(
-    `Field '${name}' is absent. Give null for a missing value, or make it optional.`,
-  );
+/** No field of a sparse row is required, so one that is misnamed would else go unnoticed. */
+function checkNames(record, { named, width }) {
+  if (named) return;
+  for (const name of types.isMap(record) ? record.keys() : Object.keys(record)) {
+    if (!/^x(0|[1-9]\d*)$/.test(name) || Number(name.slice(1)) >= width) {
+      throw new InputError(
+        `Field '${name}' is no column of the sparse rows, which have x0 to x${width - 1}.`,
+      );
+    }
+  }
 }

@@ -2,6 +2,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
+use crate::Error;
+
 /// A field that the model reads.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Column {
@@ -41,6 +43,29 @@ pub enum Class {
     Text(String),
 }
 
+/// Describes the records of a sparse file, which may leave out any field.
+#[derive(Debug, Deserialize)]
+pub(crate) struct SparseRows {
+    width: u64,
+    named: bool,
+    absent_is_missing: bool,
+}
+
+impl SparseRows {
+    /// Refuses a misnamed field, which would else go unnoticed, since none is required.
+    pub fn check_name(&self, name: &str) -> Result<(), Error> {
+        let digits = name.strip_prefix('x').filter(|&d| d == "0" || !d.starts_with(['0', '+']));
+        let index = digits.and_then(|digits| digits.parse::<u64>().ok());
+        if self.named || index.is_some_and(|index| index < self.width) {
+            return Ok(());
+        }
+        Err(Error::Input(format!(
+            "field '{name}' is no column of the sparse rows, which have x0 to x{}",
+            self.width.saturating_sub(1)
+        )))
+    }
+}
+
 /// What a file says of its model.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Description {
@@ -49,6 +74,7 @@ pub(crate) struct Description {
     pub outputs: usize,
     pub classes: Option<Vec<Class>>,
     pub columns: Vec<Column>,
+    pub sparse: Option<SparseRows>,
 }
 
 impl Description {
@@ -62,10 +88,11 @@ impl Description {
         for Column { name, kind } in &next.columns {
             changes.extend(match self.column(name) {
                 Some(old) => change(&format!("field '{name}'"), &old.kind, kind),
-                None if optional.contains(name) => None,
+                None if next.sparse.is_some() || optional.contains(name) => None,
                 None => Some(format!("field '{name}' is new and not optional")),
             });
         }
+        changes.extend(change("the form of the rows", self.form_of_rows(), next.form_of_rows()));
         if self.classes != next.classes {
             let [from, to] = [self, next].map(|d| d.classes.as_deref().unwrap_or_default());
             changes.push(format!("the classes changed from {from:?} to {to:?}"));
@@ -73,6 +100,13 @@ impl Description {
         changes.extend(change("the number of outputs", self.outputs, next.outputs));
         changes.extend(change("the link", &self.link, &next.link));
         changes
+    }
+
+    fn form_of_rows(&self) -> String {
+        let Some(SparseRows { width, named, absent_is_missing }) = self.sparse else {
+            return "dense".into();
+        };
+        format!("sparse (width {width}, named {named}, absent_is_missing {absent_is_missing})")
     }
 }
 

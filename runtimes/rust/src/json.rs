@@ -15,13 +15,15 @@ enum Scalar {
 }
 
 impl JsonRecord {
-    /// Reads these columns' fields. The object's other fields may hold anything.
+    /// These columns' fields must hold single values. Any other that does not is kept as its text.
     pub fn parse(json: &str, columns: &[Column]) -> Result<Self, Error> {
         let object: BTreeMap<String, &RawValue> = serde_json::from_str(json)
             .map_err(|error| Error::Input(format!("a record must be one JSON object: {error}")))?;
-        let given = columns.iter().filter_map(|column| object.get_key_value(&column.name));
-        let fields = given.map(|(name, json)| match scalar(json.get()) {
-            Some(value) => Ok((name.clone(), value)),
+        let fields = object.into_iter().map(|(name, json)| match scalar(json.get()) {
+            Some(value) => Ok((name, value)),
+            None if columns.iter().all(|column| column.name != name) => {
+                Ok((name, Scalar::Text(json.get().into())))
+            }
             None => Err(Error::Input(format!(
                 "field '{name}' holds {:.40}, which is neither a number nor Unicode text",
                 json.get()

@@ -29,6 +29,7 @@ pub(crate) struct Version {
     library: Library,
     positions: foldhash::HashMap<String, usize>,
     /// A record that gives nothing: missing where a field is optional, and otherwise absent.
+    /// A sparse library knows what an absent field holds.
     blank: Vec<Cell<'static>>,
 }
 
@@ -42,6 +43,7 @@ impl Version {
         let content = std::fs::read(path)?;
         let description = seal::check(&content)?;
         let names = description.columns.iter().map(|column| &column.name);
+        let optional = if description.sparse.is_some() { &[] } else { optional };
         let blank = |name| Cell::new(Value::Missing).filter(|_| optional.contains(name));
         Ok(Self {
             library: Library::load(&content, &description)?,
@@ -114,6 +116,8 @@ impl Version {
                 let too_long =
                     || Error::Input(format!("field '{name}' holds 4 GiB of text or more"));
                 place(at, Cell::new(value).ok_or_else(too_long)?);
+            } else if let Some(sparse) = &self.description.sparse {
+                sparse.check_name(name)?;
             }
         }
         Ok(())

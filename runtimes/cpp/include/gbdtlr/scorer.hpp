@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -28,12 +29,20 @@ struct Column {
 // A class label.
 using Class = std::variant<bool, double, std::string>;
 
+// Describes the records of a sparse file, which may leave out any field.
+struct SparseRows {
+    std::size_t width;
+    bool named;              // if not, the columns are x0, x1 and so on
+    bool absent_is_missing;  // if not, it is 0
+};
+
 struct Description {
     std::string model_id;  // Model.id in Python
     std::string link;
     std::size_t outputs;         // 1, or one for each class of a multiclass model
     std::vector<Class> classes;  // none for a regression; a lone prediction is for the second
     std::vector<Column> columns;
+    std::optional<SparseRows> sparse = {};
 };
 
 // The answers to one call, with `outputs` numbers for each record, record by record.

@@ -20,10 +20,11 @@ final class Changes {
       String field = "field '" + column.name() + "'";
       if (oldKinds.containsKey(column.name())) {
         compare(changes, field, oldKinds.get(column.name()), column.kind());
-      } else if (!optional.contains(column.name())) {
+      } else if (next.sparse() == null && !optional.contains(column.name())) {
         changes.add(field + " is new and not optional");
       }
     }
+    compare(changes, "the form of the rows", formOfRows(old), formOfRows(next));
     compare(changes, "the classes", labels(old), labels(next));
     compare(changes, "the number of outputs", old.outputs(), next.outputs());
     compare(changes, "the link", old.link(), next.link());
@@ -34,6 +35,10 @@ final class Changes {
     if (!Objects.equals(from, to)) {
       changes.add(what + " changed from " + from + " to " + to);
     }
+  }
+
+  private static Object formOfRows(Description description) {
+    return Objects.requireNonNullElse(description.sparse(), "dense");
   }
 
   /** The classes, such that the labels 1 and 1.0 are equal. */

@@ -169,7 +169,7 @@ final class OnnxVersion implements Version {
       }
       records.add(record);
     }
-    List<Score> scores = score(new Request(Map.of(), records, Set.of()));
+    List<Score> scores = score(new Request(Map.of(), records, Set.of(), null));
     boolean passes = scores.size() == test.raw().length;
     for (int row = 0; passes && row < scores.size(); row++) {
       Score score = scores.get(row);

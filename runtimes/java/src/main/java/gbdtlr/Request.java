@@ -5,11 +5,14 @@ import java.util.Map;
 import java.util.Set;
 
 /**
- * One call's records. A field's value is the candidate's own, or else the visitor's, or else null
- * if the field is optional.
+ * One call's records. A field's value is the candidate's own, or else the visitor's, or else what
+ * a sparse row leaves out, or else null if the field is optional.
  */
 record Request(
-    Map<String, ?> visitor, List<? extends Map<String, ?>> candidates, Set<String> optional) {
+    Map<String, ?> visitor,
+    List<? extends Map<String, ?>> candidates,
+    Set<String> optional,
+    SparseRows sparse) {
   private static final Object ABSENT = new Object();
   // Going through a few maps side by side lets the processor wait for their memory at once.
   private static final int TILE_ROWS = 8;
@@ -19,12 +22,16 @@ record Request(
   }
 
   Request part(int first, int end) {
-    return new Request(visitor, candidates.subList(first, end), optional);
+    return new Request(visitor, candidates.subList(first, end), optional, sparse);
   }
 
   /** For each of these fields, a value for each row, or a single one for all rows. */
   Object[][] read(String[] names) {
     Map<?, ?>[] records = candidates.toArray(new Map<?, ?>[0]);
+    if (sparse != null) {
+      sparse.checkNames(visitor);
+      candidates.forEach(sparse::checkNames);
+    }
     Object[][] fields = new Object[names.length][];
     int[] own = new int[names.length];
     int ownCount = 0;
@@ -67,6 +74,8 @@ record Request(
         found++;
       } else if (shared != ABSENT) {
         value = shared;
+      } else if (sparse != null) {
+        value = sparse.leftOut();
       } else if (optional.contains(name)) {
         value = null;
       } else {

@@ -14,7 +14,7 @@ import java.util.concurrent.Phaser;
  * <p>A record maps field names to numbers, booleans or strings. Null and NaN are missing, and so
  * is "" unless it is one of the field's categories. Fields that the model does not have are
  * ignored. A value of the wrong type, or an absent field that is not optional, is an {@link
- * IllegalArgumentException}.
+ * IllegalArgumentException}. For a sparse file, a record holds just a sparse row's entries.
  */
 public final class Scorer implements AutoCloseable {
   private final Set<String> optional;
@@ -98,9 +98,11 @@ public final class Scorer implements AutoCloseable {
       serving = current();
     }
     try {
+      Version version = serving.version();
       return candidates.isEmpty()
           ? new ArrayList<>()
-          : serving.version().score(new Request(visitor, candidates, optional));
+          : version.score(
+              new Request(visitor, candidates, optional, version.description().sparse()));
     } finally {
       serving.users().arriveAndDeregister();
     }

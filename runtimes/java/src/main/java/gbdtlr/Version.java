@@ -8,9 +8,14 @@ import java.util.List;
 
 /** One loaded model file, of either kind. */
 interface Version extends AutoCloseable {
-  /** What both kinds of file say of their model. */
+  /** What both kinds of file say of their model. A dense one has null for {@code sparse}. */
   record Description(
-      String modelId, String link, int outputs, List<Object> classes, List<Column> columns) {
+      String modelId,
+      String link,
+      int outputs,
+      List<Object> classes,
+      List<Column> columns,
+      SparseRows sparse) {
     /** The fields' names. Interned, they match a caller's literals without being compared. */
     String[] names() {
       return columns.stream().map(column -> column.name().intern()).toArray(String[]::new);

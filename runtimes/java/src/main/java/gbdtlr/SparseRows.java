@@ -1,0 +1,31 @@
+package gbdtlr;
+
+import java.util.Map;
+import java.util.regex.Pattern;
+
+/** Describes the records of a sparse file, which may leave out any field. */
+record SparseRows(int width, boolean named, boolean absentIsMissing) {
+  private static final Pattern NUMBERED = Pattern.compile("x(0|[1-9][0-9]{0,8})");
+  private static final Double ZERO = 0.0;
+
+  /** The value of an entry that a row does not have. */
+  Double leftOut() {
+    return absentIsMissing ? null : ZERO;
+  }
+
+  /** Refuses a misnamed field, which would else go unnoticed, since none is required. */
+  void checkNames(Map<?, ?> record) {
+    if (named) {
+      return;
+    }
+    for (Object key : record.keySet()) {
+      if (!(key instanceof String name)
+          || !NUMBERED.matcher(name).matches()
+          || Integer.parseInt(name, 1, name.length(), 10) >= width) {
+        throw new IllegalArgumentException(
+            "Field '%s' is no column of the sparse rows, which have x0 to x%s."
+                .formatted(key, width - 1));
+      }
+    }
+  }
+}
