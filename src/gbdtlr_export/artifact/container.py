@@ -24,7 +24,9 @@ _KEY = "gbdtlr"
 _LENGTH_BYTES = 8
 _CHECKSUM_BYTES = 32
 _DEPTH_LIMIT = 1000
-_BRACKET_OR_STRING = re.compile(rb'(?P<open>[{[])|(?P<close>[]}])|"(?:[^"\\]++|\\.)*+"?')
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+_FLAT_LIST = rb'\[(?:[^]["{}]++|%b)*+\]' % _STRING  # as a whole, since there may be a million
+_TOKEN = re.compile(rb"%b|(?P<open>[{[])|(?P<close>[]}])|%b" % (_FLAT_LIST, _STRING))
 
 _CONVERT_IT = "Convert it first, with `convert` or `gbdtlr convert`."
 _GIVE_THE_ORIGINAL = (
@@ -123,7 +125,7 @@ def _header_in(index: bytes) -> dict[str, Any]:
 def _parse(text: bytes) -> Any:
     """Python 3.14 follows nested JSON until its stack is full, so the depth is checked first."""
     depth = 0
-    for token in _BRACKET_OR_STRING.finditer(text):
+    for token in _TOKEN.finditer(text):
         depth += (token.lastgroup == "open") - (token.lastgroup == "close")
         if depth > _DEPTH_LIMIT:
             raise RecursionError

@@ -1,6 +1,6 @@
 """A model as a header and named arrays, and back. Nothing that is read is trusted."""
 
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -131,10 +131,12 @@ def _columns(entries: list[Any], arrays: dict[str, Array]) -> tuple[Column, ...]
     string_counts = [size if kind == "string" else 0 for _, kind, size in entries]
     id_counts = [0 if kind == "string" else size for _, kind, size in entries]
     offsets = take(arrays, "string_offsets", "<i8", sum(string_counts) + 1)
-    strings = _strings(take(arrays, "string_bytes", "u1", None), offsets)
-    ids = take(arrays, "integer_ids", "<i8", sum(id_counts)).tolist()
-    runs = zip(entries, _runs(strings, string_counts), _runs(ids, id_counts), strict=True)
-    return tuple(Column(name, kind, texts or numbers) for (name, kind, _), texts, numbers in runs)
+    strings = iter(_strings(take(arrays, "string_bytes", "u1", None), offsets))
+    ids = iter(take(arrays, "integer_ids", "<i8", sum(id_counts)).tolist())
+    return tuple(
+        Column(name, kind, tuple(islice(strings if kind == "string" else ids, size)))
+        for name, kind, size in entries
+    )
 
 
 def _strings(joined: Array, offsets: Array) -> list[str]:
@@ -221,15 +223,18 @@ def _check_fields(fields: dict[str, Any], patterns: dict[str, Any]) -> None:
     for name in sorted(fields.keys() | patterns.keys()):
         require(name in patterns, f"its header has the unknown field {name[:50]!r}{_TRY_UPGRADING}")
         require(name in fields, f"its header lacks the field {name!r}")
-        require(_matches(fields[name], patterns[name]), f"its header's {name!r} is malformed")
+        require(_all_match([fields[name]], patterns[name]), f"its header's {name!r} is malformed")
 
 
-def _matches(value: Any, pattern: Any) -> bool:
+def _all_match(values: list[Any], pattern: Any) -> bool:
+    """A field of all records at a time, since there may be a million."""
+    kinds = set(map(type, values))
     if isinstance(pattern, list):
-        return isinstance(value, list) and all(_matches(item, pattern[0]) for item in value)
+        return kinds <= {list} and _all_match(list(chain.from_iterable(values)), pattern[0])
     if isinstance(pattern, tuple):
-        is_record = isinstance(value, list) and len(value) == len(pattern)
-        return is_record and all(map(_matches, value, pattern))
+        are_records = kinds <= {list} and set(map(len, values)) <= {len(pattern)}
+        fields = ([record[at] for record in values] for at in range(len(pattern)))
+        return are_records and all(map(_all_match, fields, pattern))
     if pattern is int:  # always a count or a position
-        return type(value) is int and 0 <= value < 2**31
-    return isinstance(value, pattern)
+        return kinds <= {int} and min(values, default=0) >= 0 and max(values, default=0) < 2**31
+    return all(issubclass(kind, pattern) for kind in kinds)

@@ -11,8 +11,10 @@ from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.files import StrPath, is_irregular, replacing
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.checks import require
+from gbdtlr_export.model.garbage import collector_paused
 
 
+@collector_paused()
 def save(model: Model, path: StrPath, *, tags: Mapping[str, str] | None = None) -> None:
     """Write a model to one file, by convention `*.gbdtlr`.
 
@@ -49,6 +51,7 @@ def load_and_test(path: StrPath) -> tuple[Model, bool]:
     return model, self_test.passes(model)
 
 
+@collector_paused()
 def _read(path: StrPath) -> tuple[Model, SelfTest]:
     try:
         if is_irregular(path):

@@ -14,6 +14,7 @@ from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs.values import are_string_categories, as_id, category_text
 from gbdtlr_export.model import Column, Feature, Forest, Recoding, Schema, recode
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.garbage import collector_paused
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class CodedColumns:
     def of(
         cls, example: Example, codes: Mapping[int, Codes], *, absent_is_missing: bool = False
     ) -> "CodedColumns":
-        columns, recodings = list(map(Column, example.column_names)), {}
+        with collector_paused():
+            columns, recodings = list(map(Column, example.column_names)), {}
         for at, coded in codes.items():
             columns[at], recodings[at] = _read_categories(columns[at], at, coded)
         schema = Schema(tuple(columns), example.names is not None, absent_is_missing)

@@ -22,6 +22,7 @@ from gbdtlr_export.model.checks import (
 )
 from gbdtlr_export.model.features import Feature
 from gbdtlr_export.model.forest import Forest
+from gbdtlr_export.model.garbage import collector_paused
 from gbdtlr_export.model.identity import digest, essentials
 from gbdtlr_export.model.keyed_tables import KeyedTable, extend, table_columns, tables_behind
 from gbdtlr_export.model.regression import Regression
@@ -133,7 +134,8 @@ class Model:
     @lazy
     def id(self) -> str:
         """A SHA-256 of all that decides a prediction: equal models have equal ids anywhere."""
-        return digest(*essentials(self))
+        with collector_paused():
+            return digest(*essentials(self))
 
     @property
     def feature_names(self) -> tuple[str, ...]:

@@ -38,7 +38,8 @@ def narrowed(model: Model) -> Narrowed:
     readers: tuple[Any, ...] = (*model.all_features, *regression.numeric_terms)
     kept = {each.column for each in readers if each.column < width}
     # Categorical columns stay, so that their values are still checked.
-    kept.update(at for at, column in enumerate(model.schema.columns) if column.kind != "numeric")
+    if not model.schema.is_numeric:
+        kept.update(model.schema.positions("string"), model.schema.positions("integer"))
     columns = np.array(sorted(kept) or [0])
     places = {
         at: to for to, at in enumerate([*columns.tolist(), *range(width, model.extended_width)])

@@ -55,9 +55,11 @@ def pruned(model: Model) -> Model:
 def noticed_categories(model: Model) -> list[Array]:
     """For each column, the vocabulary positions that the model tells apart from an unseen value."""
     forest, regression = model.forest, model.regression
+    none = np.empty(0, np.int64)  # one for all numeric columns, of which there may be a million
+    if model.schema.is_numeric:
+        return [none] * len(model.schema.columns)
     starts = offsets_of([len(column.vocabulary) for column in model.schema.columns])
     flags = np.zeros(starts[-1], bool)
-    none = np.empty(0, np.int64)  # one for all numeric columns, of which there may be a million
     noticed = [
         flags[start:end] if start < end else none for start, end in pairwise(starts.tolist())
     ]

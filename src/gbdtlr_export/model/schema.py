@@ -94,8 +94,9 @@ class Schema:
         object.__setattr__(self, "columns", tuple(self.columns))
         require(self.columns, "it has no columns")
         require_within_limit("columns", len(self.columns))
-        name, uses = Counter(self.names).most_common(1)[0]
-        require(uses == 1, f"{uses} columns are named {name!r}")
+        if len(set(self.names)) < len(self.names):
+            name, uses = Counter(self.names).most_common(1)[0]
+            require(False, f"{uses} columns are named {name!r}")
 
     @lazy
     def names(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from gbdtlr_export.inputs.compiled.python_values import USUAL_TYPES, Reader
 from gbdtlr_export.inputs.names import Locator, check_width
 from gbdtlr_export.inputs.tables import as_record, cells_of, is_flat
 from gbdtlr_export.inputs.values import pandas_null, read_value
+from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model.arrays import Array
 
 _MOST_KNOWN_KEYS = 10_000
@@ -23,9 +24,12 @@ class Fallbacks:
 
     def __init__(self, locator: Locator) -> None:
         self._locator, self._schema = locator, locator.schema
-        # The model's names, and other keys that have been found to mean none of them.
-        self._known_keys: set[Any] = set(self._schema.names)
         self._usual_types = USUAL_TYPES
+
+    @lazy
+    def _known_keys(self) -> set[Any]:
+        """The model's names, and other keys that have been found to mean none of them."""
+        return set(self._schema.names)
 
     def reader(self, maps: Vocabularies) -> Reader:
         """A reader that calls on these fallbacks, and keeps them alive."""
