@@ -91,9 +91,8 @@ static int32_t widest_vectors(void) {
     return has(b, v4) && has(saved, 0xE0) ? 512 : 256;
 }
 
-/* SSE2 has no instruction for these, and the library does without libm. */
+/* SSE2 has no instruction for this, and the library does without libm. */
 double trunc(double x) { return __builtin_fabs(x) < 0x1p52 ? __builtin_copysign((int64_t)x, x) : x; }
-double floor(double x) { return trunc(x) > x ? trunc(x) - 1 : trunc(x); }
 #else
 static int32_t widest_vectors(void) { return 128; }
 #endif
