@@ -12,6 +12,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import gbdtlr_export as gx
 from gbdtlr_export.onnx_export import read_description, run_onnx
 from tests.support.exactness import ONNX, assert_exact
+from tests.support.random_models import random_model
 
 
 def day(folder, number):
@@ -225,3 +226,9 @@ def test_explain(gbdtlr, clicks, write):
     gbdtlr("explain", clicks.path, data, "--class", "7").refused("no class '7'. It has 0, 1")
     outcome = gbdtlr("explain", clicks.path, data)
     assert (outcome.out.count("raw score"), "--rows" in outcome.err) == (10, True)
+
+
+def test_inspect_builds_no_dict_for_text(gbdtlr, tmp_path, monkeypatch):
+    gx.save(model := random_model(0), tmp_path / "ctr.gbdtlr")
+    monkeypatch.setattr(type(gx.summarize(model)), "to_dict", None)
+    assert model.id in gbdtlr("inspect", tmp_path / "ctr.gbdtlr").out

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import gbdtlr_export as gx
 from gbdtlr_export.cli import publishing
@@ -8,6 +9,7 @@ from gbdtlr_export.native import exporter
 from gbdtlr_export.native.platforms import PLATFORMS, host_platform
 from gbdtlr_export.native.seal import read_sealed, sealed, unsealed
 from gbdtlr_export.synthetic import click_log
+from tests.support.hashed import hashed_booster
 from tests.support.random_models import random_model
 
 OTHER = next(platform for platform in PLATFORMS if platform != host_platform())
@@ -47,6 +49,20 @@ def test_export_verify_and_inspect(gbdtlr, folder):
     gbdtlr("verify", "ctr.gbdtlr", "--native", "cut.so").refused("cut short")
 
 
+@pytest.mark.parametrize(("library", "absent"), [("lightgbm", "0"), ("xgboost", "missing")])
+def test_sparse_exports_are_written_verified_and_inspected(gbdtlr, library, absent):
+    trees, rows = hashed_booster(library)
+    gx.save(gx.convert(trees), "hashed.gbdtlr")
+    dump_svmlight_file((rows > 0).astype(float), [0] * rows.shape[0], "rows.libsvm")
+    files = ("hashed.gbdtlr", "--native", "hashed.so", "--onnx", "hashed.onnx")
+    assert gbdtlr("export", *files, "--sparse").status == 0
+    verified = gbdtlr("verify", *files, "--data", "rows.libsvm", "--first-index", 0, "--json")
+    assert (verified.status, json.loads(verified.out)["data_rows"]) == (0, rows.shape[0])
+    for file in ("hashed.so", "hashed.onnx"):
+        assert f"rows of 256 columns; an absent one is {absent}" in gbdtlr("inspect", file).out
+    gbdtlr("export", "ctr.gbdtlr", "--native", "ctr.so", "--sparse").refused("only numbers")
+
+
 def test_train_and_refit_write_libraries(gbdtlr):
     table, clicks = click_log(400)
     table.to_pandas().assign(click=clicks).to_csv("log.csv", index=False)
@@ -60,8 +76,8 @@ def test_train_and_refit_write_libraries(gbdtlr):
 def test_a_library_for_another_platform_is_checked_through_its_twin(gbdtlr, monkeypatch):
     build = exporter.build_library
 
-    def relabelled(model, platform, name):  # spares this test a compile
-        code, description = unsealed(build(model, host_platform(), name))
+    def relabelled(form, platform, name):  # spares this test a compile
+        code, description = unsealed(build(form, host_platform(), name))
         return sealed(code, description | {"target": platform.name})
 
     monkeypatch.setattr(exporter, "build_library", relabelled)
@@ -74,7 +90,11 @@ def test_a_library_for_another_platform_is_checked_through_its_twin(gbdtlr, monk
 
 def test_a_library_that_fails_its_check_is_not_written(gbdtlr, folder, monkeypatch):
     write = publishing.write_library
-    monkeypatch.setattr(publishing, "write_library", lambda _, *rest: write(random_model(1), *rest))
+    monkeypatch.setattr(
+        publishing,
+        "write_library",
+        lambda _, *rest, **named: write(random_model(1), *rest, **named),
+    )
     assert gbdtlr("export", "ctr.gbdtlr", "--native", "ctr.so").status == 1
     assert names(folder) == ["ctr.gbdtlr"]
 

@@ -16,10 +16,12 @@ import pyarrow as pa
 import pytest
 
 import gbdtlr_export as gx
+from gbdtlr_export.model import export_form
 from gbdtlr_export.onnx_export import read_description, run_onnx
 from gbdtlr_export.synthetic import ID_COLUMNS, click_log
 from tests.support.exactness import ONNX, assert_exact
 from tests.support.external import require_installed
+from tests.support.hashed import hashed_booster
 
 pytestmark = pytest.mark.integrations
 
@@ -254,3 +256,17 @@ def test_other_things_are_refused(mlflow, flavor, classifier, tmp_path):
     mlflow.models.Model().add_flavor("sklearn").save(tmp_path / "MLmodel")
     with pytest.raises(gx.GbdtlrError, match="'sklearn'"):
         flavor.load_model(tmp_path)
+
+
+def test_a_model_past_the_limit_of_fields_is_saved_sparse(mlflow, flavor, tmp_path, monkeypatch):
+    monkeypatch.setattr(export_form, "MOST_FIELDS", 100)
+    trees, rows = hashed_booster("xgboost")
+    model, expected = gx.convert(trees), trees.predict_proba(rows)[:, 1]
+    flavor.save_model(model, tmp_path / "model", input_example=rows[:3])
+    loaded = mlflow.pyfunc.load_model(str(tmp_path / "model"))
+    np.testing.assert_allclose(loaded.predict(rows), expected, atol=1e-6)
+    assert loaded.input_example.shape == (3, 256)
+    columns = loaded.metadata.flavors["gbdtlr_export"]["columns"]
+    assert [column["position"] for column in columns] == model.columns_read
+    found = run_onnx(tmp_path / "model" / loaded.metadata.flavors["onnx"]["data"], rows)
+    np.testing.assert_allclose(found["prediction"][:, 0], expected, atol=1e-6)

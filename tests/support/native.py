@@ -21,10 +21,11 @@ class Refused(Exception):
 class Caller:
     """A model's library, called with Python's values. `kernels` picks the workspace."""
 
-    def __init__(self, model, folder):
-        gx.to_native(model, folder / "model.so")
-        self.model, self.library = model, Library(*read_sealed(folder / "model.so"))
-        self.kernels, self.fields = next(iter(self.library.workspaces)), len(model.feature_names)
+    def __init__(self, model, folder, **options):
+        gx.to_native(model, folder / "model.so", **options)
+        code, description = read_sealed(folder / "model.so")
+        self.model, self.library = model, Library(code, description)
+        self.kernels, self.fields = next(iter(self.library.workspaces)), len(description["columns"])
 
     def call(self, name, *arguments, rows, workspace=None, wanted=(True, True)):
         """(prediction, raw), each with a guard row that must stay as it is."""

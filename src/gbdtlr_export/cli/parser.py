@@ -157,6 +157,7 @@ def _export(command: _Parser) -> None:
         ("--inputs", ("grouped", "columns")),
     ):
         add(flag, choices=choices, help=f"for ONNX; default {choices[0]}")
+    add("--sparse", action="store_true", help="take sparse rows, and only the columns in use")
 
 
 def _verify(command: _Parser) -> None:

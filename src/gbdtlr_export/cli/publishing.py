@@ -59,7 +59,7 @@ def model_drafts(args: Namespace, inputs: Iterable[str]) -> Iterator[Drafts]:
 
 
 def write_exports(
-    model: Model, args: Namespace, paths: Drafts, **graph_options: Any
+    model: Model, args: Namespace, paths: Drafts, *, sparse: bool = False, **graph_options: Any
 ) -> ParityReport:
     """Write the graph and the library, and check them on the probe rows."""
     with tempfile.TemporaryDirectory() as folder:
@@ -67,11 +67,12 @@ def write_exports(
         if paths.graph:
             from gbdtlr_export.onnx_export import to_onnx
 
-            to_onnx(model, paths.graph, **graph_options)
+            to_onnx(model, paths.graph, sparse=sparse, **graph_options)
             checked.append(paths.graph)
         if paths.library and paths.header:
             platform, host = platform_named(args.target), host_platform()
-            write_library(model, platform, Path(args.native).name, paths.library, paths.header)
+            name = Path(args.native).name
+            write_library(model, platform, name, paths.library, paths.header, sparse=sparse)
             if host == platform:
                 checked.append(paths.library)
             else:
@@ -81,8 +82,9 @@ def write_exports(
                     + " `gbdtlr verify --native` checks it where it can."
                 )
                 if host:
-                    checked.append(Path(folder, "twin.so"))
-                    write_library(model, host, "twin.so", checked[-1], Path(folder, "twin.h"))
+                    twin = Path(folder, "twin.so")
+                    write_library(model, host, twin.name, twin, header_path(twin), sparse=sparse)
+                    checked.append(twin)
         report = check_back_ends(model, exported=checked)
     require_parity(report)
     return replace(report, notes=(*report.notes, *notes))

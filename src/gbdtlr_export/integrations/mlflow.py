@@ -21,6 +21,7 @@ from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.integrations.mlflow_requests import as_sent
 from gbdtlr_export.model import Model, require_model
 from gbdtlr_export.model.arrays import Array
+from gbdtlr_export.model.export_form import export_form
 from gbdtlr_export.scoring import Scorer
 
 __all__ = ["load_model", "log_model", "save_model"]
@@ -81,6 +82,7 @@ def save_model(
     from gbdtlr_export.onnx_export import to_onnx
 
     require_model(model)
+    exported = export_form(model, sparse=False).description
     description = mlflow_model or mlflow.models.Model()
     description.signature = _signature(model) if signature is None else signature or None
     description.add_flavor(
@@ -88,12 +90,12 @@ def save_model(
         data=f"data/{_FOLDER}/{_MODEL_FILE}",
         id=model.id,
         format=FORMAT_VERSION,
-        columns=[{"name": column.name, "kind": column.kind} for column in model.schema.columns],
+        columns=exported["columns"],
     )
     description.add_flavor(
         "onnx", data=f"data/{_FOLDER}/{_ONNX_FILE}", onnx_version=onnx.__version__
     )
-    if input_example is not None and signature is None:
+    if input_example is not None and signature is None and "sparse" not in exported:
         input_example = _as_json_columns(model, input_example)
     if options.get("pip_requirements") is None and options.get("conda_env") is None:
         ours = f"gbdtlr-export[mlflow]=={version('gbdtlr-export')}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gbdtlr_export.errors import ModelError, UnsupportedError
+from gbdtlr_export.errors import ModelError
 
 LIMITS = {
     "columns": 3_000_000,
@@ -21,8 +21,6 @@ LIMITS = {
     "outputs": 10_000,
     "weights": 250_000_000,
 }
-
-_MOST_EXPORTED_COLUMNS = 1_000_000
 
 # Weights, and the values that they multiply, stay below this so that no score overflows into NaN.
 LARGEST_FACTOR = 1e100
@@ -47,12 +45,3 @@ def require_unicode(texts: Iterable[str], what: str) -> None:
 def require_within_limit(what: str, count: int) -> None:
     if count > LIMITS[what]:
         raise PastLimit(f"The model has {count:,} {what}; the limit is {LIMITS[what]:,}.")
-
-
-def require_exportable_width(width: int, export: str) -> None:
-    if width > _MOST_EXPORTED_COLUMNS:
-        raise UnsupportedError(
-            f"{export} takes a value for every column of every row, and the model has {width:,} "
-            f"columns; the limit is {_MOST_EXPORTED_COLUMNS:,}. Use Scorer, which takes sparse "
-            "rows, or hash into fewer columns."
-        )

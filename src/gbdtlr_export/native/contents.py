@@ -14,8 +14,7 @@ from gbdtlr_export.jit.ahead_of_time import object_code
 from gbdtlr_export.measures.tolerances import SCORER_TOLERANCE
 from gbdtlr_export.model import Model, reference
 from gbdtlr_export.model.arrays import Array
-from gbdtlr_export.model.checks import require_exportable_width
-from gbdtlr_export.model.description import description_of
+from gbdtlr_export.model.export_form import ExportForm
 from gbdtlr_export.model.landmarks import self_test_rows
 from gbdtlr_export.model.pruning import noticed_categories, pruned
 from gbdtlr_export.native import entry_point, interface
@@ -34,9 +33,9 @@ _MOST_DATA_BYTES = 2**31 - 2**26
 _LINK_ROUNDING = 1e-15
 
 
-def build_library(model: Model, platform: Platform, name: str) -> bytes:
+def build_library(form: ExportForm, platform: Platform, name: str) -> bytes:
     """The whole file, with its seal. Programs that link to it will look for a file of this name."""
-    require_exportable_width(len(model.schema.columns), "A native library")
+    model, description = form
     if odd := [column for column in model.feature_names if "\0" in column]:
         raise UnsupportedError(
             f"C cannot spell the column name {odd[0]!r}. Rename it, or use ONNX."
@@ -54,12 +53,13 @@ def build_library(model: Model, platform: Platform, name: str) -> bytes:
             files[f"{symbol.name}.o"] = object_code(*function, symbol.name, processor)
         program = programs.program_for(target)[0]
         job = Job(new_row_job(program), for_rows, new_block_job(program), for_blocks)
-        template = image.template(new_workspace(model, maps, job), constants=(program, maps))
+        workspace = new_workspace(model, maps, job, is_sparse="sparse" in description)
+        template = image.template(workspace, constants=(program, maps))
         kernel_sets += (image.text(target.name), bits, run.name, *template)
 
     faults = [word for status, words in interface.FAULTS for word in (status, image.text(words))]
     words = [
-        *_model_words(image, model),
+        *_model_words(image, model, description["model_id"]),
         *(len(platform.processors), image.words(kernel_sets), image.words(faults)),
         *_self_test_words(image, model),
     ]
@@ -71,17 +71,17 @@ def build_library(model: Model, platform: Platform, name: str) -> bytes:
     stamp = hashlib.sha256(b"".join(files.values())).digest()
     root = image.words([*words, int.from_bytes(stamp[:7])])
     files["image.s"] = image.assembly("gbdtlr_image", root).encode()
-    description = {"abi": interface.ABI, "target": platform.name} | description_of(model)
+    description = {"abi": interface.ABI, "target": platform.name} | description
     return sealed(link(name, platform.triple, files), description)
 
 
-def _model_words(image: Image, model: Model) -> list[Word]:
+def _model_words(image: Image, model: Model, model_id: str) -> list[Word]:
     """A `gbdtlr_model`."""
     columns, classes = model.schema.columns, model.classes or ()
     fields = [word for each in columns for word in (image.text(each.name), KINDS[each.kind])]
     labels = [image.text(str(label)) for label in classes]
     return [
-        *(image.text(model.id), image.text(model.link), model.outputs),
+        *(image.text(model_id), image.text(model.link), model.outputs),
         *(len(columns), image.words(fields), len(classes), image.words(labels)),
     ]
 

@@ -13,6 +13,9 @@
  *     double click;
  *     if (gbdtlr_score(workspace, record, 2, &click, NULL)) puts(gbdtlr_message(workspace));
  *
+ * A sparse library has a field for just the columns that its model uses. There an absent field is an
+ * entry that a sparse row leaves out: 0 or missing, as it was to the library that trained the model.
+ *
  * The library allocates nothing, starts no threads and has no state of its own. Any number of
  * threads may call it at once, each with its own workspace.
  */
@@ -107,7 +110,7 @@ int32_t gbdtlr_self_test(gbdtlr_workspace *workspace);
 /* ---- Values ---- */
 
 enum {
-    GBDTLR_ABSENT = 0, /* not given: an error, unless a visitor gives the field */
+    GBDTLR_ABSENT = 0, /* not given: an error, unless a visitor gives it or the library is sparse */
     GBDTLR_MISSING = 1,
     GBDTLR_FLOAT64 = 2,
     GBDTLR_FLOAT32 = 3,

@@ -41,7 +41,8 @@ class Library:
                 f"The library has version {description['abi']} of the C interface, and this "
                 f"release calls {interface.ABI}. Upgrade gbdtlr-export."
             )
-        self._outputs = description["outputs"]
+        self._outputs, fields = description["outputs"], description["columns"]
+        self._positions = [field.get("position", at) for at, field in enumerate(fields)]
         # `dlopen` gives the old library for a path that it knows, so each gets a path of its own.
         # Some builds of Python, such as conda's, have no `os.memfd_create`.
         descriptor = ctypes.CDLL(None).memfd_create(b"gbdtlr", _CLOSE_ON_EXEC)
@@ -64,9 +65,9 @@ class Library:
 
     def predict(self, table: BoundTable) -> dict[str, Array]:
         """(rows, outputs) predictions for a table's raw values, by the name of the kernels."""
-        width = len(table.schema.columns)
+        width = len(self._positions)
         columns, buffers = np.zeros(width, interface.COLUMN), []
-        for position, column in enumerate(columns):
+        for position, column in zip(self._positions, columns, strict=True):
             column["type"], *own = _buffers_of(table.values(position))
             column["values"], column["offsets"] = own[0].ctypes.data, own[-1].ctypes.data
             buffers.append(own)

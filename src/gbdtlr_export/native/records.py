@@ -74,6 +74,8 @@ def encode_record(workspace: Workspace, record: int) -> Outcome:
     """Encode one whole record into the first cells."""
     for field in range(len(workspace.places)):
         fault, code = _code_at(workspace.maps, field, record + field * VALUE_BYTES)
+        if fault == IS_ABSENT:
+            fault, code = workspace.absent_fault, workspace.absent_code
         if fault:
             return fault, field, -1
         put(workspace.cells, field, code)
@@ -100,6 +102,8 @@ def read_visitor(workspace: Workspace, visitor: int, positions: int, width: int)
         fault, code = IS_ABSENT, MISSING
         if visitor:
             fault, code = _code_at(workspace.maps, field, visitor + field * VALUE_BYTES)
+        if fault == IS_ABSENT:
+            fault, code = workspace.absent_fault, workspace.absent_code
         put(workspace.visitor_faults, field, fault)
         put(workspace.visitor_codes, field, code)
         put(places, field, -1)

@@ -7,7 +7,8 @@ import numpy as np
 from gbdtlr_export.inputs.compiled.descriptors import DESCRIPTOR
 from gbdtlr_export.inputs.compiled.hash_maps import Vocabularies
 from gbdtlr_export.jit.packing import F64, I64, U8, Packed, aligned_zeros
-from gbdtlr_export.model import Model
+from gbdtlr_export.model import MISSING, Model
+from gbdtlr_export.native.interface import IS_ABSENT, NO_FAULT
 from gbdtlr_export.scoring.program.circuit import BLOCK
 from gbdtlr_export.scoring.program.jobs import Job
 
@@ -21,6 +22,8 @@ class Workspace(Packed):
 
     Attributes
     ----------
+    absent_fault, absent_code
+        What comes of a field that nobody gives: a fault or, in a sparse row, a value.
     run_rows
         How many rows are encoded into `cells`, and then scored, at a time.
     places
@@ -32,6 +35,8 @@ class Workspace(Packed):
     job: Job
     maps: Vocabularies
     is_numeric: int
+    absent_fault: int
+    absent_code: float
     run_rows: int
     cells: F64
     spare: F64
@@ -42,7 +47,7 @@ class Workspace(Packed):
     test_scores: F64
 
 
-def new_workspace(model: Model, maps: Vocabularies, job: Job) -> Workspace:
+def new_workspace(model: Model, maps: Vocabularies, job: Job, *, is_sparse: bool) -> Workspace:
     width = len(model.schema.columns)
     run_rows = max(1, min(BLOCK, _MOST_CELLS // width))
     pitch = run_rows + SPARE_PITCH * (run_rows >= 64)
@@ -50,7 +55,9 @@ def new_workspace(model: Model, maps: Vocabularies, job: Job) -> Workspace:
         job,
         maps,
         model.schema.is_numeric,
-        run_rows,
+        absent_fault=NO_FAULT if is_sparse else IS_ABSENT,
+        absent_code=MISSING if model.schema.absent_is_missing else 0.0,
+        run_rows=run_rows,
         cells=aligned_zeros(width * pitch, np.float64),
         spare=np.zeros(run_rows),
         descriptors=np.zeros(width * DESCRIPTOR.itemsize, np.uint8),

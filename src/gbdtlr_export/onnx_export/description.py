@@ -14,16 +14,16 @@ from gbdtlr_export.errors import InputError, ModelError
 from gbdtlr_export.file_kinds import kind_at
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.model import Model, reference
-from gbdtlr_export.model.description import description_of
+from gbdtlr_export.model.export_form import ExportForm
 from gbdtlr_export.model.landmarks import self_test_rows
 
 METADATA_KEY = "gbdtlr"
 FORMAT = 1
 
 
-def describe(model: Model, tensor_names: list[str], graph: str, dtype: str) -> str:
+def describe(form: ExportForm, tensor_names: list[str], graph: str, dtype: str) -> str:
     """The entry's JSON. Ids are written as text, since JavaScript would round them."""
-    description = {"format": FORMAT, **description_of(model)}
+    model, description = form.model, {"format": FORMAT, **form.description}
     entries = zip(description["columns"], model.schema.columns, tensor_names, strict=True)
     for entry, column, tensor in entries:
         entry["input"] = tensor

@@ -9,7 +9,7 @@ from onnx import ModelProto, helper
 from gbdtlr_export.errors import InputError, UnsupportedError
 from gbdtlr_export.files import StrPath, replacing
 from gbdtlr_export.model import Model, require_model
-from gbdtlr_export.model.checks import require_exportable_width
+from gbdtlr_export.model.export_form import export_form
 from gbdtlr_export.onnx_export.description import METADATA_KEY, describe
 from gbdtlr_export.onnx_export.graph import IR_VERSION, OPSETS, Graph
 from gbdtlr_export.onnx_export.interface import Inputs
@@ -27,6 +27,7 @@ def to_onnx(
     graph: GraphKind = "folded",
     dtype: NumberType = "float64",
     inputs: InputLayout = "grouped",
+    sparse: bool = False,
 ) -> ModelProto:
     """Export a model as an ONNX graph that takes raw values and uses standard operators only.
 
@@ -43,9 +44,11 @@ def to_onnx(
     inputs
         "grouped" gives the matrices `numeric`, `strings` and `integers`; "columns" gives a
         (rows, 1) input for each column.
+    sparse
+        Whether the inputs are only the columns that the model uses, and a client's records are
+        sparse rows, which leave entries out. Past 1,000,000 columns that is always so.
     """
     require_model(model)
-    require_exportable_width(len(model.schema.columns), "An ONNX graph")
     for option, value, choices in (
         ("graph", graph, GraphKind),
         ("dtype", dtype, NumberType),
@@ -54,6 +57,7 @@ def to_onnx(
         if not isinstance(value, str) or value not in get_args(choices):
             raise InputError(f"{option} must be one of {get_args(choices)}, not {value!r}.")
 
+    form = export_form(model, sparse)
     proto = ModelProto(
         ir_version=IR_VERSION,
         opset_import=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
@@ -62,10 +66,10 @@ def to_onnx(
     )
     proto.graph.name = graph
     builder = Graph(proto.graph)
-    declared = Inputs(builder, model.schema, dtype, grouped=inputs == "grouped")
-    add_scores(builder, model, declared, graph)
+    declared = Inputs(builder, form.model.schema, dtype, grouped=inputs == "grouped")
+    add_scores(builder, form.model, declared, graph)
     proto.metadata_props.add(
-        key=METADATA_KEY, value=describe(model, declared.tensor_names, graph, dtype)
+        key=METADATA_KEY, value=describe(form, declared.tensor_names, graph, dtype)
     )
     if path is not None:
         with replacing(path) as draft:

@@ -15,6 +15,7 @@ from gbdtlr_export.measures.tolerances import ONNX_TOLERANCE, largest_error
 from gbdtlr_export.model import Column, Kind, Schema
 from gbdtlr_export.model.arrays import Array, batch_bounds
 from gbdtlr_export.model.schema import SMALLEST_ID
+from gbdtlr_export.onnx_export.columns_in_use import ColumnsInUse
 from gbdtlr_export.onnx_export.description import METADATA_KEY, read_description
 from gbdtlr_export.onnx_export.interface import GROUP_NAMES, element_type
 
@@ -25,6 +26,8 @@ class _Feeder:
     def __init__(self, description: dict[str, Any]) -> None:
         columns = description["columns"]
         named, absent_is_missing = description["named"], description["absent_is_missing"]
+        self._in_use = ColumnsInUse(description) if "sparse" in description else None
+        named = named or self._in_use is not None  # `ColumnsInUse` does what goes by position
         schema = Schema(tuple(map(_bare_column, columns)), named, absent_is_missing)
         self._encoder, self._dtype = Encoder(schema), description["dtype"]
         self._positions = {kind: np.array(schema.positions(kind)) for kind in GROUP_NAMES}
@@ -37,7 +40,7 @@ class _Feeder:
                 self._inputs[name] = kind, slice(start, place + 1)
 
     def feed(self, X: Any) -> dict[str, Array]:
-        table = self._encoder.bind(X)
+        table = self._encoder.bind(self._in_use.of(X) if self._in_use else X)
         matrices = {kind: self._matrix(table, kind) for kind in self._positions}
         return {
             name: np.ascontiguousarray(matrices[kind][:, places])

@@ -17,7 +17,7 @@ def run(args: Namespace) -> bool:
         raise InputError(f"--{next(iter(graph_options))} is for an ONNX graph. Add --onnx FILE.")
     model = load(args.model)
     with model_drafts(args, inputs=[args.model]) as paths:
-        parity = write_exports(model, args, paths, **graph_options)
+        parity = write_exports(model, args, paths, sparse=args.sparse, **graph_options)
     facts = {"model_id": model.id, "parity": parity.to_dict()}
     show(f"{parity}\n\n{written(model, args)}", facts, args.json)
     return True

@@ -19,7 +19,8 @@ def run(args: Namespace) -> bool:
         _show_export(read_description(args.model), ("graph", "dtype"), args)
     else:
         summary = summarize(load(args.model), top=args.top)
-        show(summary, summary.to_dict(), args.json)
+        # A wide model's dict takes seconds.
+        show(summary, summary.to_dict() if args.json else None, args.json)
     return True
 
 
@@ -27,6 +28,9 @@ def _show_export(found: dict[str, Any], own_keys: tuple[str, ...], args: Namespa
     found.pop("self_test", None)
     keys = ("model_id", "parent_id", *own_keys, "link", "classes")
     facts = [(key.replace("_", " "), found[key] or "none") for key in keys]
+    if sparse := found.get("sparse"):
+        absent = "missing" if sparse["absent_is_missing"] else "0"
+        facts.append(("sparse", f"rows of {sparse['width']:,} columns; an absent one is {absent}"))
     header = ["Columns, in order", "kind"]
     columns = [[each["name"], each["kind"]] for each in found["columns"]]
     if "graph" in found:
