@@ -11,7 +11,7 @@ import (
 
 // Record holds values by field name: numbers, booleans, strings, json.Number, or pointers to them.
 // Nil and NaN are missing, and so is "" unless it is one of the field's categories. Fields that the
-// model does not have are ignored.
+// model does not have are ignored. For a sparse file, it holds just a sparse row's entries.
 type Record = map[string]any
 
 // Score is a model's answer for one record.

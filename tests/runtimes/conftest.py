@@ -10,6 +10,7 @@ from unittest.mock import patch
 import numpy as np
 import onnx
 import pytest
+from sklearn.base import clone
 
 import gbdtlr_export as gx
 from gbdtlr_export.inputs.encoder import Encoder
@@ -18,6 +19,7 @@ from gbdtlr_export.native.seal import sealed, unsealed
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines
 from tests.support.exactness import assert_exact
+from tests.support.hashed import LIBRARIES, entries, hashed_booster
 from tests.support.onnx_models import GRAPHS, awkward_models, of_vocabularies
 from tests.support.random_models import edge_rows, random_model
 from tests.support.shared import real_table
@@ -66,12 +68,12 @@ def _model_and_columns(name):
     return MODELS[name]()
 
 
-def _write_answers(stem, model, columns, prediction, raw):
+def _write_answers(stem, model, records, prediction, raw):
     expected = [
         {"model_id": model.id, "prediction": predicted, "raw": scores}
         for predicted, scores in zip(prediction.tolist(), raw.tolist(), strict=True)
     ]
-    Path(f"{stem}.jsonl").write_text(json_lines(columns), "utf-8")
+    Path(f"{stem}.jsonl").write_text(records, "utf-8")
     Path(f"{stem}.expected.jsonl").write_text("\n".join(map(json.dumps, expected)))
 
 
@@ -81,7 +83,7 @@ def write_native_case(stem: Path, model, columns):
     scorer, shape = gx.Scorer(model), (-1, model.outputs)
     raw = scorer.predict_raw(columns).reshape(shape)
     assert_exact(raw, reference.predict_raw(model, Encoder(model.schema).encode(columns)))
-    _write_answers(stem, model, columns, scorer.predict(columns).reshape(shape), raw)
+    _write_answers(stem, model, json_lines(columns), scorer.predict(columns).reshape(shape), raw)
     return stem
 
 
@@ -92,7 +94,7 @@ def write_case(stem: Path, model, columns, **options):
     with np.errstate(over="ignore"):
         rows = Encoder(model.schema).encode(columns).astype(options.get("dtype", "float64"))
     raw = reference.predict_raw(model, rows)
-    _write_answers(stem, model, columns, reference.predict(model, rows, raw), raw)
+    _write_answers(stem, model, json_lines(columns), reference.predict(model, rows, raw), raw)
     # Lists, since NumPy 1 cannot read the pickles of NumPy 2.
     feed = {name: (a.tolist(), a.dtype.name) for name, a in gx.onnx_feed(exported, columns).items()}
     Path(f"{stem}.feed").write_bytes(pickle.dumps(feed))
@@ -158,6 +160,22 @@ def write_reloads(folder, old):
             print(json.dumps(files | {"optional": optional, "causes": causes}), file=lines)
 
 
+def write_sparse_files(folder):
+    """A booster of each library, with its rows' entries as records; and one on a single column."""
+    models = {name: gx.convert(hashed_booster(name)[0]) for name in LIBRARIES}
+    trees, rows = hashed_booster("lightgbm")
+    labels = (rows.getnnz(axis=1) > 1).astype(int)
+    stump = clone(trees).set_params(n_estimators=1, num_leaves=2).fit(rows, labels)
+    for name, model in (models | {"stump": gx.convert(stump)}).items():
+        gx.to_onnx(model, folder / f"{name}.onnx", sparse=True)
+        gx.to_native(model, folder / f"{name}.so", sparse=True)
+    for name, model in models.items():
+        rows, scorer = hashed_booster(name)[1], gx.Scorer(model)
+        records = "".join(f"{json.dumps(record)}\n" for record in entries(rows))
+        scores = scorer.predict(rows)[:, None], scorer.predict_raw(rows)[:, None]
+        _write_answers(folder / name, model, records, *scores)
+
+
 def write_unsound_graphs(folder, old):
     def write_altered(name, alter):
         exported = gx.to_onnx(old)
@@ -207,6 +225,7 @@ def suite(tmp_path_factory):
         gx.to_onnx(model, folder / f"{name}.onnx")
         write_native_case(folder / name, model, columns)
     write_reloads(folder, old)
+    write_sparse_files(folder)
     write_unsound_graphs(folder, old)
     write_unsound_libraries(folder, old)
     return folder

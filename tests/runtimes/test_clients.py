@@ -6,9 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from numpy.testing import assert_allclose
 
 from tests.support.clients import client
 from tests.support.exactness import ONNX, assert_exact
+from tests.support.hashed import LIBRARIES, entries, hashed_booster
 
 pytestmark = pytest.mark.runtimes
 
@@ -108,6 +110,28 @@ def test_an_absent_field_is_an_error_unless_optional(language, suffix, suite):
     absent, null, given = parsed(score(language, model, records, "site").stdout)
     assert absent == null != given
     assert "no field 'sight'" in score(language, model, [], "sight").stderr
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@on_every_route
+def test_a_sparse_rows_entries_score_as_in_its_library(language, suffix, suite, library):
+    trees, rows = hashed_booster(library)
+    in_use = [f"x{at}" for at in trees.feature_importances_.nonzero()[0]]
+    for optional in ([], in_use):  # which must not turn a 0 into a missing value
+        done = score(language, suite / f"{library}{suffix}", entries(rows), *optional)
+        found = [answer["prediction"][0] for answer in parsed(done.stdout)]
+        assert_allclose(found, trees.predict_proba(rows)[:, 1], atol=1e-6, err_msg=done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("7", 1), ("x07", 1), ("x+7", 1), ("x256", 1), ("x", 1), ("", 1), ("at", [7])],
+)
+@on_every_route
+def test_a_name_that_is_no_column_of_a_sparse_row_is_an_error(language, suffix, suite, name, value):
+    done = score(language, suite / f"lightgbm{suffix}", [{"x0": 1, "x255": 1}, {name: value}])
+    assert (done.returncode, len(parsed(done.stdout))) == (2, 1)
+    assert f"'{name}' is no column of the sparse rows, which have x0 to x255" in done.stderr
 
 
 @pytest.mark.parametrize("language", ON_NATIVE)

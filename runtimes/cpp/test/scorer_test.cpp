@@ -72,6 +72,27 @@ TEST_F(Serving, DescribesTheModelAndScoresBatchesOfAnyLength) {
     EXPECT_EQ(multiclass.score_batch(many).raw, raw);
 }
 
+TEST(SparseRows, ScoreInBatchesAndAsCandidates) {
+    for (const std::string library : {"lightgbm", "xgboost"}) {
+        const Scorer scorer(file(library + ".so"));
+        std::vector<Record> records;
+        for (const auto &line : lines(file(library + ".jsonl")))
+            records.push_back(parse_record(line, {}));
+        const Scores wanted = expected(library);
+        EXPECT_EQ(scorer.score_batch(records), wanted);
+        EXPECT_EQ(scorer.score_candidates(records[0], std::vector<Record>(2)).raw,
+                  std::vector(2, wanted.raw[0]));
+        EXPECT_THROW(scorer.score_candidates({{"site", 1}}, records), InputError);
+    }
+}
+
+TEST(SparseRows, AVersionMayUseOtherColumnsButNotReadRowsInAnotherWay) {
+    Scorer scorer(file("stump.so"));
+    scorer.reload(file("lightgbm.so"));
+    EXPECT_THROW(scorer.reload(file("xgboost.so")), BreakingChange);
+    EXPECT_THROW(scorer.reload(file("old.so")), BreakingChange);
+}
+
 TEST_F(Serving, CandidatesTakeTheVisitorsFieldsUnlessTheyHaveTheirOwn) {
     std::vector<Record> candidates, whole;
     for (std::size_t row = 0; row < 64; ++row) {  // every choice of fields, starting with none

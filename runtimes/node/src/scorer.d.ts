@@ -3,7 +3,7 @@ export type Value = number | bigint | boolean | string | null;
 
 /**
  * A Map, or an object's properties, getters and inherited ones included. Those that are not the
- * model's are ignored.
+ * model's are ignored. For a sparse file, it holds just a sparse row's entries.
  */
 export type Fields = Readonly<Record<string, any>> | ReadonlyMap<string, Value>;
 

@@ -30,6 +30,29 @@ fn describes_the_model_and_scores_batches_of_any_length() {
 }
 
 #[test]
+fn scores_batches_and_candidates_of_sparse_rows() {
+    for library in ["lightgbm", "xgboost"] {
+        let scorer = Scorer::open(file(&format!("{library}.so"))).unwrap();
+        let records = lines::<HashMap<String, Option<f64>>>(&format!("{library}.jsonl"));
+        let expected = expected(library);
+        assert_eq!(scorer.score_batch(&records).unwrap(), expected);
+        let scores = scorer.score_candidates(&records[0], &[[("", 0); 0]; 2]).unwrap();
+        assert_eq!(scores.raw, [expected.raw[0]; 2]);
+        assert!(matches!(scorer.score_candidates(&[("site", 1)], &records), Err(Error::Input(_))));
+    }
+}
+
+#[test]
+fn a_sparse_version_may_use_other_columns_but_not_read_rows_in_another_way() {
+    let scorer = Scorer::open(file("stump.so")).unwrap();
+    scorer.reload(file("lightgbm.so")).unwrap();
+    for other in ["xgboost.so", "old.so"] {
+        let error = scorer.reload(file(other)).unwrap_err();
+        assert!(error.to_string().contains("the form of the rows changed"), "{error}");
+    }
+}
+
+#[test]
 fn candidates_take_the_visitors_fields_unless_they_have_their_own() {
     let (scorer, records) = open();
     // Every choice of fields, starting with none.

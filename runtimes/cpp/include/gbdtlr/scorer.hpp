@@ -18,7 +18,7 @@ namespace gbdtlr {
 // So is NaN, and so is "" unless it is one of the field's categories.
 using Missing = std::monostate;
 using Value = std::variant<Missing, bool, double, float, std::int64_t, std::uint64_t, std::string>;
-// Fields that the model does not have are ignored.
+// Fields that the model does not have are ignored. For a sparse file: a sparse row's entries.
 using Record = std::unordered_map<std::string, Value>;
 
 struct Column {
