@@ -52,9 +52,9 @@ def infer_schema(data: Any, categorical: Collection[str | int] | None = None) ->
     if uses > 1:
         raise InputError(f"The data has {uses} columns named {repeated!r}. Drop or rename them.")
     chosen = _positions(names, categorical)
-    columns = []
+    columns, are_numbers = [], is_sparse(table.matrix)
     for at, name in enumerate(names):
-        if is_sparse(table.matrix) and at not in chosen:
+        if are_numbers and at not in chosen:
             columns.append(Column(name))
             continue
         cells = table.cells(at)

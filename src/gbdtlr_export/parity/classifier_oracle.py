@@ -56,6 +56,9 @@ class ClassifierOracle(Oracle):
     def _read(self, data: Any) -> Array:
         """Encoded rows, by the plain reading of each column that has one."""
         rows = np.array(self._encoder.encode(data), np.float64)
+        matrix = plain_evaluator.read_matrix(self.schema, data)
+        if matrix is not None and np.array_equal(rows, matrix, equal_nan=True):
+            return rows
         columns = plain_evaluator.read_columns(self.schema, data)
         for name, ours, second in zip(self.schema.names, rows.T, columns, strict=True):
             if second is None or len(second) != len(ours):

@@ -17,6 +17,14 @@ from gbdtlr_export.model.arrays import Array
 _NUMBERS = {int, float, bool, np.int64, np.float64, type(None)}
 
 
+def read_matrix(schema: Schema, X: Any) -> Array | None:
+    """Encoded rows, if the schema and `X` are all numbers. Much quicker than column by column."""
+    if schema.is_numeric and sparse.issparse(X):
+        return _dense(X, schema.absent_is_missing)
+    is_plain = schema.is_numeric and type(X) is np.ndarray and X.dtype.kind in "fiub"
+    return X.astype(np.float64) if is_plain else None
+
+
 def read_columns(schema: Schema, X: Any) -> list[Array | None]:
     """Each column's encoded values; None where the container or a value is not a plain one."""
     names, columns = _python_columns(X, schema.absent_is_missing)
@@ -55,13 +63,16 @@ def predict(model: Model, leaf_ids: Array, rows: Array) -> Array:
     return np.asarray(special.softmax(raw, 1) if model.link == "softmax" else special.expit(raw))
 
 
+def _dense(X: Any, absent_is_missing: bool) -> Array:
+    stored, is_kept = X.tocoo(), np.full(X.shape, not absent_is_missing)
+    is_kept[stored.row, stored.col] = True
+    return np.where(is_kept, X.toarray().astype(np.float64), MISSING)
+
+
 def _python_columns(X: Any, absent_is_missing: bool) -> tuple[Any, list[Any]]:
     """A table's names, if it has any, and its columns as its own library lists them."""
     if sparse.issparse(X):
-        dense, stored = X.toarray().astype(np.float64), X.tocoo()
-        is_kept = np.full(X.shape, not absent_is_missing)
-        is_kept[stored.row, stored.col] = True
-        return None, np.where(is_kept, dense, MISSING).T.tolist()
+        X = _dense(X, absent_is_missing)
     if isinstance(X, np.ndarray) and X.ndim == 2:
         return None, X.T.tolist()
     if hasattr(X, "iloc"):  # pandas
