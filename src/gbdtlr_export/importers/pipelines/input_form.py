@@ -37,6 +37,8 @@ class InputForm:
         Those, or else the example's.
     types, categories
         By position, the types other than float64, and the columns that hold categories.
+    is_widened
+        Whether the pipeline is asked with short floats that were made float64 again.
     """
 
     width: int
@@ -46,6 +48,8 @@ class InputForm:
     is_sparse: bool = False
     types: Mapping[int, np.dtype[Any]] = field(default_factory=dict)
     categories: Mapping[int, Categories] = field(default_factory=dict)
+    is_polars: bool = False
+    is_widened: bool = False
 
     @classmethod
     def of(cls, first_step: Any, example: Example | None) -> Self:
@@ -65,10 +69,12 @@ class InputForm:
         if (table := example.rows) is not None:
             types = {at: _type_of(table, place) for at, place in places.items()}
             types = {at: dtype for at, dtype in types.items() if dtype != FLOAT64}
-            return cls(width, recorded, names, True, is_sparse(table.matrix), types, categories)
+            form = cls(width, recorded, names, True, is_sparse(table.matrix), types, categories)
+            return replace(form, is_polars=hasattr(example.given, "get_columns"))
         saved = example.model.metadata.get("pipeline", {}) if example.model else {}
         types = {at: np.dtype(name) for name, own in saved.get("types", {}).items() for at in own}
-        return cls(width, recorded, names, True, saved.get("sparse", False), types, categories)
+        form = cls(width, recorded, names, True, saved.get("sparse", False), types, categories)
+        return replace(form, is_polars=saved.get("polars", False))
 
     @property
     def column_names(self) -> Sequence[str]:
@@ -85,7 +91,9 @@ class InputForm:
         positions = defaultdict(list)
         for at, dtype in self.types.items():
             positions[dtype.name].append(at)
-        return {"sparse": self.is_sparse, "types": positions}
+        return {"sparse": self.is_sparse, "types": positions} | (
+            {"polars": True} if self.is_polars else {}
+        )
 
     def block(self) -> Block:
         """The columns as the first step gets them. Short floats are rounded from what we read."""
@@ -93,8 +101,14 @@ class InputForm:
         for at in range(self.width):
             trace = Trace(at, (), dtype := self.types.get(at, FLOAT64))
             trace = trace.then(rounding_to(dtype)) if is_short_float(dtype) else trace
+            trace = trace.then(dtype=self._asked_type(dtype))
             traces.append(trace.then(LEAVE_OUT_ZEROS) if self.is_sparse else trace)
+        if self.is_polars:
+            return Block(traces, "polars")
         return Block(traces, "sparse" if self.is_sparse else "frame" if self.names else "array")
+
+    def _asked_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        return FLOAT64 if self.is_widened and is_short_float(dtype) else dtype
 
     def every_category(self, model: Model) -> Any:
         """Rows for the pipeline that hold each category of the model that was made from it."""
@@ -111,9 +125,11 @@ class InputForm:
         """Encoded rows in this form. The columns that the model lacks are missing."""
         cells = []
         for at in range(self.width):
-            raw, dtype = columns.get(at), self.types.get(at)
+            raw, dtype = columns.get(at), self.types.get(at, FLOAT64)
             values = _own_values(raw, rows) if raw else np.full(len(rows), np.nan, object)
-            cells.append(values.astype(dtype) if is_short_float(dtype) else values)
+            if is_short_float(dtype):
+                values = values.astype(dtype).astype(self._asked_type(dtype))
+            cells.append(values)
         if not self.recorded and len(set(self.types.values())) + (len(self.types) < self.width) < 2:
             matrix = np.column_stack(cells)
             return sparse.csr_array(matrix) if self.is_sparse else matrix
@@ -155,6 +171,15 @@ def traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[n
         return tracer, reduce(lambda block, step: tracer.through(step, block), steps, form.block())
 
     tracer, block = run(given)
+    if given.is_polars:  # The pipeline is asked through pandas, in types that it treats alike.
+        forms = (replace(given, is_polars=False, is_widened=wide) for wide in (False, True))
+        alike = next((f for f in forms if run(f)[0].precisions == tracer.precisions), None)
+        if alike is None:
+            raise refusal(
+                "a pipeline that computes on polars' Float32 columns in two float types",
+                "Cast those columns to Float64, and fit the pipeline again.",
+            )
+        return traced(steps, alike)
     form = replace(given, types={**given.types, **tracer.promoted})
     if tracer.promoted:
         second, block = run(form)

@@ -22,7 +22,7 @@ DENSE_CELLS = 2**23  # at a time, of what the last step is given
 def example_for(form: InputForm, block: Block) -> Example | None:
     """What the raw example tells of the last step's input."""
     traces = block.traces
-    if block.container == "frame" and form.is_known:
+    if block.container in ("frame", "polars") and form.is_known:
         untouched = {at: trace.column for at, trace in enumerate(traces) if not trace.operations}
         found = {
             at: form.categories[raw] for at, raw in untouched.items() if raw in form.categories

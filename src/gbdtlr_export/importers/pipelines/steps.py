@@ -39,7 +39,7 @@ class Block:
     """The columns between two steps. Only in a frame can they differ in type."""
 
     traces: Sequence[Trace]
-    container: Literal["array", "frame", "sparse"]
+    container: Literal["array", "frame", "polars", "sparse"]
 
 
 @dataclass
@@ -69,7 +69,7 @@ class Tracer:
                     f"columns, but is given {len(block.traces)}. Fit the pipeline as a whole."
                 )
             block = _STEPS[type(step)](self, step, block)
-            block = replace(block, container="frame") if _gives_frames(step) else block
+            block = replace(block, container=_frames_of(step) or block.container)
         return block
 
     def common_type(self, traces: Sequence[Trace]) -> np.dtype[Any]:
@@ -85,6 +85,10 @@ class Tracer:
         dtype = self.common_type(traces)
         self.precisions.append(dtype if dtype.kind == "f" else FLOAT64)
         return self.precisions[-1]
+
+    def validated_type(self, block: Block) -> np.dtype[Any]:
+        """The same for a step that asks for floats, which it reads from polars as float64."""
+        return self.float_type([] if block.container == "polars" else block.traces)
 
     def check_type(self, dtype: np.dtype[Any], *records: Any) -> None:
         """Some fitted arrays and types show that a step was given short floats."""
@@ -156,8 +160,8 @@ def _column_transformer(tracer: Tracer, step: Any, block: Block) -> Block:
             traces += [trace.then(LEAVE_OUT_ZEROS) for trace in part.traces]
         else:
             traces += part.traces if step.sparse_output_ else map(Trace.stored_in_full, part.traces)
-    if _gives_frames(step):
-        return Block(traces, "frame")
+    if frames := _frames_of(step):
+        return Block(traces, frames)
     is_explained = tracer.knows_form or any(part.container == "sparse" for part in parts)
     if step.sparse_output_ and not is_explained:
         raise needs_example("a sparse matrix")
@@ -177,7 +181,7 @@ def _weighted(tracer: Tracer, block: Block, weight: Any) -> Block:
 
 
 def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
-    dtype, is_sparse = tracer.float_type(block.traces), block.container == "sparse"
+    dtype, is_sparse = tracer.validated_type(block), block.container == "sparse"
     tracer.check_type(dtype, getattr(step, "min_", None), getattr(step, "center_", None))
     is_standard = isinstance(step, preprocessing.StandardScaler)
     if is_standard and are_means_of_float32(step):
@@ -191,8 +195,9 @@ def _scaler(tracer: Tracer, step: Any, block: Block) -> Block:
 
 
 def _discretizer(tracer: Tracer, step: Any, block: Block) -> Block:
-    given, ordinal = tracer.float_type(block.traces), copy(step)
-    tracer.check_type(given, *step.bin_edges_)
+    given, ordinal = tracer.validated_type(block), copy(step)
+    if block.container != "polars":
+        tracer.check_type(given, *step.bin_edges_)
     ordinal.encode = "ordinal"
     dtype = step.dtype or (given if given == np.float32 else FLOAT64)
     traces = [
@@ -207,7 +212,7 @@ def _discretizer(tracer: Tracer, step: Any, block: Block) -> Block:
 
 def _imputer(tracer: Tracer, step: Any, block: Block) -> Block:
     computes = step.strategy not in ("constant", "most_frequent")
-    dtype = tracer.float_type(block.traces) if computes else tracer.common_type(block.traces)
+    dtype = tracer.validated_type(block) if computes else tracer.common_type(block.traces)
     dtype = step._fit_dtype if step._fit_dtype.kind == "O" else dtype
     tracer.check_type(dtype, step._fit_dtype)
     blank = np.nan if step.missing_values is pandas_null() else step.missing_values
@@ -309,8 +314,10 @@ def _on_arrays(step: Any) -> Any:
     return step
 
 
-def _gives_frames(step: Any) -> bool:
-    return bool(_get_output_config("transform", step)["dense"] != "default")
+def _frames_of(step: Any) -> Literal["frame", "polars"] | None:
+    """The kind of frame that a step gives, if any."""
+    output = _get_output_config("transform", step)["dense"]
+    return None if output == "default" else "polars" if output == "polars" else "frame"
 
 
 def needs_example(form: str) -> InputError:

@@ -1,0 +1,63 @@
+"""Pipelines on columns whose type or container changes what scikit-learn does with them."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from xgboost import XGBRegressor
+
+import gbdtlr_export as gx
+
+
+def fitted(rows, *steps):
+    """XGBoost's thresholds are values of its rows, so the last bit of a scaled one matters."""
+    y = np.random.default_rng(1).normal(size=len(rows))
+    return make_pipeline(*steps, XGBRegressor(n_estimators=3, n_jobs=1)).fit(rows, y)
+
+
+def assert_same(pipeline, example, rows):
+    found = gx.Scorer(gx.convert(pipeline, example=example)).predict(rows)
+    np.testing.assert_allclose(found, pipeline.predict(rows), rtol=0, atol=1e-5)
+
+
+def tenths():
+    values = np.random.default_rng(0).integers(-3, 9, (200, 2)) * 0.1
+    return pd.DataFrame(values.astype(np.float32), columns=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        lambda: [StandardScaler()],
+        lambda: [SimpleImputer(), MinMaxScaler()],
+        lambda: [make_column_transformer(("passthrough", ["a", "b"])), StandardScaler()],
+    ],
+    ids=["scaled in float64", "filled in float64", "an array of float32 in between"],
+)
+def test_float32_in_polars(steps):
+    rows = pl.from_pandas(tenths())
+    assert_same(fitted(rows, *steps()), rows[:5], rows)
+
+
+def test_float32_in_polars_between_steps():
+    rows = tenths()
+    pipeline = fitted(rows, SimpleImputer().set_output(transform="polars"), StandardScaler())
+    assert_same(pipeline, rows[:5], rows)
+
+
+def test_verify_knows_that_the_example_was_polars():
+    rows = pl.from_pandas(tenths())
+    pipeline = fitted(rows, StandardScaler())
+    assert gx.verify(gx.convert(pipeline, example=rows[:5]), pipeline, rows).ok
+
+
+def test_polars_in_two_float_types_is_refused():
+    rows = pl.from_pandas(tenths())
+    kept = make_pipeline(SimpleImputer(strategy="constant"), StandardScaler())
+    pipeline = fitted(rows, make_column_transformer((kept, ["a"]), (StandardScaler(), ["b"])))
+    with pytest.raises(gx.UnsupportedError, match="Cast those columns to Float64"):
+        gx.convert(pipeline, example=rows)
