@@ -7,7 +7,13 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import (
+    MinMaxScaler,
+    OneHotEncoder,
+    OrdinalEncoder,
+    StandardScaler,
+    TargetEncoder,
+)
 from xgboost import XGBRegressor
 
 import gbdtlr_export as gx
@@ -61,3 +67,19 @@ def test_polars_in_two_float_types_is_refused():
     pipeline = fitted(rows, make_column_transformer((kept, ["a"]), (StandardScaler(), ["b"])))
     with pytest.raises(gx.UnsupportedError, match="Cast those columns to Float64"):
         gx.convert(pipeline, example=rows)
+
+
+def flags_and_text():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"flag": rng.random(200) < 0.5, "text": rng.choice(["a", "b"], 200)})
+
+
+@pytest.mark.parametrize("encoder", [OneHotEncoder, OrdinalEncoder, TargetEncoder])
+@pytest.mark.parametrize("form", ["polars", "objects with gaps"])
+def test_flags_that_an_encoder_holds_as_objects(encoder, form):
+    rows = flags_and_text()
+    if form == "polars":
+        rows = pl.from_pandas(rows)
+    else:  # as `read_csv` gives them
+        rows["flag"] = rows["flag"].astype(object).mask(rows.index % 7 == 0)
+    assert_same(fitted(rows, encoder()), None, rows)

@@ -143,7 +143,19 @@ def tolerant(step: Any) -> Any:
     elif isinstance(step, preprocessing.OrdinalEncoder) and step.handle_unknown == "error":
         step.handle_unknown, step.unknown_value = "use_encoded_value", -1
         step.dtype = np.promote_types(step.dtype, np.int8)
+    if hasattr(step, "categories_"):
+        step.categories_ = list(map(_as_floats, step.categories_))
     return step
+
+
+def _as_floats(categories: Array) -> Array:
+    """An encoder that holds flags or floats as objects cannot be asked about a float column."""
+    are_floats = all(
+        isinstance(value, bool | np.bool_ | float | np.floating) for value in categories
+    )
+    return (
+        categories.astype(np.float64) if categories.dtype == object and are_floats else categories
+    )
 
 
 def _column_transformer(tracer: Tracer, step: Any, block: Block) -> Block:
