@@ -83,3 +83,17 @@ def test_flags_that_an_encoder_holds_as_objects(encoder, form):
     else:  # as `read_csv` gives them
         rows["flag"] = rows["flag"].astype(object).mask(rows.index % 7 == 0)
     assert_same(fitted(rows, encoder()), None, rows)
+
+
+@pytest.mark.parametrize("numbers", [bool, float])
+def test_numbers_beside_text_in_an_imputer_that_fills_with_text(numbers):
+    rows = flags_and_text().astype({"flag": numbers})
+    encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
+    pipeline = fitted(rows, SimpleImputer(strategy="constant", fill_value="none"), encoder)
+    assert_same(pipeline, None, rows.mask(np.eye(len(rows), 2, dtype=bool)))
+
+
+def test_flags_as_objects_keep_their_names_in_a_frame():
+    rows = flags_and_text().astype({"flag": object})
+    encoder = OneHotEncoder(sparse_output=False).set_output(transform="pandas")
+    assert_same(fitted(rows, encoder, StandardScaler()), None, rows)

@@ -132,7 +132,7 @@ def tolerant(step: Any) -> Any:
     """A copy of a step whose encoders take unseen categories, in the way that the model does."""
     if isinstance(step, FrozenEstimator):
         return tolerant(step.estimator)
-    step = copy(step)
+    fitted, step = step, copy(step)
     if isinstance(step, pipeline.Pipeline):
         step.steps = [(name, tolerant(each)) for name, each in step.steps]
     elif isinstance(step, compose.ColumnTransformer):
@@ -145,17 +145,16 @@ def tolerant(step: Any) -> Any:
         step.dtype = np.promote_types(step.dtype, np.int8)
     if hasattr(step, "categories_"):
         step.categories_ = list(map(_as_floats, step.categories_))
+        step.get_feature_names_out = fitted.get_feature_names_out  # which spell the categories
     return step
 
 
 def _as_floats(categories: Array) -> Array:
     """An encoder that holds flags or floats as objects cannot be asked about a float column."""
-    are_floats = all(
-        isinstance(value, bool | np.bool_ | float | np.floating) for value in categories
-    )
-    return (
-        categories.astype(np.float64) if categories.dtype == object and are_floats else categories
-    )
+    kinds = bool | np.bool_ | float | np.floating
+    if categories.dtype == object and all(isinstance(value, kinds) for value in categories):
+        return categories.astype(np.float64)
+    return categories
 
 
 def _column_transformer(tracer: Tracer, step: Any, block: Block) -> Block:
@@ -239,7 +238,13 @@ def _imputer(tracer: Tracer, step: Any, block: Block) -> Block:
     def filling(statistic: Any) -> Operation:
         fill = np.array(statistic, getattr(step, "_fill_dtype", dtype))
         fill = fill.astype(dtype) if is_short_float(dtype) else fill
-        return Operation(lambda values: np.where(is_blank(values), fill.item(), values), [blank])
+
+        def filled(values: Array) -> Array:
+            # Among numbers, text can only be an unseen category, and so is NaN after this step.
+            is_foreign = isinstance(fill.item(), str) and values.dtype != object
+            return np.where(is_blank(values), np.nan if is_foreign else fill.item(), values)
+
+        return Operation(filled, [blank])
 
     traces = [
         trace.then(filling(statistic), dtype=dtype)
