@@ -97,3 +97,16 @@ def test_flags_as_objects_keep_their_names_in_a_frame():
     rows = flags_and_text().astype({"flag": object})
     encoder = OneHotEncoder(sparse_output=False).set_output(transform="pandas")
     assert_same(fitted(rows, encoder, StandardScaler()), None, rows)
+
+
+def test_ids_that_no_catboost_tree_reads():
+    catboost = pytest.importorskip("catboost")
+    rows = tenths().astype(float).assign(id=np.arange(200) % 20)
+    columns = make_column_transformer((StandardScaler(), ["a"]), ("passthrough", ["id"]))
+    trees = catboost.CatBoostRegressor(
+        3, depth=2, cat_features=[1], verbose=0, thread_count=1, allow_writing_files=False
+    )
+    pipeline = make_pipeline(columns.set_output(transform="pandas"), trees).fit(rows, rows["a"])
+    assert trees.feature_importances_[1] == 0
+    assert_same(pipeline, rows, rows)
+    assert gx.verify(gx.convert(pipeline, example=rows), pipeline, rows).ok

@@ -32,7 +32,7 @@ from gbdtlr_export.importers.refusals import ROUNDED_TERMS, refusal, rounding_re
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.values import is_missing
 from gbdtlr_export.lazy import lazy
-from gbdtlr_export.model import Link, Model, Schema
+from gbdtlr_export.model import Kind, Link, Model, Schema
 from gbdtlr_export.model.arrays import Array, batch_bounds
 
 AdoptLast = Callable[[Any, Example | None], Source]
@@ -65,8 +65,11 @@ class PipelineSource(Source):
         form = self._form
         if precisions and not form.is_known:
             _check_for_float32(steps, form, last, traces)
+        kinds: dict[int, Kind] = dict.fromkeys(form.texts, "string")
+        # CatBoost keeps no categories of a column that no tree reads.
+        kinds |= {traces[at].column: "integer" for at in last.schema.positions("integer")}
         # Without names, columns are known by position, so the dropped ones must keep theirs.
-        self._columns = raw_columns(form.column_names, traces, form.texts, form.recorded is None)
+        self._columns = raw_columns(form.column_names, traces, kinds, form.recorded is None)
         columns = tuple(raw.column for raw in self._columns.values())
         # Scalers alone hand a sparse matrix on, whose absent entries are missing to XGBoost.
         hands_on = last.schema.absent_is_missing and all(map(is_scaler, steps))

@@ -1,7 +1,7 @@
 """The columns that a pipeline takes, as its steps and its last step show them to be."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -18,7 +18,7 @@ from gbdtlr_export.inputs.values import (
     is_missing,
     whole_floats_end,
 )
-from gbdtlr_export.model import UNSEEN, Column, Feature, Schema
+from gbdtlr_export.model import UNSEEN, Column, Feature, Kind, Schema
 from gbdtlr_export.model.arrays import Array
 
 _Reading = tuple[Operation, ...]
@@ -59,18 +59,18 @@ class RawColumn:
 
 
 def raw_columns(
-    names: Sequence[str], traces: Iterable[Trace], texts: Collection[int], keeps_all: bool
+    names: Sequence[str], traces: Iterable[Trace], kinds: Mapping[int, Kind], keeps_all: bool
 ) -> dict[int, RawColumn]:
     """The columns that reach the last step, or all, by their positions in the pipeline's input.
 
-    `texts` are those that an example shows to hold text.
+    `kinds` are what an example or the last step shows, for columns that have no categories to tell.
     """
     readings: dict[int, dict[_Reading, None]] = defaultdict(dict)
     for trace in traces:
         readings[trace.column][_reading(trace)] = None
     kept = range(len(names)) if keeps_all else sorted(readings)
     return {
-        at: _raw_column(names[at], place, list(readings[at]), at in texts)
+        at: _raw_column(names[at], place, list(readings[at]), kinds.get(at))
         for place, at in enumerate(kept)
     }
 
@@ -85,7 +85,7 @@ def _ends_reading(operation: Operation) -> bool:
     return isinstance(operation, Lookup) or bool(operation.outputs)
 
 
-def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) -> RawColumn:
+def _raw_column(name: str, place: int, readings: list[_Reading], shown: Kind | None) -> RawColumn:
     lookups = [reading for reading in readings if reading and isinstance(reading[-1], Lookup)]
     singled_out = [v for reading in readings for each in reading for v in each.exceptions]
     missing = _missing_value(name, singled_out, lookups)
@@ -101,10 +101,13 @@ def _raw_column(name: str, place: int, readings: list[_Reading], is_text: bool) 
     def are_all(wanted: Any) -> bool:
         return all(issubclass(kind, wanted) for kind in kinds)
 
-    if is_only_compared and (are_string_categories(categories) if categories else is_text):
+    if is_only_compared and (
+        are_string_categories(categories) if categories else shown == "string"
+    ):
         column = Column(name, "string", tuple(category_text(name, value) for value in known))
         return RawColumn.of_column(column, place, missing, known)
-    if is_only_compared and are_all(Integral) and kinds - {bool}:
+    is_id = kinds - {bool} if categories else lookups and shown == "integer"
+    if is_only_compared and are_all(Integral) and is_id:
         known = [int(value) for value in known if not isinstance(value, str) and value % 1 == 0]
         column = Column(name, "integer", tuple(as_id(name, value) for value in known))
         return RawColumn.of_column(column, place, missing, known)
