@@ -110,3 +110,16 @@ def test_ids_that_no_catboost_tree_reads():
     assert trees.feature_importances_[1] == 0
     assert_same(pipeline, rows, rows)
     assert gx.verify(gx.convert(pipeline, example=rows), pipeline, rows).ok
+
+
+def test_text_that_an_imputer_fills_with_a_number_for_catboost():
+    catboost = pytest.importorskip("catboost")
+    rows = flags_and_text()[["text"]].astype(object)
+    rows = rows.mask(rows.index.to_series() % 3 == 0, axis=0)
+    imputer = SimpleImputer(strategy="constant", fill_value=-1).set_output(transform="pandas")
+    trees = catboost.CatBoostRegressor(
+        3, depth=2, cat_features=["text"], verbose=0, thread_count=1, allow_writing_files=False
+    )
+    pipeline = make_pipeline(imputer, trees).fit(rows, rows["text"].isna() * 1.0)
+    assert_same(pipeline, rows, rows)
+    assert gx.verify(gx.convert(pipeline, example=rows), pipeline, rows).ok

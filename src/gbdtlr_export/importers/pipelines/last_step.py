@@ -1,6 +1,7 @@
 """What a pipeline's last step is given, and how to ask it about the output of the others."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,10 @@ from gbdtlr_export.importers.pipelines.steps import Block
 from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.names import locate
-from gbdtlr_export.inputs.values import category_text
+from gbdtlr_export.inputs.values import as_text, category_text
 from gbdtlr_export.model import MISSING, UNSEEN, Column, Schema, float32, reference
 from gbdtlr_export.model.arrays import Array, batch_bounds
+from gbdtlr_export.model.category_texts import NUMBERS_AS_TEXT
 
 DENSE_CELLS = 2**23  # at a time, of what the last step is given
 
@@ -50,9 +52,13 @@ def as_read_by(schema: Schema, block: Block, last_transformer: Any) -> list[Trac
 def _encoded(trace: Trace, column: Column) -> Trace:
     """The trace, and then what an `Encoder` does to a string or an id."""
 
+    # CatBoost spells a number among text in a way of its own, which its column records.
+    is_plain = NUMBERS_AS_TEXT in column.vocabulary
+    spelling = partial(as_text, column) if is_plain else partial(category_text, column.name)
+
     def spelled(values: Array) -> Array:
         if column.kind == "string":
-            values = np.array([category_text(column.name, v) or v for v in values], object)
+            values = np.array([spelling(v) or v for v in values], object)
         return np.where(values == column.stand_in, np.nan, values)
 
     # The last step takes empty text as missing, but an imputer ahead of it does not.
