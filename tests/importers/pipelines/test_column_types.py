@@ -123,3 +123,11 @@ def test_text_that_an_imputer_fills_with_a_number_for_catboost():
     pipeline = make_pipeline(imputer, trees).fit(rows, rows["text"].isna() * 1.0)
     assert_same(pipeline, rows, rows)
     assert gx.verify(gx.convert(pipeline, example=rows), pipeline, rows).ok
+
+
+def test_the_advice_for_nulls_in_polars_text_works():
+    rows = pl.DataFrame({"text": ["a", "b", None, "a"] * 50})
+    imputer = SimpleImputer(strategy="constant", fill_value="a")
+    with pytest.raises(gx.UnsupportedError, match="missing_values=None"):
+        gx.convert(fitted(rows, imputer, OrdinalEncoder()))
+    assert_same(fitted(rows, imputer.set_params(missing_values=None), OrdinalEncoder()), None, rows)

@@ -132,6 +132,7 @@ def _missing_value(name: str, singled_out: list[Any], lookups: list[_Reading]) -
     if any(applied(each, _NAN.astype(object))[0] < len(each[-1].exceptions) for each in lookups):
         raise refusal(
             f"a pipeline that tells None from NaN in column {name!r}",
-            "Fit it with NaN for every missing value: `frame.fillna(numpy.nan)`.",
+            "Fit it with NaN for every missing value: `frame.fillna(numpy.nan)`. A null in polars' "
+            "text or flags is None: give their imputer `missing_values=None`.",
         )
     return np.array([None])
