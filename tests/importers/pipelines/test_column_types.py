@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -47,6 +48,11 @@ def tenths():
 def test_float32_in_polars(steps):
     rows = pl.from_pandas(tenths())
     assert_same(fitted(rows, *steps()), rows[:5], rows)
+
+
+def test_float32_in_an_arrow_table():
+    rows = pa.Table.from_pandas(tenths())
+    assert_same(fitted(rows, StandardScaler()), rows[:5], rows)
 
 
 def test_float32_in_polars_between_steps():

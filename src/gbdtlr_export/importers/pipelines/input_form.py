@@ -37,6 +37,8 @@ class InputForm:
         Those, or else the example's.
     types, categories
         By position, the types other than float64, and the columns that hold categories.
+    is_polars
+        Whether it is a polars frame, or an Arrow table, which scikit-learn reads alike.
     is_widened
         Whether the pipeline is asked with short floats that were made float64 again.
     """
@@ -70,7 +72,7 @@ class InputForm:
             types = {at: _type_of(table, place) for at, place in places.items()}
             types = {at: dtype for at, dtype in types.items() if dtype != FLOAT64}
             form = cls(width, recorded, names, True, is_sparse(table.matrix), types, categories)
-            return replace(form, is_polars=hasattr(example.given, "get_columns"))
+            return replace(form, is_polars=table.stream is not None)
         saved = example.model.metadata.get("pipeline", {}) if example.model else {}
         types = {at: np.dtype(name) for name, own in saved.get("types", {}).items() for at in own}
         form = cls(width, recorded, names, True, saved.get("sparse", False), types, categories)
@@ -176,7 +178,7 @@ def traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[n
         alike = next((f for f in forms if run(f)[0].precisions == tracer.precisions), None)
         if alike is None:
             raise refusal(
-                "a pipeline that computes on polars' Float32 columns in two float types",
+                "a pipeline that computes on float32 columns of polars or Arrow in two float types",
                 "Cast those columns to Float64, and fit the pipeline again.",
             )
         return traced(steps, alike)
