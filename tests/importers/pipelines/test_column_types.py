@@ -50,6 +50,16 @@ def test_float32_in_polars(steps):
     assert_same(fitted(rows, *steps()), rows[:5], rows)
 
 
+@pytest.mark.parametrize("weight", [0.3, 3, np.float32(0.3)])
+def test_float32_in_polars_with_a_weight(weight):
+    rows = pl.from_pandas(tenths())
+    columns = make_column_transformer(("passthrough", ["a", "b"]))
+    pipeline = fitted(
+        rows, columns.set_params(transformer_weights={"passthrough": weight}), StandardScaler()
+    )
+    assert_same(pipeline, rows[:5], rows)
+
+
 def test_float32_in_an_arrow_table():
     rows = pa.Table.from_pandas(tenths())
     assert_same(fitted(rows, StandardScaler()), rows[:5], rows)

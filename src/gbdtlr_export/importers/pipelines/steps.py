@@ -184,6 +184,9 @@ def _column_transformer(tracer: Tracer, step: Any, block: Block) -> Block:
 
 def _weighted(tracer: Tracer, block: Block, weight: Any) -> Block:
     def times(trace: Trace) -> Trace:
+        # polars widens a frame to multiply it by one of Python's numbers.
+        if block.container == "polars" and not isinstance(weight, np.float32):
+            trace = trace.then(dtype=FLOAT64)
         given = tracer.float_type([trace])
         product = Operation(lambda values: (values.astype(given) * weight).astype(np.float64))
         return trace.then(product, dtype=(np.ones(1, trace.dtype) * weight).dtype)
