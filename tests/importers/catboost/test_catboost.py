@@ -120,6 +120,17 @@ def test_a_sum_of_models_keeps_its_link():
     assert_exact(gx.Scorer(gx.convert(both)).predict(rows), both.predict(rows, "Probability")[:, 1])
 
 
+def test_a_sum_that_catboost_cannot_save_is_refused():
+    draw = np.random.default_rng(0)
+    frame = pd.DataFrame({"site": draw.choice(list("abcdefgh"), 300)})
+    parts = [
+        fitted(X=part, y=part.site < "d", cat_features=[0]) for part in (frame[:200], frame[99:])
+    ]
+    both = catboost.sum_models(parts, ctr_merge_policy="KeepAllTables")
+    with pytest.raises(gx.UnsupportedError, match="another `ctr_merge_policy`"):
+        gx.convert(both, example=frame)
+
+
 def test_the_hash_is_catboosts_at_every_length(tmp_path):
     random = np.random.default_rng(0)
     texts = ["".join(random.choice(list("abcdé"), size)) for size in range(1, 200)]

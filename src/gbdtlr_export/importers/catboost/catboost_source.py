@@ -17,6 +17,7 @@ from gbdtlr_export.importers.catboost.hashed_columns import UNSIGNED, HashedColu
 from gbdtlr_export.importers.catboost.json_format import read_json
 from gbdtlr_export.importers.catboost.settings import Settings
 from gbdtlr_export.importers.example import Example, aligned
+from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.importers.source import Source, provenance, summed_leaves
 from gbdtlr_export.lazy import lazy
 from gbdtlr_export.model import Link, Model, Schema
@@ -134,7 +135,13 @@ def _document_of(fitted: Any) -> Document:
     if not (hasattr(fitted, "is_fitted") and fitted.is_fitted()):
         raise InputError(f"This {type(fitted).__name__} is not a fitted model. Call `fit`.")
     with TemporaryDirectory() as folder:
-        fitted.save_model(str(path := Path(folder, "model.cbm")))
+        try:
+            fitted.save_model(str(path := Path(folder, "model.cbm")))
+        except _import_catboost().CatBoostError as error:
+            raise refusal(
+                f"a model that CatBoost itself cannot save ({error})",
+                "If it is from `sum_models`, sum with another `ctr_merge_policy`.",
+            ) from error
         return read_binary(path.read_bytes())
 
 
