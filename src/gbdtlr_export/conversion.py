@@ -11,7 +11,14 @@ from gbdtlr_export.importers import (
     unwrapped,
 )
 from gbdtlr_export.model import Link, Model, Schema, require_model
-from gbdtlr_export.parity import LibraryOracle, Oracle, ParityReport, check_routing, compare
+from gbdtlr_export.parity import (
+    LibraryOracle,
+    Oracle,
+    ParityReport,
+    check_example,
+    check_routing,
+    compare,
+)
 from gbdtlr_export.profiles.examples import with_example_profile
 
 
@@ -41,6 +48,7 @@ def convert(
         The number that XGBoost was told means missing, which a booster or a file does not record.
     check
         Whether to send probe rows through a source that is not a file, and compare the leaves.
+        A pipeline gets the example's rows too.
 
     Raises
     ------
@@ -61,7 +69,10 @@ def convert(
         check = check and adopted.is_live
     if check:
         check_routing(model, oracle)
-    return with_example_profile(model, example.rows if isinstance(example, Example) else example)
+    rows = example.rows if isinstance(example, Example) else example
+    if check and "pipeline" in model.metadata and rows is not None:
+        check_example(model, oracle, rows)
+    return with_example_profile(model, rows)
 
 
 def verify(

@@ -2,6 +2,14 @@
 
 from gbdtlr_export.parity.oracles import LibraryOracle, Oracle
 from gbdtlr_export.parity.report import ParityReport
-from gbdtlr_export.parity.verification import check_back_ends, check_routing, compare
+from gbdtlr_export.parity.verification import check_back_ends, check_example, check_routing, compare
 
-__all__ = ["LibraryOracle", "Oracle", "ParityReport", "check_back_ends", "check_routing", "compare"]
+__all__ = [
+    "LibraryOracle",
+    "Oracle",
+    "ParityReport",
+    "check_back_ends",
+    "check_example",
+    "check_routing",
+    "compare",
+]

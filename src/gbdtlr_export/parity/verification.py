@@ -1,11 +1,14 @@
 """Running an oracle and the back ends on the same rows."""
 
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.errors import ParityError
+from gbdtlr_export.errors import InputError, ParityError
 from gbdtlr_export.files import StrPath
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.measures.tolerances import FLOAT32_TOLERANCE, largest_error
@@ -30,7 +33,7 @@ from gbdtlr_export.scoring import Router
 # training. Few trees on very many categories have a probe row for each category.
 _ROUTED_PAIRS, _ROUTED_ROWS = 2**23, 2**17
 _TREES_FOR_A_TABLE = 16  # A keyed table makes a probe row cost about as much as so many trees.
-_SCORED_ROWS = 256
+_SCORED_ROWS, _EXAMPLE_ROWS = 256, 4096
 _GROSS_ERROR = 1e-3
 
 _FLOAT32_SUMS = (
@@ -75,6 +78,28 @@ def check_back_ends(model: Model, X: Any = None, exported: Any = None) -> Parity
             rows[:, numeric] = rows[:, numeric].astype(np.float32)
         X = Batch.of_rows(encoder, rows).data
     return compare(model, ReferenceOracle(model), X, exported)
+
+
+def check_example(model: Model, oracle: Oracle, example: Any) -> None:
+    """Raise a ParityError if a pipeline takes the example's first rows to other leaves.
+
+    Probe rows reach its steps in a form that we choose, and so cannot show what they make of
+    the caller's own container and missing values.
+    """
+    scorer, encoder = ScorerBackEnd(model), Encoder(model.schema)
+    # Rows that either side refuses show nothing, and would not be scored in silence.
+    with suppress(Refused, InputError), warnings.catch_warnings(action="ignore"):
+        rows, size = encoder.bind(example).rows, min(batch_size(model), _EXAMPLE_ROWS)
+        for batch in islice(given_batches(encoder, example, rows, size), 1):
+            leaves = oracle.answer_untouched(batch.data, len(batch.rows)).leaves
+            scorer.check(batch, Answer(leaves, None))
+    if scorer.mismatches:
+        raise ParityError(
+            f"The pipeline reads rows of `example` in another way than a model can: "
+            f"{str(next(iter(scorer.mismatches.values()))).rstrip('.')}. Its steps may take None "
+            "for a value, or misread the gaps of a category column. Give that column a plain type, "
+            "with NaN where it is missing, and fit the pipeline again."
+        )
 
 
 def check_routing(model: Model, oracle: Oracle) -> None:

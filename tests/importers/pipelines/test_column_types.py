@@ -147,3 +147,22 @@ def test_the_advice_for_nulls_in_polars_text_works():
     with pytest.raises(gx.UnsupportedError, match="missing_values=None"):
         gx.convert(fitted(rows, imputer, OrdinalEncoder()))
     assert_same(fitted(rows, imputer.set_params(missing_values=None), OrdinalEncoder()), None, rows)
+
+
+def flags_with_gaps(gap):
+    flags = np.random.default_rng(0).choice(np.array([True, True, False, gap], object), 200)
+    rows = pd.DataFrame({"flag": flags, "bid": tenths()["a"]})
+    return fitted(rows, SimpleImputer(strategy="most_frequent"), SimpleImputer()), rows
+
+
+def test_none_that_an_imputer_of_nan_leaves_among_flags_is_refused():
+    pipeline, rows = flags_with_gaps(None)
+    with pytest.raises(gx.InputError, match=r"None where missing.*`example`"):
+        gx.convert(pipeline)
+    with pytest.raises(gx.ParityError, match=r"`example`.*'flag'.*None"):
+        gx.convert(pipeline, example=rows)
+
+
+def test_nan_among_flags_is_filled():
+    pipeline, rows = flags_with_gaps(np.nan)
+    assert_same(pipeline, rows, rows)

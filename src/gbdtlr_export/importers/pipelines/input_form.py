@@ -12,7 +12,13 @@ from scipy import sparse
 from gbdtlr_export.errors import InputError
 from gbdtlr_export.importers.example import Categories, Example, aligned
 from gbdtlr_export.importers.pipelines.raw_columns import RawColumn
-from gbdtlr_export.importers.pipelines.steps import FLOAT64, Block, Tracer, is_short_float
+from gbdtlr_export.importers.pipelines.steps import (
+    FLOAT64,
+    Block,
+    Tracer,
+    is_short_float,
+    needs_example,
+)
 from gbdtlr_export.importers.pipelines.traces import LEAVE_OUT_ZEROS, Trace, rounding_to
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs import arrow
@@ -173,6 +179,11 @@ def traced(steps: list[Any], given: InputForm) -> tuple[InputForm, Block, list[n
         return tracer, reduce(lambda block, step: tracer.through(step, block), steps, form.block())
 
     tracer, block = run(given)
+    # An encoder would show a None among its categories. Other steps leave no trace of one.
+    if not given.is_known and any(
+        t.column in tracer.flags and not t.up_to_lookup for t in block.traces
+    ):
+        raise needs_example("flags that are None where missing", "rows that have their gaps")
     if given.is_polars:  # The pipeline is asked through pandas, in types that it treats alike.
         forms = (replace(given, is_polars=False, is_widened=wide) for wide in (False, True))
         alike = next((f for f in forms if run(f)[0].precisions == tracer.precisions), None)

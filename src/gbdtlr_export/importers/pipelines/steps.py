@@ -54,11 +54,14 @@ class Tracer:
         The float type in which each step so far has computed.
     promoted
         The raw columns of small integers that took a short float type from their neighbours.
+    flags
+        The raw columns of flags that an imputer got as objects. It fills NaN there, but not None.
     """
 
     knows_form: bool
     precisions: list[np.dtype[Any]] = field(default_factory=list)
     promoted: dict[int, np.dtype[Any]] = field(default_factory=dict)
+    flags: set[int] = field(default_factory=set)
 
     def through(self, steps: Any, block: Block) -> Block:
         """The columns after a step, or after a pipeline of them."""
@@ -233,6 +236,10 @@ def _imputer(tracer: Tracer, step: Any, block: Block) -> Block:
     if is_short_float(dtype) and blank is not None:
         blank = float(np.result_type(dtype, blank).type(blank))
 
+    if blank != blank and step.missing_values is not pandas_null() and dtype.kind == "O":
+        pairs = zip(block.traces, step.statistics_, strict=True)
+        tracer.flags |= {trace.column for trace, fill in pairs if isinstance(fill, bool | np.bool_)}
+
     def is_blank(values: Array) -> Array:
         if step.missing_values is pandas_null():
             return np.asarray((values != values) | np.equal(values, np.array(None)))
@@ -340,10 +347,10 @@ def _frames_of(step: Any) -> Literal["frame", "polars"] | None:
     return None if output == "default" else "polars" if output == "polars" else "frame"
 
 
-def needs_example(form: str) -> InputError:
+def needs_example(form: str, rows: str = "a few rows") -> InputError:
     return InputError(
         f"The pipeline may have been fitted on {form}, which can change a score. "
-        "Pass a few rows as `example`, in the form used in training."
+        f"Pass {rows} as `example`, in the form used in training."
     )
 
 
