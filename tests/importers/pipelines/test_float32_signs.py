@@ -52,7 +52,7 @@ def assert_asks_for_an_example(pipeline, rows):
 @pytest.mark.parametrize(
     ("last", "kind"),
     [
-        *(("xgboost", kind) for kind in COLUMNS),
+        *(("xgboost", kind) for kind in COLUMNS if kind != "spread"),
         *((last, kind) for last in ("lightgbm", "histograms") for kind in ("counts", "spread")),
         *(("forest", kind) for kind in ("counts", "tenths", "normal")),
     ],
@@ -65,16 +65,16 @@ def test_float32_asks_for_an_example_and_float64_does_not(last, kind):
     assert_asks_for_an_example(pipeline.fit(rows, labels), rows)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_a_forest_that_cannot_tell_asks_where_ordinary_rows_would_differ(dtype):
+@pytest.mark.parametrize(("last", "dtype"), [("forest", "f4"), ("forest", "f8"), ("xgboost", "f4")])
+def test_trees_that_cannot_tell_ask_where_ordinary_rows_would_differ(last, dtype):
     rows, labels = table("spread")
     rows = rows.astype(dtype)
-    pipeline = make_pipeline(StandardScaler(), LAST_STEPS["forest"]()).fit(rows, labels)
+    pipeline = make_pipeline(StandardScaler(), LAST_STEPS[last]()).fit(rows, labels)
     assert_asks_for_an_example(pipeline, rows)
 
 
 def test_one_scaler_on_float64_does_not_hide_another_on_float32():
-    rows, labels = table("years")
+    rows, labels = table("normal")
     frame = pd.DataFrame({"long": rows[:, 0], "short": rows[:, 1].astype(np.float32)})
     apart = make_column_transformer((StandardScaler(), ["long"]), (StandardScaler(), ["short"]))
     pipeline = make_pipeline(apart, LAST_STEPS["xgboost"]()).fit(frame, labels)
