@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import sklearn
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -18,6 +19,10 @@ from sklearn.preprocessing import (
 from xgboost import XGBRegressor
 
 import gbdtlr_export as gx
+
+passes_polars_through = pytest.mark.skipif(
+    sklearn.__version__.startswith("1.7."), reason="its ColumnTransformer fails on polars 2"
+)
 
 
 def fitted(rows, *steps):
@@ -41,7 +46,10 @@ def tenths():
     [
         lambda: [StandardScaler()],
         lambda: [SimpleImputer(), MinMaxScaler()],
-        lambda: [make_column_transformer(("passthrough", ["a", "b"])), StandardScaler()],
+        pytest.param(
+            lambda: [make_column_transformer(("passthrough", ["a", "b"])), StandardScaler()],
+            marks=passes_polars_through,
+        ),
     ],
     ids=["scaled in float64", "filled in float64", "an array of float32 in between"],
 )
@@ -50,6 +58,7 @@ def test_float32_in_polars(steps):
     assert_same(fitted(rows, *steps()), rows[:5], rows)
 
 
+@passes_polars_through
 @pytest.mark.parametrize("weight", [0.3, 3, np.float32(0.3)])
 def test_float32_in_polars_with_a_weight(weight):
     rows = pl.from_pandas(tenths())
@@ -80,7 +89,7 @@ def test_verify_knows_that_the_example_was_polars():
 def test_polars_in_two_float_types_is_refused():
     rows = pl.from_pandas(tenths())
     kept = make_pipeline(SimpleImputer(strategy="constant"), StandardScaler())
-    pipeline = fitted(rows, make_column_transformer((kept, ["a"]), (StandardScaler(), ["b"])))
+    pipeline = fitted(rows, make_column_transformer((kept, [0]), (StandardScaler(), [1])))
     with pytest.raises(gx.UnsupportedError, match="Cast those columns to Float64"):
         gx.convert(pipeline, example=rows)
 
@@ -166,3 +175,24 @@ def test_none_that_an_imputer_of_nan_leaves_among_flags_is_refused():
 def test_nan_among_flags_is_filled():
     pipeline, rows = flags_with_gaps(np.nan)
     assert_same(pipeline, rows, rows)
+
+
+def sites(gaps):
+    return [None if at < gaps else "abca"[at % 4] for at in range(200)]
+
+
+def imputed_and_encoded():
+    return SimpleImputer(strategy="most_frequent"), OneHotEncoder(
+        handle_unknown="ignore", sparse_output=False
+    )
+
+
+def test_a_null_in_polars_text_that_training_never_had_is_left_unfilled():
+    rows = pl.DataFrame({"site": sites(0)})
+    assert_same(fitted(rows, *imputed_and_encoded()), rows[:5], pl.DataFrame({"site": sites(9)}))
+
+
+def test_none_that_passes_an_imputer_into_a_pandas_frame_is_refused():
+    rows, (imputer, encoder) = pd.DataFrame({"site": sites(9)}, dtype=object), imputed_and_encoded()
+    with pytest.raises(gx.UnsupportedError, match="tells None from NaN in column 'site'"):
+        gx.convert(fitted(rows, imputer.set_output(transform="pandas"), encoder))

@@ -10,7 +10,7 @@ from scipy import sparse
 from gbdtlr_export.importers.example import Example
 from gbdtlr_export.importers.pipelines.input_form import InputForm
 from gbdtlr_export.importers.pipelines.steps import Block
-from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace
+from gbdtlr_export.importers.pipelines.traces import LastStepLookup, Operation, Trace
 from gbdtlr_export.importers.source import Source
 from gbdtlr_export.inputs.names import locate
 from gbdtlr_export.inputs.values import as_text, category_text
@@ -64,7 +64,7 @@ def _encoded(trace: Trace, column: Column) -> Trace:
     # The last step takes empty text as missing, but an imputer ahead of it does not.
     blanks = [column.stand_in] if trace.operations and column.kind == "string" else []
     codes = np.append(np.arange(len(column.vocabulary)), (MISSING, UNSEEN))
-    lookup = Lookup([*column.vocabulary, np.nan])
+    lookup = LastStepLookup([*column.vocabulary, np.nan])
     return trace.then(Operation(spelled, [*blanks, np.nan]), lookup, Operation(codes.take))
 
 

@@ -69,7 +69,9 @@ class PipelineSource(Source):
         # CatBoost keeps no categories of a column that no tree reads.
         kinds |= {traces[at].column: "integer" for at in last.schema.positions("integer")}
         # Without names, columns are known by position, so the dropped ones must keep theirs.
-        self._columns = raw_columns(form.column_names, traces, kinds, form.recorded is None)
+        self._columns = raw_columns(
+            form.column_names, traces, kinds, form.recorded is None, self._given_form.is_polars
+        )
         columns = tuple(raw.column for raw in self._columns.values())
         # Scalers alone hand a sparse matrix on, whose absent entries are missing to XGBoost.
         hands_on = last.schema.absent_is_missing and all(map(is_scaler, steps))

@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr_export.importers.pipelines.traces import Lookup, Operation, Trace, applied
+from gbdtlr_export.importers.pipelines.traces import (
+    LastStepLookup,
+    Lookup,
+    Operation,
+    Trace,
+    applied,
+)
 from gbdtlr_export.importers.refusals import refusal
 from gbdtlr_export.inputs.encoder import Encoder
 from gbdtlr_export.inputs.values import (
@@ -22,7 +28,7 @@ from gbdtlr_export.model import UNSEEN, Column, Feature, Kind, Schema
 from gbdtlr_export.model.arrays import Array
 
 _Reading = tuple[Operation, ...]
-_NAN = np.array([np.nan])
+_NAN, _NONE = np.array([np.nan]), np.array([None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +65,11 @@ class RawColumn:
 
 
 def raw_columns(
-    names: Sequence[str], traces: Iterable[Trace], kinds: Mapping[int, Kind], keeps_all: bool
+    names: Sequence[str],
+    traces: Iterable[Trace],
+    kinds: Mapping[int, Kind],
+    keeps_all: bool,
+    is_polars: bool,
 ) -> dict[int, RawColumn]:
     """The columns that reach the last step, or all, by their positions in the pipeline's input.
 
@@ -70,7 +80,7 @@ def raw_columns(
         readings[trace.column][_reading(trace)] = None
     kept = range(len(names)) if keeps_all else sorted(readings)
     return {
-        at: _raw_column(names[at], place, list(readings[at]), kinds.get(at))
+        at: _raw_column(names[at], place, list(readings[at]), kinds.get(at), is_polars)
         for place, at in enumerate(kept)
     }
 
@@ -85,7 +95,9 @@ def _ends_reading(operation: Operation) -> bool:
     return isinstance(operation, Lookup) or bool(operation.outputs)
 
 
-def _raw_column(name: str, place: int, readings: list[_Reading], shown: Kind | None) -> RawColumn:
+def _raw_column(
+    name: str, place: int, readings: list[_Reading], shown: Kind | None, is_polars: bool
+) -> RawColumn:
     lookups = [reading for reading in readings if reading and isinstance(reading[-1], Lookup)]
     singled_out = [v for reading in readings for each in reading for v in each.exceptions]
     missing = _missing_value(name, singled_out, lookups)
@@ -105,7 +117,9 @@ def _raw_column(name: str, place: int, readings: list[_Reading], shown: Kind | N
         are_string_categories(categories) if categories else shown == "string"
     ):
         column = Column(name, "string", tuple(category_text(name, value) for value in known))
-        return RawColumn.of_column(column, place, missing, known)
+        # A null in polars' text reaches the steps as None, even if training had none.
+        is_none = is_polars and not any(map(_lists_nan, lookups))
+        return RawColumn.of_column(column, place, _NONE if is_none else missing, known)
     is_id = kinds - {bool} if categories else lookups and shown == "integer"
     if is_only_compared and are_all(Integral) and is_id:
         known = [int(value) for value in known if not isinstance(value, str) and value % 1 == 0]
@@ -126,13 +140,23 @@ def _raw_column(name: str, place: int, readings: list[_Reading], shown: Kind | N
     )
 
 
+def _lists_nan(lookup: _Reading) -> bool:
+    return any(value != value for value in lookup[-1].exceptions)
+
+
 def _missing_value(name: str, singled_out: list[Any], lookups: list[_Reading]) -> Array:
-    if not any(value is None for value in singled_out):
-        return _NAN
-    if any(applied(each, _NAN.astype(object))[0] < len(each[-1].exceptions) for each in lookups):
+    nan, has_none = _NAN.astype(object), any(value is None for value in singled_out)
+    if has_none:
+        are_apart = any(applied(each, nan)[0] < len(each[-1].exceptions) for each in lookups)
+    else:
+        # pandas turns a None that an imputer has left into NaN, which the encoder then lists.
+        encoders = (each for each in lookups if not isinstance(each[-1], LastStepLookup))
+        seen = (applied(each[:-1], nan)[0] for each in filter(_lists_nan, encoders))
+        are_apart = not all(map(is_missing, seen))
+    if are_apart:
         raise refusal(
             f"a pipeline that tells None from NaN in column {name!r}",
             "Fit it with NaN for every missing value: `frame.fillna(numpy.nan)`. A null in polars' "
             "text or flags is None: give their imputer `missing_values=None`.",
         )
-    return np.array([None])
+    return _NONE if has_none else _NAN

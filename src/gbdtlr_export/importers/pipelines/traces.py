@@ -43,6 +43,10 @@ class Lookup(Operation):
         return {v if v == v else np.nan: at for at, v in enumerate(self.exceptions)}
 
 
+class LastStepLookup(Lookup):
+    """The last step's own. It lists NaN, whether or not any row had one."""
+
+
 class OneHot(Operation):
     """Gives 1 for one code, and 0 for the others."""
 
