@@ -164,7 +164,7 @@ def _interface(schema: Schema) -> tuple[Any, ...]:
 
 def _is_in_float32(member: Source, method: Method) -> bool:
     """Whether to follow its rounding. An isotonic curve needs that to the bit."""
-    last = getattr(member, "last", member)  # of a pipeline
+    last = member.last
     if method != "isotonic":  # A sigmoid is too smooth to show it, but a logit near 1 is not.
         return method != "sigmoid" and isinstance(last, XGBoostSource)
     if isinstance(last, XGBoostSource) and last.rounds_plainly:

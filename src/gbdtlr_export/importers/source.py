@@ -57,6 +57,11 @@ class Source(ABC):
     _monotone_signs: Sequence[Any] = ()
 
     @property
+    def last(self) -> "Source":
+        """The source of a pipeline's last step. Any other source is its own."""
+        return self
+
+    @property
     def monotone(self) -> dict[int, int]:
         """The monotone constraints that the source records: +1 or -1, by column position."""
         return {at: int(sign) for at, sign in enumerate(self._monotone_signs) if sign}
