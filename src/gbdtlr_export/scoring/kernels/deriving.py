@@ -163,6 +163,7 @@ def _find_block_digits(job: BlockJob, count: int) -> None:
 
 @inlined
 def _find_block_records(job: BlockJob, search: int, is_direct: bool, count: int) -> None:
+    """Set `job.records`, and leave each record's first word in `job.codes`."""
     keys, codes, found = job.program.keys, job.codes, job.records
     first, end = int64(item(keys.part_starts, search)), int64(item(keys.part_starts, search + 1))
     start = item(keys.record_starts, search)
@@ -175,14 +176,18 @@ def _find_block_records(job: BlockJob, search: int, is_direct: bool, count: int)
             store(found, row, reinterpret(sums, np.int64) + start)
         else:
             store(codes, row, sums)
-    if is_direct:
-        return
     records, rule = keys.records, _rule_of(keys, search)
+    if is_direct:
+        for row in range(count):
+            put(codes, row, word_at(records, item(found, row)))
+        return
     for row in range(count):
         put(found, row, _fetched_record(records, rule, item(codes, row)))
     mask, default = item(keys.code_masks, search), _default_record(keys, search)
     for row in range(count):
-        put(found, row, _confirmed(records, item(found, row), mask, item(codes, row), default))
+        record = _confirmed(records, item(found, row), mask, item(codes, row), default)
+        put(found, row, record)
+        put(codes, row, word_at(records, record))
 
 
 @inlined
@@ -194,8 +199,13 @@ def _copy_fields(job: BlockJob, search: int, count: int) -> None:
         for row in range(count):
             put(values, row, reinterpret(word_at(records, item(found, row)), np.float64))
     for at in range(item(keys.integers.starts, search), item(keys.integers.starts, search + 1)):
-        records = tail(keys.records, int64(item(keys.integers.offsets, at)))
+        offset, mask = int64(item(keys.integers.offsets, at)), item(keys.integers.masks, at)
         integers = tail(job.integers, int64(item(keys.integers.places, at)) * BLOCK)
-        mask = item(keys.integers.masks, at)
-        for row in range(count):
-            put(integers, row, word_at(records, item(found, row)) & mask)
+        shift = np.uint64(8 * offset)
+        if shift < 64 and mask << shift >> shift == mask:  # as most are, in the first word
+            for row in range(0, count, LANES):
+                fields = load(job.codes, row, LANES) >> shift & mask
+                store(integers, row, convert(fields, np.uint32))
+        else:
+            for row in range(count):
+                put(integers, row, word_at(keys.records, item(found, row) + offset) & mask)
