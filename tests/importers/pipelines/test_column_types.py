@@ -110,9 +110,12 @@ def test_flags_that_an_encoder_holds_as_objects(encoder, form):
     assert_same(fitted(rows, encoder()), None, rows)
 
 
+@pytest.mark.parametrize("text", [object, str])
 @pytest.mark.parametrize("numbers", [bool, float])
-def test_numbers_beside_text_in_an_imputer_that_fills_with_text(numbers):
-    rows = flags_and_text().astype({"flag": numbers})
+def test_numbers_beside_text_in_an_imputer_that_fills_with_text(numbers, text):
+    if (numbers, text) == (bool, str) and sklearn.__version__.startswith("1.7."):
+        pytest.skip("its SimpleImputer fails on flags beside the str type of pandas 3")
+    rows = flags_and_text().astype({"flag": numbers, "text": text})
     encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
     pipeline = fitted(rows, SimpleImputer(strategy="constant", fill_value="none"), encoder)
     assert_same(pipeline, None, rows.mask(np.eye(len(rows), 2, dtype=bool)))
