@@ -117,6 +117,9 @@ func (l *library) score(r *request, prediction, raw []float64) error {
 				uintptr(start(record)), uintptr(len(record)),
 				uintptr(start(prediction)), uintptr(start(raw)))
 		} else {
+			for _, at := range r.own {
+				r.shared[at] = cell{} // it is in the rows, and a sparse library would add it again
+			}
 			status, _, _ = purego.SyscallN(l.scoreCandidates, uintptr(unsafe.Pointer(workspace)),
 				uintptr(start(r.shared)), uintptr(len(r.shared)),
 				uintptr(start(r.cells)), uintptr(start(r.own)), uintptr(len(r.own)), uintptr(r.rows),

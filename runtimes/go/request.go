@@ -61,6 +61,12 @@ func (r *request) readCandidates(fields []field, visitor Record, candidates []Re
 				if cells[column] = r.read(f.kind, value); cells[column].holds == absent {
 					return false, f.refusal(candidate)
 				}
+				if f.addsUp && has(visitor, f.name) {
+					if r.shared[at].holds == absent {
+						return false, f.refusal(visitor)
+					}
+					cells[column] = sum(r.shared[at], cells[column])
+				}
 			} else if cells[column] = r.shared[at]; cells[column].holds == absent {
 				return false, f.refusal(visitor)
 			}

@@ -2,6 +2,7 @@ package gbdtlr
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -27,6 +28,15 @@ func (s *sparseRows) leftOut() cell {
 		return cell{holds: missing}
 	}
 	return cell{holds: number}
+}
+
+// sum joins two entries of one column, as a feature hasher does.
+func sum(a, b cell) cell {
+	if a.holds == missing || b.holds == missing {
+		return cell{holds: missing}
+	}
+	total := math.Float64frombits(a.bits) + math.Float64frombits(b.bits)
+	return cell{holds: number, bits: math.Float64bits(total)}
 }
 
 // checkNames refuses a misnamed field, which would else go unnoticed, since none is required.

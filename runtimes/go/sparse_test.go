@@ -28,6 +28,25 @@ func TestScoresBatchesAndCandidatesOfSparseRows(t *testing.T) {
 	}
 }
 
+func TestAVisitorsAndACandidatesEntriesAddUp(t *testing.T) {
+	scorer, _ := open(t)
+	for _, library := range []string{"lightgbm", "xgboost"} {
+		if err := scorer.ForceReload(model(library)); err != nil {
+			t.Fatal(err)
+		}
+		visitor, records := lines(library + "_visitor.jsonl")[0], lines(library+".jsonl")
+		expected := lines(library + "_visitor.expected.jsonl")
+		if !matches(must(scorer.ScoreCandidates(visitor, records)), expected, suffix) {
+			t.Error("candidates' scores differ from Python's:", library)
+		}
+		for row := range records {
+			if !matches(must(scorer.ScoreCandidates(visitor, records[row:row+1])), expected[row:row+1], suffix) {
+				t.Fatal("a lone candidate's score differs from Python's:", library, row)
+			}
+		}
+	}
+}
+
 func TestASparseVersionMayUseOtherColumnsButNotReadRowsInAnotherWay(t *testing.T) {
 	scorer, _ := open(t)
 	if err := errors.Join(scorer.ForceReload(model("stump")), scorer.Reload(model("lightgbm"))); err != nil {

@@ -31,6 +31,7 @@ type field struct {
 	name    string
 	kind    kind
 	leftOut cell // its value where no record gives one; absent if it is required
+	addsUp  bool // whether a candidate's value adds to the visitor's, or else replaces it
 }
 
 // refusal says why the record has no usable value for the field.

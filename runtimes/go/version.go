@@ -70,7 +70,7 @@ func (v *version) load(path string, options Options) error {
 		}
 		f := field{name: c.Name, kind: kind}
 		if v.Sparse != nil {
-			f.leftOut = v.Sparse.leftOut()
+			f.leftOut, f.addsUp = v.Sparse.leftOut(), !v.Sparse.Named
 		} else if slices.Contains(options.Optional, c.Name) {
 			f.leftOut = cell{holds: missing}
 		}

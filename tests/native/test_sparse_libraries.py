@@ -4,14 +4,20 @@ import ctypes
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import GradientBoostingClassifier
 
 import gbdtlr_export as gx
-from tests.support.hashed import LIBRARIES, entries, hashed_booster
-from tests.support.native import ABSENT, Caller
+from tests.support.hashed import LIBRARIES, entries, hashed_booster, hashed_visitor
+from tests.support.native import ABSENT, Caller, Refused
+
+
+def records_for(model, rows):
+    names = [model.feature_names[at] for at in model.columns_read]
+    return [[record.get(name, ABSENT) for name in names] for record in entries(rows)]
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
@@ -19,18 +25,37 @@ def test_an_absent_field_is_what_a_sparse_row_leaves_out(library, tmp_path):
     trees, rows = hashed_booster(library)
     model, expected = gx.convert(trees), trees.predict_proba(rows)[:, 1]
     caller = Caller(model, tmp_path, sparse=True)
-    names = [model.feature_names[at] for at in model.columns_read]
-    records = [[record.get(name, ABSENT) for name in names] for record in entries(rows)]
+    records = records_for(model, rows)
     for kernels in caller.library.workspaces:
         caller.kernels = kernels
         assert_allclose([caller.record(each)[0, 0, 0] for each in records], expected, atol=1e-6)
         assert_allclose(caller.candidates(records)[0, :, 0], expected, atol=1e-6)
         for visitor, own in zip(records[:20], expected, strict=False):
-            assert_allclose(caller.candidates([[ABSENT] * len(names)], visitor)[0], own, atol=1e-6)
+            assert_allclose(caller.candidates(records[-1:], visitor)[0], own, atol=1e-6)
         assert_allclose(caller.candidates([[]], positions=[])[0], expected[-1], atol=1e-6)
     describe = caller.library.functions.gbdtlr_describe
     describe.restype = ctypes.POINTER(ctypes.c_char_p)
     assert describe()[0].decode() == model.id
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_visitors_and_a_candidates_entries_add_up_as_in_the_hasher(library, tmp_path):
+    (trees, rows), (alone, together) = hashed_booster(library), hashed_visitor()
+    model, expected = gx.convert(trees), trees.predict_proba(together)[:, 1]
+    caller = Caller(model, tmp_path, sparse=True)
+    (visitor,), candidates = records_for(model, alone), records_for(model, rows)
+    found = caller.candidates(candidates * 3, visitor)[0, :, 0]
+    assert_allclose(found, np.tile(expected, 3), atol=1e-6)
+    with pytest.raises(Refused, match="holds text"):
+        caller.candidates([[1.0] * len(visitor)], ["a"] * len(visitor))
+
+
+def test_in_named_columns_a_candidates_entry_wins(tmp_path):
+    frame = pd.DataFrame({"bid": np.arange(100.0)})
+    trees = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1, n_jobs=1).fit(frame, frame["bid"])
+    caller = Caller(gx.convert(trees), tmp_path, sparse=True)
+    found = caller.candidates(frame.to_numpy().tolist(), [50.0])[0, :, 0]
+    assert_allclose(found, trees.predict(frame), rtol=1e-12)
 
 
 @pytest.mark.parametrize(

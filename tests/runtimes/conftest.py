@@ -19,7 +19,7 @@ from gbdtlr_export.native.seal import sealed, unsealed
 from gbdtlr_export.synthetic import click_log
 from tests.support.clients import json_lines
 from tests.support.exactness import assert_exact
-from tests.support.hashed import LIBRARIES, entries, hashed_booster
+from tests.support.hashed import LIBRARIES, entries, hashed_booster, hashed_visitor
 from tests.support.onnx_models import GRAPHS, awkward_models, of_vocabularies
 from tests.support.random_models import edge_rows, random_model
 from tests.support.shared import real_table
@@ -161,7 +161,10 @@ def write_reloads(folder, old):
 
 
 def write_sparse_files(folder):
-    """A booster of each library, with its rows' entries as records; and one on a single column."""
+    """A booster of each library, with its rows' entries as records; and one on a single column.
+
+    LIBRARY_visitor.jsonl is one record, and its answers are for those records as its candidates.
+    """
     models = {name: gx.convert(hashed_booster(name)[0]) for name in LIBRARIES}
     trees, rows = hashed_booster("lightgbm")
     labels = (rows.getnnz(axis=1) > 1).astype(int)
@@ -171,9 +174,11 @@ def write_sparse_files(folder):
         gx.to_native(model, folder / f"{name}.so", sparse=True)
     for name, model in models.items():
         rows, scorer = hashed_booster(name)[1], gx.Scorer(model)
-        records = "".join(f"{json.dumps(record)}\n" for record in entries(rows))
-        scores = scorer.predict(rows)[:, None], scorer.predict_raw(rows)[:, None]
-        _write_answers(folder / name, model, records, *scores)
+        cases = {name: (rows, rows), f"{name}_visitor": hashed_visitor()}
+        for stem, (given, scored) in cases.items():
+            records = "".join(f"{json.dumps(record)}\n" for record in entries(given))
+            scores = scorer.predict(scored)[:, None], scorer.predict_raw(scored)[:, None]
+            _write_answers(folder / stem, model, records, *scores)
 
 
 def write_unsound_graphs(folder, old):

@@ -10,16 +10,22 @@ from sklearn.feature_extraction import FeatureHasher
 LIBRARIES = ("lightgbm", "xgboost")
 
 
-@cache
-def hashed_booster(library, width=256):
-    """A fitted classifier and its rows. The last row is empty."""
-    random = np.random.default_rng(0)
+def _draw(random):
+    """Sites, bids, and records of them with an empty one at the end."""
     sites, bids = random.integers(12, size=400), random.choice([None, 0, np.nan, -1, 2], 400)
     records = [
         {"site": str(site)} | ({} if bid is None else {"bid": bid})
         for site, bid in zip(sites, bids, strict=True)
     ]
-    rows = FeatureHasher(width).transform([*records, {}])
+    return sites, bids, [*records, {}]
+
+
+@cache
+def hashed_booster(library, width=256):
+    """A fitted classifier and its rows. The last row is empty."""
+    random = np.random.default_rng(0)
+    sites, bids, records = _draw(random)
+    rows = FeatureHasher(width).transform(records)
     rates = [
         0.2 * (s % 3) + 0.5 * (b is None) - 0.3 * (b != b) for s, b in zip(sites, bids, strict=True)
     ]
@@ -31,6 +37,14 @@ def hashed_booster(library, width=256):
         ),
     }
     return trees[library].fit(rows, labels), rows
+
+
+def hashed_visitor():
+    """A visitor's row, and `hashed_booster`'s records hashed together with that visitor."""
+    hasher, visitor = FeatureHasher(256, input_type="pair"), [("site", "4"), ("bid", 1)]
+    _, _, records = _draw(np.random.default_rng(0))
+    together = [[*visitor, *record.items()] for record in records]
+    return hasher.transform([visitor]), hasher.transform(together)
 
 
 def entries(rows):

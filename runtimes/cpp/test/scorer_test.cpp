@@ -83,6 +83,8 @@ TEST(SparseRows, ScoreInBatchesAndAsCandidates) {
         EXPECT_EQ(scorer.score_candidates(records[0], std::vector<Record>(2)).raw,
                   std::vector(2, wanted.raw[0]));
         EXPECT_THROW(scorer.score_candidates({{"site", 1}}, records), InputError);
+        const Record visitor = parse_record(lines(file(library + "_visitor.jsonl"))[0], {});
+        EXPECT_EQ(scorer.score_candidates(visitor, records), expected(library + "_visitor"));
     }
 }
 

@@ -1,6 +1,7 @@
 import { types } from "node:util";
 
 import { InputError } from "./errors.js";
+import { asNumber } from "./values.js";
 
 /**
  * Takes a call's values out of their records. A field's value is the candidate's own, or else the
@@ -27,6 +28,9 @@ export class RequestReader {
     for (let position = 0; position < fields.length; position++) {
       const values = (fields[position] ??= [undefined]);
       let fallback = shared[position]?.[0];
+      if (fallback !== undefined && this.#sparse?.named === false) {
+        addEntry(this.#names[position], fallback, values);
+      }
       for (let row = 0; row < values.length; row++) {
         if (values[row] !== undefined) continue;
         if (fallback === undefined) fallback = this.#absent(this.#names[position], optional);
@@ -97,6 +101,14 @@ function isPlain(record) {
 /** What every object inherits, such as `constructor`, is no field. */
 function propertyOf(record, name) {
   return name in Object.prototype && !Object.hasOwn(record, name) ? undefined : record[name];
+}
+
+/** Hashed features that collide add up, so the visitor's entry is added to each candidate's. */
+function addEntry(name, entry, values) {
+  for (let row = 0; row < values.length; row++) {
+    if (values[row] === undefined) continue;
+    values[row] = asNumber({ name }, entry) + asNumber({ name }, values[row]);
+  }
 }
 
 /** No field of a sparse row is required, so one that is misnamed would else go unnoticed. */

@@ -14,6 +14,13 @@ for (const library of ["lightgbm", "xgboost"]) {
     await assert.rejects(scorer.scoreCandidates({ site: 1 }, records), /'site' is no column/);
     await assert.rejects(scorer.score(new Map([[7, 1]])), /'7' is no column/);
   });
+
+  test(`a visitor's and a candidate's entries add up for ${library}`, async () => {
+    const scorer = await Scorer.open(model(library));
+    const [visitor] = lines(`${library}_visitor.jsonl`);
+    const scores = await scorer.scoreCandidates(visitor, lines(`${library}.jsonl`));
+    assertScores(scores, lines(`${library}_visitor.expected.jsonl`));
+  });
 }
 
 test("a sparse version may use other columns, but not read rows in another way", async () => {

@@ -47,7 +47,7 @@ pub enum Class {
 #[derive(Debug, Deserialize)]
 pub(crate) struct SparseRows {
     width: u64,
-    named: bool,
+    pub named: bool,
     absent_is_missing: bool,
 }
 

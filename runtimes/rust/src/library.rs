@@ -38,6 +38,27 @@ impl<'a> Cell<'a> {
         };
         Some(Self { holds, length, bits, text: PhantomData })
     }
+
+    /// The sum of two entries of a sparse row. Text is kept, for the library to refuse.
+    pub fn plus(self, other: Self) -> Self {
+        if self.holds == 0 {
+            return other;
+        }
+        match (self.number(), other.number()) {
+            (Some(a), Some(b)) => Self { holds: 2, bits: (a + b).to_bits(), ..Self::default() },
+            (None, _) => self,
+            (_, None) => other,
+        }
+    }
+
+    fn number(self) -> Option<f64> {
+        match self.holds {
+            2 | 3 => Some(f64::from_bits(self.bits)),
+            4 => Some(self.bits as i64 as f64),
+            5 => Some(self.bits as f64),
+            _ => (self.length == 0).then_some(f64::NAN),
+        }
+    }
 }
 
 /// The start of `gbdtlr_model`.

@@ -87,7 +87,7 @@ impl<T: ToValue + ?Sized> ToValue for &T {
 /// Values by field name: a map, a list of pairs, or a type of your own.
 ///
 /// Fields that the model does not have are ignored. Of two with one name, the last counts.
-/// For a sparse file, it holds just a sparse row's entries.
+/// For a sparse file, it holds just a sparse row's entries, and those of one numbered column add up.
 ///
 /// ```
 /// use gbdtlr::{Record, Value};

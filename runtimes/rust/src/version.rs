@@ -82,7 +82,7 @@ impl Version {
 
     fn cells<'a>(&self, record: &'a impl Record) -> Result<Vec<Cell<'a>>, Error> {
         let mut cells = self.blank.clone();
-        self.read_fields(record, |at, cell| cells[at] = cell)?;
+        self.read_fields(record, |at, cell| self.put(&mut cells[at], cell))?;
         Ok(cells)
     }
 
@@ -92,7 +92,10 @@ impl Version {
         let mut cells = vec![Cell::default(); candidates.len() * width];
         let mut is_given = vec![false; width];
         for (row, candidate) in cells.chunks_mut(width).zip(candidates) {
-            self.read_fields(candidate, |at, cell| (row[at], is_given[at]) = (cell, true))?;
+            self.read_fields(candidate, |at, cell| {
+                self.put(&mut row[at], cell);
+                is_given[at] = true;
+            })?;
         }
         let positions: Vec<i64> = (0..width as i64).filter(|&at| is_given[at as usize]).collect();
         let mut kept = 0;
@@ -104,6 +107,13 @@ impl Version {
         }
         cells.truncate(kept);
         Ok((cells, positions))
+    }
+
+    /// A list of pairs can name a column twice. Hashed features that collide add up.
+    #[inline]
+    fn put<'a>(&self, place: &mut Cell<'a>, cell: Cell<'a>) {
+        let adds_up = self.description.sparse.as_ref().is_some_and(|rows| !rows.named);
+        *place = if adds_up { place.plus(cell) } else { cell };
     }
 
     fn read_fields<'a>(

@@ -43,6 +43,23 @@ fn scores_batches_and_candidates_of_sparse_rows() {
 }
 
 #[test]
+fn entries_in_one_column_add_up() {
+    for library in ["lightgbm", "xgboost"] {
+        let scorer = Scorer::open(file(&format!("{library}.so"))).unwrap();
+        let [records, visitors] = [".jsonl", "_visitor.jsonl"]
+            .map(|end| lines::<HashMap<String, Option<f64>>>(&format!("{library}{end}")));
+        let expected = expected(&format!("{library}_visitor"));
+        assert_eq!(scorer.score_candidates(&visitors[0], &records).unwrap(), expected);
+        let pairs: Vec<Vec<_>> =
+            records.iter().map(|own| visitors[0].iter().chain(own).collect()).collect();
+        assert_eq!(scorer.score_batch(&pairs).unwrap(), expected);
+        for (record, raw) in pairs.iter().zip(expected.raw) {
+            assert_eq!(scorer.score(record).unwrap().raw, [raw]);
+        }
+    }
+}
+
+#[test]
 fn a_sparse_version_may_use_other_columns_but_not_read_rows_in_another_way() {
     let scorer = Scorer::open(file("stump.so")).unwrap();
     scorer.reload(file("lightgbm.so")).unwrap();

@@ -20,6 +20,7 @@ from gbdtlr_export.native.interface import (
 from gbdtlr_export.native.records import (
     VALUE_BYTES,
     Outcome,
+    add_visitor,
     encode_candidates,
     encode_matrix_row,
     encode_record,
@@ -87,6 +88,9 @@ def _score_request(
         count = min(step, rows - first)
         if action == SCORE_RECORDS:
             outcome = encode_candidates(workspace, data, width, first, count, pitch)
+            if workspace.adds_entries and visitor and not outcome[0]:
+                candidates = data + first * width * VALUE_BYTES
+                outcome = add_visitor(workspace, visitor, candidates, width, count, pitch)
         else:
             outcome = encode_described(workspace, count, pitch)
         if not outcome[0]:

@@ -191,7 +191,8 @@ int32_t gbdtlr_score(gbdtlr_workspace *workspace, const gbdtlr_value *record, in
  *
  * `visitor` is a record, whose values are looked up once; or NULL. `candidates` has `width` values
  * for each row, those of the fields at `positions`. If `positions` is NULL they are whole records,
- * and `width` is `field_count`. A candidate's own value wins over the visitor's, unless ABSENT. */
+ * and `width` is `field_count`. A candidate's own value wins over the visitor's, unless ABSENT.
+ * In a sparse library whose columns are numbered, the two add up, as hashed features do. */
 int32_t gbdtlr_score_candidates(gbdtlr_workspace *workspace, const gbdtlr_value *visitor,
                                 int64_t field_count, const gbdtlr_value *candidates,
                                 const int64_t *positions, int64_t width, int64_t rows,

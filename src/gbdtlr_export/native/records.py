@@ -147,6 +147,24 @@ def encode_candidates(
     return NO_FAULT, -1, -1
 
 
+@helper
+def add_visitor(
+    workspace: Workspace, visitor: int, candidates: int, width: int, count: int, pitch: int
+) -> Outcome:
+    """After `encode_candidates`, add the visitor's entry wherever a candidate has one too."""
+    for field in range(len(workspace.places)):
+        place = item(workspace.places, field)
+        if place < 0 or value_at(visitor + field * VALUE_BYTES, VALUE).type == ABSENT:
+            continue
+        if item(workspace.visitor_faults, field):
+            return item(workspace.visitor_faults, field), field, -1
+        out = run_of(workspace.cells, field * pitch, count)
+        for row in range(count):
+            if value_at(candidates + (row * width + place) * VALUE_BYTES, VALUE).type != ABSENT:
+                put(out, row, item(workspace.visitor_codes, field) + item(out, row))
+    return NO_FAULT, -1, -1
+
+
 @inlined
 def _encode_field(
     workspace: Workspace, field: int, start: int, stride: int, out: Array

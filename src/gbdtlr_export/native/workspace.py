@@ -24,6 +24,8 @@ class Workspace(Packed):
     ----------
     absent_fault, absent_code
         What comes of a field that nobody gives: a fault or, in a sparse row, a value.
+    adds_entries
+        Whether a candidate's value adds to the visitor's, as hashed features that collide do.
     run_rows
         How many rows are encoded into `cells`, and then scored, at a time.
     places
@@ -37,6 +39,7 @@ class Workspace(Packed):
     is_numeric: int
     absent_fault: int
     absent_code: float
+    adds_entries: int
     run_rows: int
     cells: F64
     spare: F64
@@ -57,6 +60,7 @@ def new_workspace(model: Model, maps: Vocabularies, job: Job, *, is_sparse: bool
         model.schema.is_numeric,
         absent_fault=NO_FAULT if is_sparse else IS_ABSENT,
         absent_code=MISSING if model.schema.absent_is_missing else 0.0,
+        adds_entries=is_sparse and not model.schema.named,
         run_rows=run_rows,
         cells=aligned_zeros(width * pitch, np.float64),
         spare=np.zeros(run_rows),

@@ -72,6 +72,7 @@ record Request(
       Object value = field(records[row], name);
       if (value != ABSENT) {
         found++;
+        value = shared == ABSENT || sparse == null ? value : sparse.joined(name, shared, value);
       } else if (shared != ABSENT) {
         value = shared;
       } else if (sparse != null) {

@@ -14,7 +14,8 @@ import java.util.concurrent.Phaser;
  * <p>A record maps field names to numbers, booleans or strings. Null and NaN are missing, and so
  * is "" unless it is one of the field's categories. Fields that the model does not have are
  * ignored. A value of the wrong type, or an absent field that is not optional, is an {@link
- * IllegalArgumentException}. For a sparse file, a record holds just a sparse row's entries.
+ * IllegalArgumentException}. For a sparse file, a record holds just a sparse row's entries,
+ * and a visitor's and a candidate's in one numbered column add up.
  */
 public final class Scorer implements AutoCloseable {
   private final Set<String> optional;

@@ -13,6 +13,15 @@ record SparseRows(int width, boolean named, boolean absentIsMissing) {
     return absentIsMissing ? null : ZERO;
   }
 
+  /** The value of a column that both give. Hashed features that collide add up. */
+  Object joined(String name, Object visitors, Object candidates) {
+    if (named) {
+      return candidates;
+    }
+    var column = new Column(name, "numeric", null, null);
+    return column.asNumber(visitors) + column.asNumber(candidates);
+  }
+
   /** Refuses a misnamed field, which would else go unnoticed, since none is required. */
   void checkNames(Map<?, ?> record) {
     if (named) {

@@ -33,6 +33,18 @@ class SparseRowsTest {
   }
 
   @Test
+  void aVisitorsAndACandidatesEntriesAddUp() throws IOException, ModelException {
+    for (String library : List.of("lightgbm", "xgboost")) {
+      try (var scorer = Scorer.open(model(library))) {
+        var visitor = lines(library + "_visitor.jsonl").get(0);
+        assertScores(
+            lines(library + "_visitor.expected.jsonl"),
+            scorer.scoreCandidates(visitor, lines(library + ".jsonl")));
+      }
+    }
+  }
+
+  @Test
   void aVersionMayUseOtherColumnsButNotReadRowsInAnotherWay() throws ModelException {
     try (var scorer = Scorer.open(model("stump"))) {
       scorer.reload(model("lightgbm"));
