@@ -25,7 +25,7 @@ SIZES = (512, 100, 1)
 def disassembly(program):
     command = ["aarch64-linux-gnu-objdump", "-d", "--no-show-raw-insn", program]
     listing = subprocess.check_output(command, text=True)
-    kernels = "".join(re.findall(r"(?s)<(?:by_|_ZN|mem)[^>\n]*>:\n.*?\n\n", listing))
+    kernels = "".join(re.findall(r"(?s)<(?:by_|mem)[^>\n]*>:\n.*?\n\n", listing))
     return {int(at, 16): text for at, text in re.findall(r"(?m)^ +(\w+):\t(.*)$", kernels)}
 
 

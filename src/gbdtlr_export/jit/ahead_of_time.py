@@ -49,11 +49,12 @@ def compile_object(
         )
         module = llvm.parse_assembly(text)
         module.triple, module.data_layout = processor.triple, str(machine.target_data)
-        for defined in (*module.functions, *module.global_variables):
+        for place, defined in enumerate((*module.functions, *module.global_variables)):
             if defined.name == entry:
                 defined.name = symbol
             elif not defined.is_declaration:
-                defined.linkage = "internal"
+                # Numba's names count what the process compiled before, so they differ between runs.
+                defined.name, defined.linkage = f"{symbol}.{place}", "internal"
         passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(3))
         passes.getModulePassManager().run(module, passes)
         outside = {
