@@ -1,4 +1,4 @@
-"""Object code depends on the source alone, and not on what its process compiled before."""
+"""Object code does not depend on what its process compiled before."""
 
 from numba import types
 
@@ -12,23 +12,30 @@ def stirred(bits):
     return (bits ^ bits >> 7) * 31
 
 
-def twice(step, wrapper):
-    return wrapper(lambda bits: step(step(bits)))
+def twice(step):
+    return lambda bits: step(step(bits))
 
 
-def new_function():
-    """Its helper is so long that LLVM keeps it as a function of its own."""
+def new_helper():
+    """So long that LLVM keeps it as a function of its own."""
     step = stirred
     for _ in range(6):
-        step = twice(step, inlined)
-    long_helper = twice(step, helper)
-    return lambda bits: long_helper(long_helper(bits))
+        step = inlined(twice(step))
+    return helper(twice(step))
+
+
+def code_of(function, platform=PLATFORMS[0]):
+    processor = next(iter(platform.processors.values()))
+    return compile_object(function, (types.int64,), "entry", processor)
 
 
 def test_compiling_again_gives_the_same_bytes():
     for platform in PLATFORMS:
-        processor = next(iter(platform.processors.values()))
-        first, second = (
-            compile_object(new_function(), (types.int64,), "entry", processor) for _ in range(2)
-        )
+        first, second = (code_of(twice(new_helper()), platform) for _ in range(2))
         assert first == second
+
+
+def test_a_helper_is_the_same_whichever_caller_came_first():
+    first_met_inlined = new_helper()
+    code_of(twice(inlined(twice(first_met_inlined))))
+    assert code_of(twice(first_met_inlined)) == code_of(twice(new_helper()))

@@ -102,7 +102,8 @@ def caller(*kinds: Any) -> Callable[..., Any]:
 
 def helper(function: Function) -> Function:
     """Mark a function that only compiled code calls."""
-    return _callee(function)
+    # Left unsaid, Numba copies this option from whichever caller it happens to compile first.
+    return _callee(function, forceinline=False)
 
 
 def inlined(function: Function) -> Function:

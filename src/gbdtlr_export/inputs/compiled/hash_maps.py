@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr_export.jit import helper, inlined, kernel
+from gbdtlr_export.jit import inlined, kernel
 from gbdtlr_export.jit.addresses import Record, start_of, value_at
 from gbdtlr_export.jit.memory import int64, item, put, word_at
 from gbdtlr_export.jit.packing import F32, I64, U8, U32, Packed
@@ -245,7 +245,7 @@ def _probe(
         bucket = (bucket + 1) & hash_map.mask
 
 
-@helper
+@inlined
 def _is_text_of(maps: Vocabularies, number: int, text: Array, start: int, length: int) -> bool:
     """Whether an entry has this string. Both have the same length, of eight bytes or more."""
     known = item(maps.text_starts, number)

@@ -109,7 +109,7 @@ def _encode_objects(
     return True
 
 
-@helper
+@inlined
 def _gather(reader: Reader, row: int, values: Array, memos: Array) -> bool:
     """Whether this is a dict that has the model's names, or a list or tuple of its width."""
     if type_id(row) != reader.dict_type:

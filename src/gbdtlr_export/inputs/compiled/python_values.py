@@ -15,7 +15,7 @@ from gbdtlr_export.inputs.compiled.single_values import (
     code_of_number,
     code_of_utf8,
 )
-from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit import inlined
 from gbdtlr_export.jit.addresses import array_at
 from gbdtlr_export.jit.memory import int64, item
 from gbdtlr_export.jit.objects import (
@@ -95,7 +95,7 @@ def code_of_value(reader: Reader, position: int, value: int) -> tuple[bool, floa
     return kind == _NULL, MISSING
 
 
-@helper
+@inlined
 def ask_for_code(reader: Reader, position: int, value: int) -> tuple[bool, float]:
     """The encoding of an unusual value, by the Python rules; or False, with their error set."""
     usual = call_python(reader.usual_value, value, (position,))

@@ -158,7 +158,7 @@ def _row_up(job: ContributionJob, level: int, count: int) -> None:
     put(job.totals, at, item(job.totals, at) + item(job.swings, level) * credit)
 
 
-@helper
+@inlined
 def walk_row(job: ContributionJob, tree: int, weights: Array) -> None:
     """`walk_rows` for the first row alone. Points past the rule's end have no weight."""
     trees = job.program.trees

@@ -135,7 +135,7 @@ def _code_entry(value: Lanes, span: float) -> Lanes:
     return convert(choose(value == value, entry, float(MISSING_ENTRY)), np.int32)
 
 
-@helper
+@inlined
 def _searched(lookups: Lookups, feature: int, value: float) -> int:
     """The answer for a value whose direct entry is `SEARCH`."""
     low, high = lookups.edge_starts[feature], lookups.edge_starts[feature + 1] - 1
@@ -164,7 +164,7 @@ def pick_of_term(terms: Lookups, term: int, values: Array) -> int:
     return look_up_value(terms, term, values)
 
 
-@helper
+@inlined
 def _find_entries(
     lookups: Lookups, feature: int, values: Array, count: int, entries: Array
 ) -> None:
@@ -177,7 +177,7 @@ def _find_entries(
         store(entries, row, reinterpret(found, np.uint32))
 
 
-@helper
+@inlined
 def look_up_run(job: BlockJob, lookups: Lookups, feature: int, count: int, answers: Array) -> None:
     """`look_up_value` for a block's rows, up to a whole number of lanes."""
     values = tail(job.values, lookups.places[feature] * PITCH)

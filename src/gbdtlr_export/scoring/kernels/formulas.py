@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit import inlined
 from gbdtlr_export.jit.memory import item
 from gbdtlr_export.jit.vectors import Lanes, choose, convert, load, reinterpret, splat, store
 from gbdtlr_export.model.arrays import Array
@@ -64,7 +64,7 @@ def log(value: Lanes) -> Lanes:
     return convert(k, np.float64) * (_LN2_HIGH + _LN2_LOW) + 2.0 * ratio * series
 
 
-@helper
+@inlined
 def apply_link(link: int, scale: float, raw: Array, outputs: int, pitch: int, rows: int) -> None:
     """Turn raw scores, a run of rows for each output, into predictions."""
     end = outputs * pitch

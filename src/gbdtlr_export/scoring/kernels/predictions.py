@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit import inlined
 from gbdtlr_export.jit.memory import int64, item, put, tail
 from gbdtlr_export.jit.vectors import choose, load, splat, store
 from gbdtlr_export.model.arrays import Array
@@ -68,7 +68,7 @@ def _normalize(values: Array, outputs: int, pitch: int, row: int) -> None:
         store(values, at, choose(total > 0.0, load(values, at, LINK_LANES) / total, 1 / outputs))
 
 
-@helper
+@inlined
 def _calibrate(weights: Weights, raw: Array, sums: Array, pitch: int, rows: int) -> None:
     """`sums` has a run for each output of each calibrator, and may be `raw` itself."""
     curves, outputs = weights.curves, len(weights.bias)

@@ -51,7 +51,7 @@ def _add_in_registers(
     store(sums, row, totals)
 
 
-@helper
+@inlined
 def _add_picks(
     job: BlockJob, addends: Addends, picks: Array, pitch: int, totals: Array, count: int
 ) -> None:
@@ -75,7 +75,7 @@ def _start_sums(bias: Array, sums: Array, count: int) -> None:
             store(sums, output * PITCH + row, splat(bias[output], LANES))
 
 
-@helper
+@inlined
 def _add_leaves_apart(job: BlockJob, picks: Array, pitch: int, count: int) -> None:
     addends = job.program.weights.apart
     if not job.program.weights.curves.in_float32:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gbdtlr_export.jit import helper, inlined
+from gbdtlr_export.jit import inlined
 from gbdtlr_export.jit.addresses import start_of
 from gbdtlr_export.jit.memory import int64, item, prefetch, put, tail, word_at
 from gbdtlr_export.jit.vectors import Lanes, choose, store
@@ -85,7 +85,7 @@ def _walk(
     return fetched
 
 
-@helper
+@inlined
 def walk(
     nodes: Nodes, at: Array, count: int, walkers: Array, inputs: Array, pitch: int, fetched: int
 ) -> int:
